@@ -1,0 +1,1 @@
+"""Options in, Rich out: the only place that prints or exits."""

@@ -1,0 +1,1 @@
+"""What GRAPH-BERT reads from the links: WL codes, intimacy and hops."""

@@ -1,0 +1,1 @@
+"""Columns in, a feature matrix out."""

@@ -1,0 +1,1 @@
+"""A batch of nodes in, their vectors out."""

@@ -1,0 +1,50 @@
+"""How library code reports what it is doing without printing: it tells the current listener."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
+from typing import Protocol
+
+
+class Advance(Protocol):
+    def __call__(self, amount: float = 1, status: str = "") -> None:
+        """Move a piece of work on by `amount`, and show `status` (the live score) beside it."""
+
+
+class Listener:
+    """Hears notes, warnings and progress. This base class ignores them all."""
+
+    def note(self, text: str) -> None:
+        pass
+
+    def warn(self, text: str) -> None:
+        pass
+
+    def track(self, description: str, total: float | None) -> AbstractContextManager[Advance]:
+        return nullcontext(lambda amount=1, status="": None)
+
+
+_SILENT = Listener()
+_listener: ContextVar[Listener] = ContextVar("listener", default=_SILENT)
+
+
+@contextmanager
+def listening(listener: Listener) -> Iterator[None]:
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
+def note(text: str) -> None:
+    _listener.get().note(text)
+
+
+def warn(text: str) -> None:
+    _listener.get().warn(text)
+
+
+def track(description: str, total: float | None = None) -> AbstractContextManager[Advance]:
+    """Open a piece of long work: `with track("Encoding", n) as advance: advance(1)`."""
+    return _listener.get().track(description, total)

@@ -1,0 +1,1 @@
+"""What lives on disk: the cache, remembered datasets and runs."""

@@ -1,0 +1,1 @@
+"""A head, a loss and metrics for each objective or task."""
