@@ -55,6 +55,7 @@ class Graph:
     adjacency: sparse.csr_array  # float32 weights > 0; symmetric, sorted indices, no diagonal
     columns: tuple[Column, ...] = ()
     labels: pa.Array | None = None  # large_string [N], null where blank; a task interprets them
+    label_numbers: np.ndarray | None = None  # float64 [N], NaN where blank, if all are numbers
     label_name: str | None = None
     splits: np.ndarray | None = None  # int8 [S, N] of UNUSED/TRAIN/VAL/TEST: the stored splits
     findings: Findings = field(default_factory=Findings)
