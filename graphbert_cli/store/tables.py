@@ -1,0 +1,203 @@
+"""Streams result tables and vectors to the user's files, which appear only when whole."""
+
+import os
+import uuid
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from graphbert_cli import progress
+from graphbert_cli.errors import GraphBertError, InputError
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
+VECTOR_SUFFIXES = (*TABLE_SUFFIXES, ".npy")
+
+_SEPARATORS = {".csv": ",", ".tsv": "\t"}
+_BYTES_AT_ONCE = 16 * 2**20
+# Some spreadsheets skip leading spaces, and some take the full-width signs for the plain ones.
+_FORMULA = r"(?s)^\s*[=+\-@＝＋－＠]."
+_PLAIN_NUMBER = r"^\s*[+-](\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?\s*$"
+
+
+def check_output(path: Path, allowed: Collection[str] = TABLE_SUFFIXES) -> None:
+    """Refuse, before any work, a file that could not be written. Creates its folder."""
+    try:
+        if path.is_dir():
+            raise InputError(f"{path} is a folder. Name a file that ends in {_either(allowed)}.")
+        if path.suffix.lower() not in allowed:
+            raise InputError(f"Cannot write {path}: its name must end in {_either(allowed)}.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        trial = _temporary(path)
+        trial.touch()
+        trial.unlink()
+    except OSError as error:
+        cause = "a file stands in its folder's place" if _blocked(error) else error.strerror
+        raise InputError(f"Cannot write {path}: {cause}. Choose another place.") from error
+
+
+def write_table(
+    path: Path, batches: Iterable[pa.RecordBatch | pa.Table], verbatim: bool = False
+) -> None:
+    """Write batches with the same columns as CSV, TSV or Parquet, by the path's suffix."""
+    check_output(path, TABLE_SUFFIXES)
+    with _whole_file(path) as file:
+        if separator := _SEPARATORS.get(path.suffix.lower()):
+            guarded = _write_text(file, _regrouped(batches), separator, verbatim)
+        else:
+            guarded = 0
+            _write_parquet(file, _regrouped(batches))
+    if guarded:
+        progress.warn(
+            f"{path.name}: an apostrophe was put before {guarded:,} "
+            f"{'cell' if guarded == 1 else 'cells'} that a spreadsheet would run as a formula. "
+            "To keep every cell exact, use --verbatim or write Parquet."
+        )
+
+
+def write_vectors(
+    path: Path,
+    batches: Iterable[tuple[pa.Array, np.ndarray]],
+    rows: int,
+    width: int,
+    verbatim: bool = False,
+) -> None:
+    """Write (ids, vectors) as the columns id, v0, v1, ..., or as NAME.npy and NAME.ids.csv."""
+    check_output(path, VECTOR_SUFFIXES)
+    batches = _checked(batches, rows, width)
+    if path.suffix.lower() != ".npy":
+        names = ["id", *(f"v{i}" for i in range(width))]
+        tables = (pa.table([ids, *vectors.T.copy()], names=names) for ids, vectors in batches)
+        write_table(path, tables, verbatim)
+        return
+    with _whole_file(path) as file:
+        header = {"descr": "<f4", "fortran_order": False, "shape": (int(rows), int(width))}
+        np.lib.format.write_array_header_1_0(file, header)
+
+        def id_tables() -> Iterator[pa.Table]:
+            for ids, vectors in batches:
+                file.write(vectors.tobytes())
+                yield pa.table({"id": ids})
+            file.flush()
+            # Old vectors must never be found beside the new ids.
+            path.unlink(missing_ok=True)
+
+        write_table(path.with_suffix(".ids.csv"), id_tables(), verbatim)
+
+
+def _checked(
+    batches: Iterable[tuple[pa.Array, np.ndarray]], rows: int, width: int
+) -> Iterator[tuple[pa.Array, np.ndarray]]:
+    written = 0
+    for ids, vectors in batches:
+        if vectors.shape != (len(ids), width):
+            raise ValueError(f"{len(ids)} ids came with vectors {vectors.shape}, not {width} wide")
+        written += len(ids)
+        yield ids, np.asarray(vectors, "<f4")
+    if written != rows:
+        raise ValueError(f"{rows} vectors were promised and {written} came")
+    if not rows:  # the header is still due
+        yield pa.array([], pa.large_string()), np.empty((0, width), "<f4")
+
+
+def _either(suffixes: Collection[str]) -> str:
+    *others, last = suffixes
+    return f"{', '.join(others)} or {last}" if others else last
+
+
+def _blocked(error: OSError) -> bool:
+    return isinstance(error, FileExistsError | NotADirectoryError)
+
+
+def _temporary(path: Path) -> Path:
+    return path.with_name(f".graphbert-{uuid.uuid4().hex}.partial")
+
+
+@contextmanager
+def _whole_file(path: Path) -> Iterator[BinaryIO]:
+    temporary = _temporary(path)
+    try:
+        with temporary.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    except OSError as error:
+        raise GraphBertError(f"Could not write {path}: {error}.") from error
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def _regrouped(batches: Iterable[pa.RecordBatch | pa.Table]) -> Iterator[pa.Table]:
+    """Tables of a steady size: tiny batches are slow to write, and huge ones costly to format."""
+    waiting: list[pa.Table] = []
+    size = 0
+    for batch in batches:
+        table = pa.table(batch)
+        step = max(1, len(table) * _BYTES_AT_ONCE // max(table.nbytes, 1))
+        for start in range(0, max(len(table), 1), step):
+            waiting.append(table.slice(start, step))
+            size += waiting[-1].nbytes
+            if size >= _BYTES_AT_ONCE // 2:
+                yield pa.concat_tables(waiting)
+                waiting, size = [], 0
+    if waiting:
+        yield pa.concat_tables(waiting)
+
+
+def _write_parquet(file: BinaryIO, tables: Iterator[pa.Table]) -> None:
+    first = next(tables, pa.table({}))
+    # Looking for repeats among floats takes most of the time and finds none.
+    repeating = [field.name for field in first.schema if not pa.types.is_floating(field.type)]
+    with pq.ParquetWriter(file, first.schema, use_dictionary=repeating) as writer:
+        writer.write_table(first)
+        for table in tables:
+            writer.write_table(table)
+
+
+def _write_text(file: BinaryIO, tables: Iterator[pa.Table], separator: str, verbatim: bool) -> int:
+    """Returns the number of guarded cells. pyarrow's own writer would quote every string."""
+    guarded = 0
+
+    def cells(values: pa.Array) -> pa.Array:
+        nonlocal guarded
+        if pa.types.is_floating(values.type):
+            values = pc.if_else(pc.is_nan(values), None, values)
+        text = values.cast(pa.large_string()).fill_null("")
+        if pa.types.is_floating(values.type) or pa.types.is_integer(values.type):
+            return text
+        if not verbatim and pc.any(signed := pc.match_substring_regex(text, _FORMULA)).as_py():
+            formulas = pc.and_not(signed, pc.match_substring_regex(text, _PLAIN_NUMBER))
+            guarded += formulas.true_count
+            text = pc.if_else(formulas, _joined(["'", text]), text)
+        if pc.any(special := pc.match_substring_regex(text, f'["\r\n{separator}]')).as_py():
+            quoted = _joined(['"', pc.replace_substring(text, '"', '""'), '"'])
+            text = pc.if_else(special, quoted, text)
+        return text
+
+    for number, table in enumerate(tables):
+        if number == 0:
+            header = cells(pa.array(table.column_names, pa.large_string())).to_pylist()
+            file.write(f"{separator.join(header)}\n".encode())
+        if not len(table):
+            continue
+        lines = _joined([cells(column.combine_chunks()) for column in table.columns], separator)
+        if table.num_columns == 1:  # an empty line would be skipped on reading
+            lines = pc.if_else(pc.equal(lines, ""), '""', lines)
+        lines = _joined([lines, "\n"])
+        _, offsets, text = lines.buffers()
+        file.write(text[: np.frombuffer(offsets, np.int64)[len(lines)]])
+    return guarded
+
+
+def _joined(pieces: list[pa.Array | str], separator: str = "") -> pa.Array:
+    arguments = (
+        pa.scalar(piece, pa.large_string()) if isinstance(piece, str) else piece
+        for piece in (*pieces, separator)
+    )
+    return pc.binary_join_element_wise(*arguments)
