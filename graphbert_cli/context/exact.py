@@ -1,0 +1,152 @@
+"""Exact rows of the intimacy matrix S = α(I − (1−α)Ā)⁻¹, and recall against them.
+
+On an undirected graph every normalisation comes from p, the personalised PageRank of node i:
+S(i,j) = p(j)·(dᵢ/dⱼ)^β, where d is the sum of a node's link weights.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+
+from graphbert_cli.context.kernels import Links, aligned_zeros, in_node_blocks, kernel
+from graphbert_cli.errors import InputError, suggestion
+
+# β for Ā = A·D⁻¹ (the paper), D^-½·A·D^-½ (the official code) and D⁻¹·A (PageRank).
+DEGREE_POWERS = {"column": 1.0, "symmetric": 0.5, "row": 0.0}
+# Intimacies this close, relative to their size, are tied: float32 sums cannot tell them apart.
+TIE = 4e-6
+# Rows solved at once. Sixteen float32 fill the cache line that each link fetches anyway.
+BATCH = 16
+
+
+def degree_power(alpha: float, normalisation: str) -> float:
+    """β for this normalisation, once both settings are found valid."""
+    if not 0 < alpha < 1:
+        raise InputError(f"alpha is {alpha}. Give a number between 0 and 1, such as 0.15.")
+    if normalisation not in DEGREE_POWERS:
+        raise InputError(
+            f"Unknown normalisation {normalisation!r}. {suggestion(normalisation, DEGREE_POWERS)}"
+        )
+    return DEGREE_POWERS[normalisation]
+
+
+def weighted_degrees(links: Links) -> np.ndarray:
+    """d: float64 [N]. An isolated node gets 1, so that dividing by d is always safe."""
+    degrees = np.empty(len(links.starts) - 1)
+    in_node_blocks(partial(_sum_weights, links, degrees), len(degrees))
+    return degrees
+
+
+def exact_intimacy(
+    adjacency: sparse.csr_array, sources: Sequence[int] | np.ndarray, alpha: float,
+    normalisation: str,
+) -> np.ndarray:  # fmt: skip
+    """The rows `sources` of S, each entry right to about six digits: float64 [len(sources), N]."""
+    power = degree_power(alpha, normalisation)
+    links = Links.of(adjacency)
+    degrees = weighted_degrees(links)
+    nodes = np.asarray(sources, np.int64)
+    rows = np.empty((len(nodes), len(degrees)))
+    for row, pagerank in enumerate(pagerank_rows(links, degrees, nodes, alpha)):
+        rows[row] = pagerank * (degrees[nodes[row]] / degrees) ** power
+    return rows
+
+
+def pagerank_rows(
+    links: Links, degrees: np.ndarray, sources: np.ndarray, alpha: float
+) -> Iterator[np.ndarray]:
+    """Each source's personalised PageRank in turn: float64 [N].
+
+    y = p·dᵢ/d solves y = α·eᵢ + (1−α)·D⁻¹A·y. Chebyshev's acceleration of that iteration takes
+    under a third of the steps. It stops when no entry moves, however small the entry is.
+    """
+    decay = 1 - alpha
+    rate = decay / (1 + math.sqrt(1 - decay**2))
+    step_limit = 2 + math.ceil(math.log(1e-30) / math.log(rate))  # float32 ends soon after
+    for first in range(0, len(sources), BATCH):
+        batch = sources[first : first + BATCH]
+        current, previous = (aligned_zeros(len(degrees), BATCH, np.float32) for _ in range(2))
+        restarts = np.zeros(len(degrees), np.uint16)  # bit c: this node is column c's source
+        np.bitwise_or.at(restarts, batch, (1 << np.arange(len(batch))).astype(np.uint16))
+        boost = 1.0
+        for step in range(step_limit):
+            moved = np.zeros(1, np.bool_)
+            sweep = partial(_step, links, degrees, restarts, alpha, boost, current, previous, moved)
+            in_node_blocks(sweep, len(degrees))
+            current, previous = previous, current
+            if not moved[0]:
+                break
+            boost = 1 / (1 - decay**2 * (boost / 4 if step else 0.5))
+        for column, source in enumerate(batch):
+            yield np.maximum(current[:, column], 0) * (degrees / degrees[source])
+
+
+def true_context(row: np.ndarray, source: int, k: int) -> np.ndarray:
+    """The nodes that may stand in a context, by index: the top k of `row` and all tied with it."""
+    others = np.flatnonzero(row > 0)
+    others = others[others != source]
+    if len(others) <= k:
+        return others
+    values = row[others]
+    # Not np.partition, which is many times slower among a hub's equal leaves.
+    return others[values >= np.sort(values)[-k] * (1 - TIE)]
+
+
+def share_found(neighbours: np.ndarray, true_contexts: Sequence[np.ndarray]) -> float:
+    """The share of the slots that could be filled which hold a node of the true context."""
+    found = wanted = 0
+    for context, truth in zip(neighbours, true_contexts, strict=True):
+        if len(truth):
+            places = np.searchsorted(truth, context).clip(max=len(truth) - 1)
+            found += len(np.unique(context[truth[places] == context]))
+            wanted += min(len(context), len(truth))
+    return found / wanted if wanted else 1.0
+
+
+def recall(neighbours: np.ndarray, exact: np.ndarray, sources: Sequence[int] | np.ndarray) -> float:
+    """The share of the exact top k that `neighbours` [n, k] holds; a tie counts as a match.
+
+    `exact` [n, N] holds the rows `sources` of S.
+    """
+    k = neighbours.shape[1]
+    truths = [true_context(row, source, k) for row, source in zip(exact, sources, strict=True)]
+    return share_found(neighbours, truths)
+
+
+@kernel
+def _sum_weights(links: Links, degrees: np.ndarray, low: int, high: int) -> None:
+    for node in range(low, high):
+        total = 0.0
+        for link in range(links.starts[node], links.starts[node + 1]):
+            total += links.weights[link]
+        degrees[node] = total if total > 0 else 1.0
+
+
+@kernel
+def _step(
+    links: Links, degrees: np.ndarray, restarts: np.ndarray, alpha: float, boost: float,
+    current: np.ndarray, previous: np.ndarray, moved: np.ndarray, low: int, high: int,
+) -> None:  # fmt: skip
+    """previous ← previous + boost·(α·e + (1−α)·D⁻¹A·current − previous), on rows low..high."""
+    starts, ends, weights = links
+    width = current.shape[1]
+    total = np.empty(width)
+    moving = 0
+    for node in range(low, high):
+        for column in range(width):
+            total[column] = 0.0
+        for link in range(starts[node], starts[node + 1]):
+            other, weight = ends[link], np.float64(weights[link])
+            for column in range(width):
+                total[column] += weight * current[other, column]
+        scale, restart = (1 - alpha) / degrees[node], restarts[node]
+        for column in range(width):
+            change = scale * total[column] + alpha * (restart >> column & 1) - previous[node, column]
+            value = previous[node, column] + boost * change
+            previous[node, column] = value
+            moving += abs(change) > TIE / 4 * abs(value) + 1e-36
+    if moving:
+        moved[0] = True

@@ -1,0 +1,113 @@
+"""Each node's context: the k largest entries of its row of S = α(I − (1−α)Ā)⁻¹, itself aside."""
+
+from queue import SimpleQueue
+
+import numpy as np
+from scipy import sparse
+
+from graphbert_cli import progress
+from graphbert_cli.context import exact, push
+from graphbert_cli.context.hubs import prepare_hubs
+from graphbert_cli.context.kernels import Links, in_blocks
+
+THRESHOLDS = [float(f"{step}e-{digits}") for digits in range(3, 10) for step in (5, 2, 1)][2:]
+TARGET_RECALL = 0.99
+# Work is counted in links visited, never in seconds, so that every machine chooses alike.
+FREE_WORK = 1e8  # for the whole graph: so little that a finer threshold is taken in any case
+GRAPH_WORK = 4e9  # for the whole graph: recall is not pursued beyond this...
+NODE_WORK = 400  # ...or beyond this for each node and context slot, whichever allows more
+
+
+class IntimacySearch:
+    """Finds contexts by a local push, at a threshold chosen for this graph.
+
+    `threshold` is the coarsest that reaches the target recall on a sample of exact rows, or the
+    best that the work limit allows. `recall` is then measured on a second sample. Both, and all
+    contexts, are the same in every process, for any number of threads and any chunks.
+    """
+
+    def __init__(self, adjacency: sparse.csr_array, k: int, alpha: float, normalisation: str):
+        self.k = k
+        self._alpha = float(alpha)
+        self._power = exact.degree_power(alpha, normalisation)
+        self._links = Links.of(adjacency)
+        self._degrees = exact.weighted_degrees(self._links)
+        self._candidates = min(k + k // 2 + 4, max(len(self._degrees), 1))
+        self._hubs = prepare_hubs(
+            self._links, self._degrees, self._alpha, self._power, self._candidates + 1
+        )
+        self._scratches: SimpleQueue[push.Scratch] = SimpleQueue()
+
+        tuning, checking = self._samples()
+        truth = self._true_contexts(np.union1d(tuning, checking))
+        self.threshold = self._choose_threshold(tuning, [truth[node] for node in tuning])
+        found = self.contexts_of(checking)[0]
+        self.recall = exact.share_found(found, [truth[node] for node in checking])
+
+    def top_k(self, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        """The contexts of nodes start..stop: neighbours int32 [n, k], intimacy float32 [n, k].
+
+        Rows fall in intimacy, and ties go to the lower index. Where a component has k nodes or
+        fewer, -1 and 0 fill the rest.
+        """
+        return self.contexts_of(np.arange(start, min(stop, len(self._degrees))))
+
+    def contexts_of(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """As `top_k`, for any nodes."""
+        return self._search(nodes, self.threshold)[:2]
+
+    def _search(
+        self, nodes: np.ndarray, threshold: float
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        sources = np.array(nodes, np.int64)
+        if len(sources) and not 0 <= sources.min() <= sources.max() < len(self._degrees):
+            raise IndexError(f"The graph's nodes are 0 to {len(self._degrees) - 1}.")
+        neighbours = np.full((len(sources), self.k), -1, np.int32)
+        intimacy = np.zeros(neighbours.shape, np.float32)
+        work = np.zeros(len(sources), np.int64)
+        query = push.Query(self._alpha, self._power, threshold, exact.TIE, self._candidates)
+
+        def search_block(block: slice, scratch: push.Scratch) -> None:
+            rows = sources[block], neighbours[block], intimacy[block], work[block]
+            push.search(self._links, self._hubs, query, scratch, *rows)
+
+        def new_scratch() -> push.Scratch:
+            return push.Scratch.new(self._links, self._degrees)
+
+        in_blocks(search_block, len(sources), new_scratch, self._scratches)
+        return neighbours, intimacy, work
+
+    def _samples(self) -> tuple[np.ndarray, np.ndarray]:
+        """Linked nodes to choose the threshold on, and others to estimate its recall on."""
+        linked = np.flatnonzero(np.diff(self._links.starts))
+        # An exact row costs as much as the graph is large, so large graphs get fewer.
+        batches = 2**24 // (len(self._links.ends) + len(self._degrees) + 1)
+        size = exact.BATCH * min(max(batches, 2), 8)
+        if len(linked) <= 2 * size:
+            return linked, linked  # With every row at hand, recall is known and not estimated.
+        drawn = np.random.default_rng(0).choice(linked, 2 * size, replace=False)
+        return drawn[:size], drawn[size:]
+
+    def _true_contexts(self, nodes: np.ndarray) -> dict[int, np.ndarray]:
+        scale = self._degrees**-self._power
+        rows = exact.pagerank_rows(self._links, self._degrees, nodes, self._alpha)
+        truth = {}
+        with progress.track("Sampling exact intimacy", len(nodes)) as advance:
+            for node, pagerank in zip(nodes, rows, strict=True):
+                truth[node] = exact.true_context(pagerank * scale, node, self.k).astype(np.int32)
+                advance()
+        return truth
+
+    def _choose_threshold(self, nodes: np.ndarray, truth: list[np.ndarray]) -> float:
+        chosen, best = THRESHOLDS[0], -1.0
+        linked = np.count_nonzero(np.diff(self._links.starts))
+        limit = max(GRAPH_WORK, NODE_WORK * max(self.k, 10) * linked)
+        for threshold in THRESHOLDS if linked else []:
+            neighbours, _, work = self._search(nodes, threshold)
+            total = work.mean() * linked
+            if total > (FREE_WORK if best >= TARGET_RECALL else limit):
+                break
+            recall = exact.share_found(neighbours, truth)
+            if recall > best or (total <= FREE_WORK and recall >= min(best, TARGET_RECALL)):
+                chosen, best = threshold, recall
+        return chosen

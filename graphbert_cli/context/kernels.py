@@ -1,0 +1,91 @@
+"""What the compiled kernels share: how they are compiled, fed and spread over threads.
+
+A kernel calls only kernels of its own file, because numba renews its cached machine code when
+that file changes and does not look at any other.
+"""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from queue import SimpleQueue
+from typing import Any, NamedTuple, TypeVar
+
+import numba
+import numpy as np
+from scipy import sparse
+
+Scratch = TypeVar("Scratch")
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile `function` to run without the GIL, and keep the machine code between runs."""
+    try:
+        return numba.njit(function, cache=True, nogil=True, error_model="numpy")
+    except RuntimeError:  # Neither the package's folder nor the user's cache can be written.
+        return numba.njit(function, nogil=True, error_model="numpy")
+
+
+class Links(NamedTuple):
+    """CSR arrays in one fixed set of types, so that each kernel is compiled once."""
+
+    starts: np.ndarray  # int64 [N + 1]: node u's links are starts[u]..starts[u + 1]
+    ends: np.ndarray  # uint32 [2M], sorted for each node; unsigned indices need no sign test
+    weights: np.ndarray  # float32 [2M]
+
+    @classmethod
+    def of(cls, adjacency: sparse.csr_array) -> "Links":
+        arrays = (
+            np.ascontiguousarray(adjacency.indptr, np.int64).view(),
+            np.ascontiguousarray(adjacency.indices, np.int32).view(np.uint32),
+            np.ascontiguousarray(adjacency.data, np.float32).view(),
+        )
+        for array in arrays:
+            array.flags.writeable = False  # as a memory map's are: numba tells the two apart
+        return cls(*arrays)
+
+
+def aligned_zeros(rows: int, columns: int, dtype: type) -> np.ndarray:
+    """A matrix that starts on a cache line, so that fetching a short row costs one miss."""
+    size = rows * columns * np.dtype(dtype).itemsize
+    memory = np.zeros(size + 64, np.uint8)
+    offset = -memory.ctypes.data % 64
+    return memory[offset : offset + size].view(dtype).reshape(rows, columns)
+
+
+def in_blocks(
+    work: Callable[[slice, Scratch], object],
+    count: int,
+    new_scratch: Callable[[], Scratch],
+    spare: "SimpleQueue[Scratch] | None" = None,
+    smallest: int = 8,
+) -> None:
+    """Call `work(block, scratch)` on slices that cover 0..count, on numba's number of threads.
+
+    Threads take the next block as they come free, so costly nodes hold nobody up. No two share
+    a scratch at once, and those in `spare` last from call to call.
+    """
+    threads = numba.get_num_threads()
+    size = max(smallest, -(-count // (16 * threads)))
+    blocks = [slice(low, min(low + size, count)) for low in range(0, count, size)]
+    threads = min(threads, len(blocks))
+    idle = SimpleQueue() if spare is None else spare
+    for _ in range(threads - idle.qsize()):
+        idle.put(new_scratch())
+
+    def run(block: slice) -> None:
+        scratch = idle.get()
+        try:
+            work(block, scratch)
+        finally:
+            idle.put(scratch)
+
+    if threads <= 1:
+        for block in blocks:
+            run(block)
+    else:
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(run, blocks))  # On Ctrl-C, map cancels the blocks not yet begun.
+
+
+def in_node_blocks(work: Callable[[int, int], object], node_count: int) -> None:
+    """Call `work(low, high)` over all nodes, for a light pass that needs no scratch."""
+    in_blocks(lambda block, _: work(block.start, block.stop), node_count, tuple, smallest=8192)
