@@ -1,0 +1,25 @@
+"""Spreading values over the links."""
+
+import numpy as np
+from scipy import sparse
+
+
+def normalised_adjacency(adjacency: sparse.csr_array) -> sparse.csr_array:
+    """Â = D̃^-½ (A + I) D̃^-½, with link weights in A."""
+    looped = adjacency + sparse.eye_array(adjacency.shape[0], dtype=np.float32, format="csr")
+    scale = (looped.sum(axis=1) ** -0.5).astype(np.float32)
+    looped.data *= np.repeat(scale, np.diff(looped.indptr))
+    looped.data *= scale[looped.indices]
+    return looped
+
+
+def diffuse(
+    transition: sparse.csr_array, values: np.ndarray, strength: float, steps: int = 10
+) -> np.ndarray:
+    """Iterate Y ← (1 − strength)·values + strength·transition·Y from Y = values."""
+    spread = values
+    for _ in range(steps if strength else 0):
+        spread = transition @ spread
+        spread *= strength
+        spread += (1 - strength) * values
+    return spread

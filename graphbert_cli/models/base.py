@@ -1,0 +1,106 @@
+"""What every model has in common, and what it may ask of a graph."""
+
+from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+from transformers import PreTrainedModel
+
+from graphbert_cli.context.contexts import Contexts
+from graphbert_cli.graph import Matrix
+from graphbert_cli.settings import Settings
+
+
+class GraphData(Protocol):
+    """A graph's cached artifacts. Each is made when first asked for. None holds a label."""
+
+    @property
+    def node_count(self) -> int: ...
+    @property
+    def adjacency(self) -> sparse.csr_array: ...
+    @property
+    def normalised_adjacency(self) -> sparse.csr_array:
+        """Â."""
+
+    @property
+    def features(self) -> Matrix:
+        """X, [N, F]."""
+
+    @property
+    def propagated_features(self) -> Matrix:
+        """Â·X."""
+
+    @property
+    def contexts(self) -> Contexts: ...
+    @property
+    def wl_codes(self) -> np.ndarray: ...
+
+
+class Encoding(NamedTuple):
+    vectors: Tensor  # [B, width]
+    scores: Tensor | None = None  # [B, outputs]: the readout's own share of a task's scores
+
+
+class Batcher(Protocol):
+    """Turns node indices into what one kind of model reads."""
+
+    # How many nodes to encode at a time when nothing is learned.
+    inference_size: int
+
+    def batch(self, nodes: np.ndarray) -> Any: ...
+
+
+class NodeModel(PreTrainedModel):
+    """A batch of nodes in, an `Encoding` out.
+
+    For transfer, whatever depends on the features is in the submodule `inputs`, and whatever
+    depends on a task's outputs is in `readout`.
+    """
+
+    @classmethod
+    def create(cls, settings: Settings, graphs: list[GraphData], outputs: int) -> "NodeModel":
+        """A model with new weights, for the features of the first graph.
+
+        `outputs` is the number of scores that the task wants for a node, or 0 for vectors alone.
+        """
+        raise NotImplementedError
+
+    @property
+    def width(self) -> int:
+        """The length of a node's vector."""
+        return self.config.hidden_size
+
+    def batcher(self, graph: GraphData) -> Batcher:
+        raise NotImplementedError
+
+
+@dataclass
+class Encoder:
+    """A model on one graph: all that a task knows of either."""
+
+    model: NodeModel
+    graph: GraphData
+
+    def __post_init__(self) -> None:
+        self.batcher = self.model.batcher(self.graph)
+        self.device: torch.device = self.model.device
+
+    def __call__(self, nodes: np.ndarray) -> Encoding:
+        mixed = self.device.type == "cuda" and self.model.training
+        with torch.autocast("cuda", torch.bfloat16) if mixed else nullcontext():
+            vectors, scores = self.model(self.batcher.batch(nodes))
+        return Encoding(vectors.float(), None if scores is None else scores.float())
+
+    def stream(self, nodes: np.ndarray) -> Iterator[Encoding]:
+        """Encode any number of nodes in order, without dropout or gradients."""
+        if self.model.training:
+            self.model.eval()
+        for start in range(0, len(nodes), self.batcher.inference_size):
+            with torch.no_grad():
+                encoding = self(nodes[start : start + self.batcher.inference_size])
+            yield encoding

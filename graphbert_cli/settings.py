@@ -1,0 +1,194 @@
+"""Every setting of a run, with its meaning and its valid values."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, Literal
+
+from graphbert_cli.errors import InputError, suggestion
+
+# What a setting shapes. "encoder" settings must agree between a run and the run it starts from.
+Scope = Literal["run", "encoder", "pretraining", "training"]
+
+EMBEDDINGS = ("features", "role", "rank", "hop")
+METRICS = {
+    "classify": ("accuracy", "macro_f1", "roc_auc", "average_precision"),
+    "cluster": ("modularity", "silhouette"),
+    "link": ("roc_auc", "average_precision"),
+    "regress": ("rmse", "mae", "r2", "spearman"),
+    "multilabel": ("micro_f1", "macro_f1"),
+}
+LOWER_IS_BETTER = frozenset({"loss", "rmse", "mae"})
+_ALL_METRICS = tuple(dict.fromkeys(name for names in METRICS.values() for name in names))
+
+
+def _choice(scope: Scope, meaning: str, *choices: str) -> Any:
+    """A setting that takes one of `choices`, the first unless a recipe says otherwise."""
+    return field(default=choices[0], metadata={"scope": scope, "help": meaning, "choices": choices})
+
+
+def _value(
+    scope: Scope, meaning: str, default: Any, low: float = 0, high: float = math.inf
+) -> Any:
+    return field(default=default, metadata={"scope": scope, "help": meaning, "range": (low, high)})
+
+
+# fmt: off
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The values here are only a base: `recipes.py` holds what each recipe runs with."""
+
+    model: str = _choice("encoder", "The network.", "graphbert", "gat", "gcn", "mlp")
+    recipe: str = _choice("run", "The set of settings to start from.",
+                          "default", "official", "paper")
+    task: str = _choice("run", "What to predict.", *METRICS)
+    seed: int = _value("run", "The first seed.", 0, high=2**31)
+    repeats: int = _value("run", "The number of seeds.", 1, 1, 1000)
+    split: str = _value("run", "Shares for training, validation and test, such as 60/20/20. "
+                        "`auto`: the stored split, else 60/20/20; 85/5/10 for links.", "auto")
+    labels_per_class: int = _value("run", "Train on this many labels a class, and validate on as "
+                                   "many. 0: use the whole split.", 0)
+    checkpoint_seconds: float = _value("run", "Seconds between checkpoints.", 20.0)
+
+    # Features
+    text_model: str = _value("encoder", "A transformers encoder for text. Empty: TF-IDF.", "")
+    scaling: str = _choice("encoder", "How each node's features are scaled.", "none", "row-sum")
+
+    # Contexts
+    k: int = _value("encoder", "Context size: the most intimate nodes that a node sees.",
+                    7, 1, 1000)
+    alpha: float = _value("encoder", "The restart probability of intimacy.", 0.15, 0.01, 0.99)
+    normalisation: str = _choice("encoder", "Ā in intimacy: D^-½·A·D^-½, A·D⁻¹ or D⁻¹·A.",
+                                 "symmetric", "column", "row")
+    wl_rounds: int = _value("encoder", "Weisfeiler-Lehman rounds.", 2, 1, 100)
+    roles: int = _value("encoder", "How many frequent WL codes get a vector of their own.", 1024)
+
+    # The network
+    layers: int = _value("encoder", "Depth.", 2, 0, 1000)
+    hidden: int = _value("encoder", "Width, over all heads.", 32, 2, 8192)
+    feed_forward: int = _value("encoder", "Width of a layer's feed-forward block.", 32, 1, 32768)
+    heads: int = _value("encoder", "Attention heads.", 2, 1, 256)
+    embeddings: str = _value("encoder", "The embeddings that a token sums, joined by `+`.",
+                             "+".join(EMBEDDINGS))
+    tables: str = _choice("encoder", "The role, rank and hop vectors.", "learned", "sinusoidal")
+    residual: str = _choice("encoder", "The target's term, added to every token after each layer.",
+                            "graph-raw", "raw", "none")
+    readout: str = _choice("training", "From vectors to scores: a linear map; that and a second "
+                           "residual term (GRAPH-BERT); or the last layer itself (the others).",
+                           "linear", "residual", "layer")
+    dropout: float = _value("training", "Dropout on hidden vectors.", 0.5, high=0.99)
+    attention_dropout: float = _value("training", "Dropout on attention.", 0.3, high=0.99)
+
+    # Pretraining
+    objective: str = _choice("pretraining", "What pretraining learns. `none`: no pretraining.",
+                             "both", "attributes", "structure", "none")
+    attribute_loss: str = _choice("pretraining", "Mean squared error, or mean Euclidean distance.",
+                                  "squared", "euclidean")
+    structure_loss: str = _choice("pretraining", "What the cosine of two vectors should be: Â or "
+                                  "the cached intimacy.", "adjacency", "intimacy")
+    pretrain_residual: bool = _value("pretraining", "Use the residual in pretraining too.", True)
+    pretrain_epochs: int = _value("pretraining", "Steps of pretraining, for each objective.",
+                                  200, 1)
+    pretrain_lr: float = _value("pretraining", "Pretraining's learning rate.", 0.001, 1e-12)
+    pretrain_weight_decay: float = _value("pretraining", "Pretraining's L2 penalty.", 5e-4)
+    pretrain_batch_size: int = _value("pretraining", "Most nodes in a pretraining step.", 4096, 4)
+
+    # Fine-tuning
+    epochs: int = _value("training", "Steps of fine-tuning.", 150, 1)
+    lr: float = _value("training", "Fine-tuning's learning rate.", 0.01, 1e-12)
+    weight_decay: float = _value("training", "Fine-tuning's L2 penalty.", 5e-4)
+    batch_size: int = _value("training", "Most nodes or links in a fine-tuning step.", 4096, 1)
+    validate_every: int = _value("training", "Steps between validations.", 1, 1)
+    patience: int = _value("training", "Stop after this many steps without gain. 0: never.", 0)
+    metric: str = _choice("training", "What validation selects by. `auto`: the task's first.",
+                          "auto", *_ALL_METRICS)
+    selection: str = _choice("training", "Keep the step with the best metric, or the last in which "
+                             "both metric and loss were at their best.", "metric", "both")
+    class_weight: str = _choice("training", "`balanced` weighs each class by its rarity.",
+                                "none", "balanced")
+    refit: bool = _value("training", "After scoring, train the delivered model on all labels.",
+                         False)
+    clusters: int = _value("training", "The number of clusters. 0: as many as classes.",
+                           0, high=10_000)
+    label_separator: str = _value("training", "What joins several labels in one cell.", ";")
+    # fmt: on
+
+    def __post_init__(self) -> None:
+        for name in FIELDS:
+            object.__setattr__(self, name, parse_setting(name, getattr(self, name)))
+        if self.model in ("graphbert", "gat") and self.hidden % self.heads:
+            raise InputError(f"hidden={self.hidden} is not a multiple of heads={self.heads}.")
+        if self.tables == "sinusoidal" and self.hidden % 2:
+            raise InputError(f"Sinusoidal tables need an even width, not hidden={self.hidden}.")
+        if self.readout == ("layer" if self.model == "graphbert" else "residual"):
+            raise InputError(f"readout={self.readout} does not apply to the model {self.model}.")
+        if self.metric not in ("auto", *METRICS[self.task]):
+            raise InputError(
+                f"--metric {self.metric} does not apply to --task {self.task}. "
+                f"Choose from: {', '.join(METRICS[self.task])}."
+            )
+
+    @property
+    def seeds(self) -> range:
+        return range(self.seed, self.seed + self.repeats)
+
+    @property
+    def chosen_metric(self) -> str:
+        return METRICS[self.task][0] if self.metric == "auto" else self.metric
+
+    def within(self, *scopes: Scope) -> dict[str, Any]:
+        """The settings that have one of these scopes."""
+        return {k: v for k, v in asdict(self).items() if FIELDS[k].metadata["scope"] in scopes}
+
+
+FIELDS = {spec.name: spec for spec in fields(Settings)}
+_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+def parse_setting(name: str, value: Any) -> Any:
+    """Check one setting, given as its own type or as the text that a user typed."""
+    if name not in FIELDS:
+        raise InputError(f"Unknown setting {name!r}. {suggestion(name, FIELDS)}")
+    spec, text = FIELDS[name], str(value).strip()
+    if choices := spec.metadata.get("choices"):
+        if text not in choices:
+            raise InputError(f"{name} cannot be {text!r}. Choose from: {', '.join(choices)}.")
+        return text
+    if spec.type is bool:
+        if text.lower() not in _BOOLEANS:
+            raise InputError(f"{name} must be true or false, not {text!r}.")
+        return _BOOLEANS[text.lower()]
+    if name == "embeddings":
+        return _parse_embeddings(text)
+    if name == "label_separator" and value == "":
+        raise InputError("label_separator cannot be empty.")
+    if spec.type is str:
+        return str(value)
+    try:
+        number = int(text) if spec.type is int else float(text)
+    except ValueError:
+        kind = "a whole number" if spec.type is int else "a number"
+        raise InputError(f"{name} must be {kind}, not {text!r}.") from None
+    low, high = spec.metadata["range"]
+    if not (low <= number <= high and math.isfinite(number)):
+        bounds = f"at least {low}" if high == math.inf else f"between {low} and {high}"
+        raise InputError(f"{name} must be {bounds}, not {text}.")
+    return number
+
+
+def parse_settings(given: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: parse_setting(name, value) for name, value in given.items()}
+
+
+def _parse_embeddings(text: str) -> str:
+    names = {name.strip() for name in text.replace(",", "+").split("+")}
+    for name in names.difference(EMBEDDINGS):
+        raise InputError(f"embeddings has no part {name!r}. {suggestion(name, EMBEDDINGS)}")
+    return "+".join(name for name in EMBEDDINGS if name in names)
+
+
+def signed(metric: str, score: float) -> float:
+    """A score turned so that more is better. An undefined score loses to any other."""
+    if math.isnan(score):
+        return -math.inf
+    return -score if metric in LOWER_IS_BETTER else score

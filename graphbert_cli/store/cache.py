@@ -1,0 +1,180 @@
+"""The cache: artifacts that can be rebuilt, each in a folder named by its key."""
+
+import os
+import shutil
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from graphbert_cli import progress
+from graphbert_cli.errors import InputError
+from graphbert_cli.store.files import (
+    changed_files,
+    folder_keys,
+    read_json,
+    replacing,
+    write_json,
+    write_rows,
+)
+
+FORMAT = 1
+_MANIFEST = "manifest.json"
+
+Chunk = dict[str, np.ndarray]
+
+
+class Cache:
+    """One command's view of the cache folder. With `force`, it builds each artifact anew, once."""
+
+    def __init__(self, root: str | Path | None = None, *, force: bool = False) -> None:
+        self.root = Path(root or os.environ.get("GRAPHBERT_CACHE") or "cache").expanduser()
+        self.root = self.root.absolute()
+        if self.root.exists() and not self.root.is_dir():
+            raise InputError(f"The cache {self.root} is a file. Give --cache a folder.")
+        self.force = force
+        self.built: list[str] = []  # the stages that this command had to compute
+        self._trusted: set[Path] = set()
+
+    def folder(self, stage: str, key: str) -> Path:
+        return self.root / "artifacts" / stage / key
+
+    def lock(self, name: str) -> FileLock:
+        (self.root / "locks").mkdir(parents=True, exist_ok=True)
+        return FileLock(self.root / "locks" / f"{name}.lock")
+
+    @contextmanager
+    def alone(self, name: str, work: str) -> Iterator[None]:
+        """Hold a lock, and say so if another command has it."""
+        lock = self.lock(name)
+        try:
+            lock.acquire(timeout=1)
+        except Timeout:
+            progress.note(f"Waiting for another command that is working on the same {work}.")
+            lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def artifact(self, stage: str, key: str, build: Callable[[Path], None]) -> Path:
+        """The artifact's folder. If it is missing or damaged, `build` fills an empty one first."""
+        folder = self.folder(stage, key)
+        if folder not in self._trusted:
+            with self.alone(f"{stage}-{key}", stage):
+                if not self._keep(folder):
+                    self._build(folder, build)
+                    self.built.append(stage)
+            self._trusted.add(folder)
+        return folder
+
+    def chunked(
+        self, stage: str, key: str, rows: int, chunk_rows: int, compute: Callable[[int, int], Chunk]
+    ) -> Path:
+        """An artifact of arrays with `rows` rows each, from `compute(start, stop)`.
+
+        Each finished chunk is kept, so a stopped command goes on from there. Each is claimed by a
+        lock, so commands or ranks that want the same artifact share the work.
+        """
+        folder = self.folder(stage, key)
+        if folder in self._trusted:
+            return folder
+        with self.alone(f"{stage}-{key}", stage):
+            if self._keep(folder):
+                return folder
+        chunks = _Chunks(self, folder, rows, chunk_rows, compute)
+        with progress.track(f"Computing {stage}", rows) as advance:
+            chunks.fill(advance)
+        # What stands there from now on is new, even if another process put it together.
+        self._trusted.add(folder)
+        with self.alone(f"{stage}-{key}", stage):
+            if not folder.exists():
+                self._build(folder, chunks.join)
+            shutil.rmtree(chunks.folder, ignore_errors=True)
+        self.built.append(stage)
+        return folder
+
+    def _keep(self, folder: Path) -> bool:
+        """Whether a whole artifact is there. Anything else that is there is removed."""
+        if not folder.exists():
+            return False
+        if not self.force:
+            if is_whole(folder):
+                self._trusted.add(folder)
+                return True
+            progress.warn(f"The cache entry {folder} is damaged, and is built again.")
+        shutil.rmtree(folder)
+        return False
+
+    def _build(self, folder: Path, build: Callable[[Path], None]) -> None:
+        temporary = folder.with_suffix(".building")
+        shutil.rmtree(temporary, ignore_errors=True)
+        temporary.mkdir(parents=True)
+        try:
+            build(temporary)
+            write_json(temporary / _MANIFEST, {"format": FORMAT, "files": folder_keys(temporary)})
+            temporary.rename(folder)
+        finally:
+            shutil.rmtree(temporary, ignore_errors=True)
+
+
+def is_whole(folder: Path) -> bool:
+    try:
+        manifest = read_json(folder / _MANIFEST)
+        return manifest["format"] == FORMAT and not changed_files(folder, manifest["files"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return False
+
+
+class _Chunks:
+    """The finished chunks of one artifact that is not yet whole."""
+
+    def __init__(
+        self,
+        cache: Cache,
+        artifact: Path,
+        rows: int,
+        chunk_rows: int,
+        compute: Callable[[int, int], Chunk],
+    ) -> None:
+        self.cache, self.artifact, self.rows, self.compute = cache, artifact, rows, compute
+        self.folder = artifact.with_suffix(".chunks")
+        self.spans = [(at, min(at + chunk_rows, rows)) for at in range(0, rows, chunk_rows)]
+
+    def fill(self, advance: progress.Advance) -> None:
+        if done := sum(self._path(*span).exists() for span in self.spans):
+            progress.note(f"Going on from {done} of {len(self.spans)} finished chunks.")
+        waiting = list(self.spans)
+        for blocking in (False, True):  # first the free chunks, then those that others claimed
+            for start, stop in list(waiting):
+                lock = self.cache.lock(f"{self.artifact.name}-{start}")
+                with suppress(Timeout), lock.acquire(blocking=blocking):
+                    if not self._path(start, stop).exists() and not self.artifact.exists():
+                        self._write(start, stop)
+                    waiting.remove((start, stop))
+                    advance(stop - start)
+
+    def join(self, folder: Path) -> None:
+        for name in self._read(*self.spans[0]):
+            blocks = (self._read(*span)[name] for span in self.spans)
+            write_rows(folder / f"{name}.npy", blocks, self.rows)
+
+    def _path(self, start: int, stop: int) -> Path:
+        return self.folder / f"{start}-{stop}.npz"
+
+    def _write(self, start: int, stop: int) -> Chunk:
+        chunk = self.compute(start, stop)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with replacing(self._path(start, stop)) as temporary:
+            np.savez(temporary, allow_pickle=False, **chunk)
+        return chunk
+
+    def _read(self, start: int, stop: int) -> Chunk:
+        try:
+            with np.load(self._path(start, stop)) as arrays:
+                return dict(arrays)
+        except (OSError, ValueError, EOFError, zipfile.BadZipFile):  # zip's checksums find damage
+            return self._write(start, stop)

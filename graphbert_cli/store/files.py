@@ -1,0 +1,114 @@
+"""Writing files whole or not at all, and fingerprints that tell whether they still are."""
+
+import functools
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xxhash
+from scipy import sparse
+
+from graphbert_cli.graph import Matrix
+
+_PACKAGE = Path(__file__).parent.parent
+
+
+def key_of(*parts: Any) -> str:
+    """A fingerprint of arrays and of values that JSON can hold."""
+    digest = xxhash.xxh3_128()
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            digest.update(f"{part.dtype}{part.shape}".encode())
+            digest.update(np.ascontiguousarray(part).reshape(-1).view(np.uint8).data)
+        else:
+            digest.update(json.dumps(part, sort_keys=True).encode())
+    return digest.hexdigest()
+
+
+def file_key(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+
+
+def folder_keys(folder: Path) -> dict[str, str]:
+    """The fingerprint of each file below a folder, by its relative path."""
+    files = sorted(path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): file_key(path) for path in files}
+
+
+def changed_files(folder: Path, keys: dict[str, str]) -> list[str]:
+    return [
+        name
+        for name, key in keys.items()
+        if not (folder / name).is_file() or file_key(folder / name) != key
+    ]
+
+
+@functools.cache
+def code_key(*patterns: str) -> str:
+    """A fingerprint of the package's own source files, so that an edit outdates old results."""
+    return key_of([file_key(path) for p in patterns for path in sorted(_PACKAGE.glob(p))])
+
+
+def folder_size(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary name that becomes `path` once the block has written it whole."""
+    temporary = path.with_name(f".{path.stem}.{os.getpid()}.tmp{path.suffix}")
+    try:
+        yield temporary
+        with temporary.open("rb+") as file:
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: Any) -> None:
+    with replacing(path) as temporary:
+        temporary.write_text(json.dumps(value, indent=1) + "\n", encoding="utf-8")
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_text(encoding="utf-8"))
+
+
+def write_rows(path: Path, blocks: Iterable[np.ndarray], rows: int) -> None:
+    """Stream blocks of rows into one .npy file. A memory map would crash on a full disk."""
+    with path.open("wb") as file:
+        for block in blocks:
+            if file.tell() == 0:
+                header = np.lib.format.header_data_from_array_1_0(np.ascontiguousarray(block))
+                header["shape"] = (rows, *block.shape[1:])
+                np.lib.format.write_array_header_1_0(file, header)
+            file.write(block.tobytes())
+
+
+def read_array(path: Path) -> np.ndarray:
+    """A read-only memory map, as a plain array, which is quicker to index."""
+    return np.asarray(np.load(path, mmap_mode="r"))
+
+
+def write_matrix(folder: Path, name: str, matrix: Matrix) -> None:
+    if isinstance(matrix, np.ndarray):
+        np.save(folder / f"{name}.npy", matrix)
+        return
+    for part in ("data", "indices", "indptr", "shape"):
+        np.save(folder / f"{name}.{part}.npy", getattr(matrix, part))
+
+
+def read_matrix(folder: Path, name: str) -> Matrix:
+    if (folder / f"{name}.npy").exists():
+        return read_array(folder / f"{name}.npy")
+    *arrays, shape = (
+        read_array(folder / f"{name}.{part}.npy") for part in ("data", "indices", "indptr", "shape")
+    )
+    return sparse.csr_array(tuple(arrays), shape=tuple(shape), copy=False)

@@ -1,0 +1,202 @@
+"""Runs: the user's work, each in a folder that holds all that `predict` needs.
+
+docs/runs.md describes the folder. A run counts as finished only once `run.json` says so, and that
+file is written last, with the fingerprints of the files that the run cannot do without.
+"""
+
+import os
+import re
+import shutil
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from functools import cached_property
+from importlib import metadata
+from pathlib import Path
+from platform import python_version
+from typing import Any
+
+import tomli_w
+from filelock import FileLock, Timeout
+
+from graphbert_cli import progress
+from graphbert_cli.errors import InputError, suggestion
+from graphbert_cli.settings import FIELDS, Settings
+from graphbert_cli.store.cache import Cache
+from graphbert_cli.store.datasets import Source
+from graphbert_cli.store.files import changed_files, folder_keys, read_json, replacing, write_json
+
+FORMAT = 1
+_MANIFEST = "run.json"
+_LIBRARIES = ("graphbert-cli", "torch", "transformers", "numpy", "scipy", "numba", "scikit-learn")
+# Users open, re-save and add to these, which does a run no harm.
+_UNCHECKED = re.compile(r"run\.json|predictions\.csv|report\.html|figures/.*|\..*")
+_NAME = re.compile(r"\w[\w.+=-]{0,119}")
+
+
+class Run:
+    """A run's folder. `record` is its `run.json`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path.absolute()
+        try:
+            self.record: dict[str, Any] = read_json(path / _MANIFEST)
+            if self.record["format"] > FORMAT:
+                raise InputError(
+                    f"The run {path} was written by a newer graphbert (format "
+                    f"{self.record['format']}; this one reads {FORMAT}). Upgrade graphbert."
+                )
+            self.stage: str = self.record["stage"]
+            self.created: str = self.record["created"]
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise self._damaged(f"{_MANIFEST} cannot be read ({error})") from None
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    @property
+    def finished(self) -> bool:
+        return bool(self.record.get("finished"))
+
+    @property
+    def sources(self) -> list[Source]:
+        return [Source(**source) for source in self.record["sources"]]
+
+    @cached_property
+    def settings(self) -> Settings:
+        try:
+            stored = tomllib.loads((self.path / "settings.toml").read_text(encoding="utf-8"))
+        except (OSError, ValueError) as error:
+            raise self._damaged(f"settings.toml cannot be read ({error})") from None
+        return Settings(**{name: value for name, value in stored.items() if name in FIELDS})
+
+    @cached_property
+    def metrics(self) -> dict[str, Any]:
+        return read_json(self.path / "metrics.json")
+
+    @cached_property
+    def history(self) -> list[dict[str, Any]]:
+        return read_json(self.path / "history.json")
+
+    def check(self) -> "Run":
+        """This run, if it is finished and whole."""
+        if not self.finished:
+            raise InputError(
+                f"The run {self.name} is not finished. Go on with: "
+                f"graphbert {self.record['command']} --resume {self.name}"
+            )
+        if changed := changed_files(self.path, self.record["files"]):
+            raise self._damaged(f"{', '.join(changed)} is missing or has changed")
+        return self
+
+    def update(self, **entries: Any) -> None:
+        self.record |= entries
+        write_json(self.path / _MANIFEST, self.record)
+
+    @property
+    def work(self) -> Path:
+        """Checkpoints and finished seeds, until the run is finished."""
+        return self.path / ".work"
+
+    def finish(self, **entries: Any) -> None:
+        files = {k: v for k, v in folder_keys(self.path).items() if not _UNCHECKED.fullmatch(k)}
+        self.update(**entries, files=files, finished=_now())
+        shutil.rmtree(self.work, ignore_errors=True)
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Be the only command that writes to this run."""
+        lock = FileLock(self.path / ".lock")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            raise InputError(f"Another command is working on the run {self.name}.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+            if self.finished:
+                Path(lock.lock_file).unlink(missing_ok=True)
+
+    def _damaged(self, cause: str) -> InputError:
+        return InputError(f"The run {self.path} is damaged: {cause}. It was left as it is.")
+
+
+class Runs:
+    """The folder of runs."""
+
+    def __init__(self, cache: Cache) -> None:
+        self.folder = Path(os.environ.get("GRAPHBERT_RUNS") or cache.root / "runs").expanduser()
+
+    def paths(self) -> list[Path]:
+        return sorted(path for path in self.folder.glob("[!.]*") if path.is_dir())
+
+    def all(self) -> list[Run]:
+        """Every readable run, oldest first. The others are named in a warning."""
+        runs = []
+        for path in self.paths():
+            try:
+                runs.append(Run(path))
+            except InputError as error:
+                progress.warn(str(error))
+        return sorted(runs, key=lambda run: run.record.get("finished") or run.created)
+
+    def find(self, run: str | os.PathLike[str]) -> Run:
+        """A run by its name or its folder."""
+        given = os.fspath(run)
+        if _NAME.fullmatch(given) and (self.folder / given).is_dir():
+            return Run(self.folder / given)
+        if (Path(given) / _MANIFEST).exists():
+            return Run(Path(given))
+        if Path(given).exists():
+            raise InputError(f"{given} is not a run's folder: it has no {_MANIFEST}.")
+        names = [path.name for path in self.paths()]
+        raise InputError(f"There is no run {given!r} in {self.folder}. {suggestion(given, names)}")
+
+    def check_free(self, name: str) -> None:
+        if not _NAME.fullmatch(name):
+            raise InputError(
+                f"--name {name!r} cannot name a folder: use up to 120 letters, digits and . _ + = -"
+            )
+        if (self.folder / name).exists():
+            raise InputError(
+                f"There is already a run {name!r}, and nothing overwrites a run. Choose another "
+                f"--name, or if it was stopped, go on with --resume {name}."
+            )
+
+    def create(
+        self, name: str | None, stem: str, settings: dict[str, Any], record: dict[str, Any]
+    ) -> Run:
+        """A new, unfinished run called `name`, or else `stem` and the next free number."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(self.folder / ".lock"):
+            name = name or self._numbered(stem)
+            self.check_free(name)
+            temporary = self.folder / ".new"
+            shutil.rmtree(temporary, ignore_errors=True)
+            temporary.mkdir()
+            with replacing(temporary / "settings.toml") as path:
+                path.write_text(tomli_w.dumps(settings), encoding="utf-8")
+            versions = {"python": python_version()} | {n: _version(n) for n in _LIBRARIES}
+            start = {"format": FORMAT, "created": _now(), "finished": None, "versions": versions}
+            write_json(temporary / _MANIFEST, start | record)
+            return Run(temporary.rename(self.folder / name))
+
+    def _numbered(self, stem: str) -> str:
+        stem = re.sub(r"[^\w.+=-]+", "-", stem).strip(".+=-")[:100]
+        pattern = re.compile(re.escape(stem) + r"-(\d+)")
+        used = [int(found[1]) for path in self.paths() if (found := pattern.fullmatch(path.name))]
+        return f"{stem}-{max(used, default=0) + 1}"
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds")
+
+
+def _version(library: str) -> str:
+    try:
+        return metadata.version(library)
+    except metadata.PackageNotFoundError:  # run from a clone that was never installed
+        return "unknown"

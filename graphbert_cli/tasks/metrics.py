@@ -1,0 +1,72 @@
+"""Scores. These run at every validation, so they are plain numpy: tests hold them to scikit-learn.
+
+A score that the data leaves undefined is NaN.
+"""
+
+import math
+
+import numpy as np
+
+
+def f1_scores(hits: np.ndarray, predicted: np.ndarray, actual: np.ndarray) -> np.ndarray:
+    """F1 from counts, 0 where there is nothing to find and nothing was claimed."""
+    return 2 * hits / np.maximum(predicted + actual, 1)
+
+
+def macro_f1(truth: np.ndarray, predicted: np.ndarray) -> float:
+    """The mean over the classes that occur on either side."""
+    size = int(max(truth.max(), predicted.max())) + 1
+    hits, claimed, actual = (
+        np.bincount(classes, minlength=size)
+        for classes in (truth[truth == predicted], predicted, truth)
+    )
+    return float(f1_scores(hits, claimed, actual)[claimed + actual > 0].mean())
+
+
+def ranks(values: np.ndarray) -> np.ndarray:
+    """Ranks from 1, with ties sharing their mean."""
+    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (counts.cumsum() - (counts - 1) / 2)[inverse]
+
+
+def roc_auc(positive: np.ndarray, scores: np.ndarray) -> float:
+    count = int(positive.sum())
+    if count in (0, len(positive)):
+        return math.nan
+    wins = ranks(scores)[positive].sum() - count * (count + 1) / 2
+    return float(wins / (count * (len(positive) - count)))
+
+
+def average_precision(positive: np.ndarray, scores: np.ndarray) -> float:
+    if not positive.any():
+        return math.nan
+    _, levels, counts = np.unique(-scores, return_inverse=True, return_counts=True)
+    found = np.bincount(levels, weights=positive)
+    return float((found * found.cumsum() / counts.cumsum()).sum() / found.sum())
+
+
+def ranking_scores(positive: np.ndarray, scores: np.ndarray) -> dict[str, float]:
+    return {
+        "roc_auc": roc_auc(positive, scores),
+        "average_precision": average_precision(positive, scores),
+    }
+
+
+def regression_scores(truth: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
+    errors = predicted - truth
+    varied = np.ptp(truth) > 0
+    ranked = varied and np.ptp(predicted) > 0
+    return {
+        "rmse": float(np.sqrt(np.square(errors).mean())),
+        "mae": float(np.abs(errors).mean()),
+        "r2": float(1 - np.square(errors).mean() / truth.var()) if varied else math.nan,
+        "spearman": float(np.corrcoef(ranks(truth), ranks(predicted))[0, 1]) if ranked else math.nan,
+    }
+
+
+def wilson_interval(share: float, count: int, z: float = 1.959964) -> tuple[float, float]:
+    """The 95% interval of a share measured on `count` cases."""
+    centre = share + z**2 / (2 * count)
+    spread = z * math.sqrt(share * (1 - share) / count + z**2 / (4 * count**2))
+    scale = 1 + z**2 / count
+    return max(0.0, (centre - spread) / scale), min(1.0, (centre + spread) / scale)

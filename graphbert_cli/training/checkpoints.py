@@ -1,0 +1,103 @@
+"""All that training needs to go on after a stop, in one safetensors file."""
+
+import json
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+from torch import Tensor
+
+from graphbert_cli import progress
+from graphbert_cli.store.files import replacing
+
+Weights = dict[str, Tensor]
+
+
+@dataclass
+class Position:
+    """How far training has come, and what validation has seen."""
+
+    phase: int = 0
+    step: int = 0  # steps done in this phase
+    last_gain: int = 0  # the step of this phase in which validation last improved
+    best_score: float = float("-inf")
+    best_loss: float = float("inf")
+    kept_steps: dict[str, int] = field(default_factory=dict)  # by phase, behind the kept weights
+    history: list[dict[str, Any]] = field(default_factory=list)
+
+
+@dataclass
+class Checkpoint:
+    position: Position
+    # "current", "phase_start" and "best" weights, and the optimiser's state as "optimiser".
+    tensors: dict[str, Weights]
+
+    def write(self, path: Path) -> None:
+        flat = {
+            f"{group}/{name}": tensor.detach().cpu().contiguous().clone()
+            for group, tensors in self.tensors.items()
+            for name, tensor in tensors.items()
+        }
+        position = bytearray(json.dumps(asdict(self.position)).encode())
+        flat["position/"] = torch.frombuffer(position, dtype=torch.uint8)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as temporary:
+            temporary.write_bytes(save(flat))
+
+    @classmethod
+    def read(cls, path: Path) -> "Checkpoint | None":
+        if not path.exists():
+            return None
+        groups: dict[str, Weights] = {}
+        try:
+            for key, tensor in load_file(path).items():
+                group, name = key.split("/", 1)
+                groups.setdefault(group, {})[name] = tensor.clone()
+            position = Position(**json.loads(groups.pop("position")[""].numpy().tobytes()))
+        except (SafetensorError, ValueError, KeyError, TypeError):
+            progress.warn(f"The checkpoint {path} is damaged, so this seed starts again.")
+            return None
+        return cls(position, groups)
+
+
+def optimiser_tensors(optimiser: torch.optim.Optimizer) -> Weights:
+    state = optimiser.state_dict()["state"]
+    return {f"{i}.{name}": value for i, slots in state.items() for name, value in slots.items()}
+
+
+def restore_optimiser(optimiser: torch.optim.Optimizer, tensors: Weights) -> None:
+    state: dict[int, Weights] = {}
+    for key, value in tensors.items():
+        index, name = key.split(".")
+        state.setdefault(int(index), {})[name] = value
+    optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
+
+
+@contextmanager
+def deferred_stop() -> Iterator[Callable[[], bool]]:
+    """Hold back Ctrl-C and SIGTERM until a step is whole. Yields a test for whether one came."""
+    received: list[int] = []
+    if threading.current_thread() is not threading.main_thread():
+        yield lambda: False
+        return
+
+    def remember(number: int, _frame: object) -> None:
+        if number == signal.SIGINT and number in received:  # a second Ctrl-C means now
+            raise KeyboardInterrupt
+        received.append(number)
+
+    earlier = {n: signal.signal(n, remember) for n in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield lambda: bool(received)
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+    if received:
+        raise KeyboardInterrupt
