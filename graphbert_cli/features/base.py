@@ -36,7 +36,7 @@ class ColumnEncoder(ABC):
 
     # The columns of one family share the weight of a single block.
     family: ClassVar[str]
-    # Above this many nodes, it is fitted on a sample.
+    # Above this many filled cells, it is fitted on a sample.
     fit_rows: ClassVar[int] = 1_000_000
 
     column: str

@@ -7,23 +7,22 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-import pyarrow as pa
 from scipy import sparse
 
 from graphbert_cli import progress
-from graphbert_cli.errors import GraphBertError, InputError, suggestion
+from graphbert_cli.errors import GraphBertError, InputError
 from graphbert_cli.features.base import ColumnEncoder, EmbedText, Encoded, TextEmbedder
 from graphbert_cli.features.categories import CategoryEncoder
+from graphbert_cli.features.columns import filled_cells, match_columns, sample
 from graphbert_cli.features.scalars import BooleanEncoder, DateEncoder, NumberEncoder
 from graphbert_cli.features.structure import StructureEncoder
 from graphbert_cli.features.text_model import TextModelEncoder, embed_texts
-from graphbert_cli.features.vectors import RawVectorEncoder, VectorEncoder, filled_rows
+from graphbert_cli.features.vectors import RawVectorEncoder, VectorEncoder
 from graphbert_cli.features.words import WordEncoder
 from graphbert_cli.graph import Column, Graph, Matrix
-from graphbert_cli.splits import stable_hash
 
 FORMAT_VERSION = 1
 
@@ -40,10 +39,7 @@ ENCODERS: dict[str, type[ColumnEncoder]] = {
     "structure": StructureEncoder,
 }
 
-# (kind when fitted, kind now): kinds are guessed from the values, so another file's can differ.
-_READABLE_AS = {("category", "text"), ("text", "category"), ("number", "boolean")}
 _SPARSE_BELOW = 0.25  # the share of cells that are not zero
-_SAMPLE_SEED = -2  # no split's seed, so the sample leans toward no part
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +57,7 @@ class FeatureEncoders:
         kinds: dict[str, str] = {column.name: column.kind for column in first}
         widths = {c.name: c.values.shape[1] for c in first if c.kind == "vector"}
         embedder = TextEmbedder(text_model if "text" in kinds.values() else None, embed_text)
-        matched = [_match(graph, kinds, widths, embedder.model) for graph in graphs]
+        matched = [match_columns(graph, kinds, widths, embedder.model) for graph in graphs]
         for graph, columns in zip(graphs, matched, strict=True):
             used = {column.name for column in columns.values()}
             if extra := [column.name for column in graph.columns if column.name not in used]:
@@ -73,7 +69,7 @@ class FeatureEncoders:
         for name, kind in kinds.items():
             encoder = ENCODERS[_encoder_name(kind, len(kinds), embedder.model)]
             samples = [
-                _sample(columns[name].values, graph.ids, encoder.fit_rows)
+                sample(columns[name], graph.ids, encoder.fit_rows)
                 for graph, columns in zip(graphs, matched, strict=True)
             ]
             encoders.append(encoder.fit(name, samples, embedder))
@@ -138,7 +134,7 @@ class FeatureEncoders:
 
     def _columns(self, graph: Graph) -> dict[str, Column]:
         widths = {e.column: e.width for e in self.encoders if isinstance(e, RawVectorEncoder)}
-        return _match(graph, self.kinds, widths, self.text_model)
+        return match_columns(graph, self.kinds, widths, self.text_model)
 
     def save(self, folder: Path) -> None:
         """Write `encoders.json` and an npy file for each fitted array."""
@@ -192,52 +188,6 @@ def _is_raw(encoders: Sequence[ColumnEncoder]) -> bool:
     return [type(encoder) for encoder in encoders] == [RawVectorEncoder]
 
 
-def _match(
-    graph: Graph, kinds: dict[str, str], widths: dict[str, int], text_model: str | None
-) -> dict[str, Column]:
-    """The graph's column for each fitted one."""
-    columns = {column.name: column for column in graph.columns}
-    wanted_texts = [name for name, kind in kinds.items() if kind == "text"]
-    texts = [column for column in graph.columns if column.kind == "text"]
-    # A text model's vectors mean the same whatever the column is called.
-    if text_model and len(wanted_texts) == len(texts) == 1 and texts[0].name not in kinds:
-        columns.setdefault(wanted_texts[0], texts[0])
-    for name, kind in kinds.items():
-        if name not in columns:
-            raise InputError(
-                f"The feature column {name!r} ({kind}) is missing from this graph. Add it, or "
-                f"rename the column that holds it. {suggestion(name, columns)}"
-            )
-        found = columns[name]
-        if found.kind != kind and (kind, found.kind) not in _READABLE_AS:
-            remedy = f"Name it with --{kind}" if kind in ("text", "category") else "Check its cells"
-            raise InputError(
-                f"The feature column {name!r} should be of the kind {kind}, but this graph's was "
-                f"read as {found.kind}. {remedy}."
-            )
-        if kind == "vector" and found.values.shape[1] != widths[name]:
-            raise InputError(
-                f"The feature column {name!r} should hold vectors of {widths[name]:,} numbers, "
-                f"but this graph's have {found.values.shape[1]:,}. Make them the same way."
-            )
-    return {name: columns[name] for name in kinds}
-
-
-def _sample(values: Any, ids: pa.Array, limit: int) -> Any:
-    if len(ids) <= limit:
-        return values
-    if limit == 0:
-        return values[:0]
-    rows = np.sort(np.argpartition(stable_hash(ids, _SAMPLE_SEED), limit)[:limit])
-    return values.take(rows) if isinstance(values, pa.Array) else values[rows]
-
-
-def _filled(column: Column) -> np.ndarray:
-    if isinstance(column.values, pa.Array):
-        return column.values.is_valid().to_numpy(zero_copy_only=False)
-    return filled_rows(column.values) if column.kind == "vector" else ~np.isnan(column.values)
-
-
 def _needs_structure(graphs: Sequence[Graph], encoders: Sequence[ColumnEncoder]) -> bool:
     """Whether most nodes would otherwise look the same, for want of a single filled cell."""
     if not any(encoder.names() for encoder in encoders):
@@ -248,7 +198,7 @@ def _needs_structure(graphs: Sequence[Graph], encoders: Sequence[ColumnEncoder])
     for graph in graphs:
         filled = np.zeros(graph.node_count, bool)
         for column in graph.columns:
-            filled |= _filled(column)
+            filled |= filled_cells(column)
         blank += int((~filled).sum())
     if mostly_blank := 2 * blank > total:
         progress.note(

@@ -1,6 +1,6 @@
 """Features from the links alone, for nodes that have no others."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -31,7 +31,14 @@ _COLUMNS_AT_ONCE = 16
 _HASH_SEED = -1  # no split's seed, so the features say nothing of a node's part
 
 
-@numba.njit(cache=True, nogil=True)
+def _compiled(kernel: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
+    try:
+        return numba.njit(kernel, cache=True, nogil=True)
+    except RuntimeError:  # There is no folder in which to keep the machine code.
+        return numba.njit(kernel, nogil=True)
+
+
+@_compiled
 def _count_triangles(indptr: np.ndarray, indices: np.ndarray) -> np.ndarray:
     """Each node's triangles, given every link once, pointing to its end of higher degree."""
     node_count = len(indptr) - 1

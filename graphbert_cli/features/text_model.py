@@ -54,6 +54,7 @@ def embed_texts(model: str, texts: pa.Array, device: str = "cpu") -> np.ndarray:
 
     trimmed = pc.utf8_trim_whitespace(texts).fill_null("")
     distinct = trimmed.filter(pc.not_equal(trimmed, "")).unique().sort()
+    first_rows = pc.index_in(distinct, value_set=trimmed).to_numpy()
     # Loading draws random numbers for unused heads, which must not disturb a seeded run.
     with _quiet(), torch.random.fork_rng(devices=[]), torch.inference_mode():
         tokenizer, encoder = _load(model, source)
@@ -73,16 +74,19 @@ def embed_texts(model: str, texts: pa.Array, device: str = "cpu") -> np.ndarray:
             return torch.nn.functional.normalize(sums, dim=1).cpu().numpy()
 
         width = pooled([tokenizer("text")["input_ids"]]).shape[1]
-        vectors = np.zeros((len(distinct) + 1, width), np.float32)  # the last row is the blanks'
+        vectors = np.zeros((len(texts), width), np.float32)
         with progress.track(f"Encoding text with {model}", len(distinct)) as advance:
             for start in range(0, len(distinct), _TEXTS_AT_ONCE):
                 # No token is near 32 characters long on average, so this cuts nothing that is read.
                 chunk = [t[: 32 * limit] for t in distinct[start:][:_TEXTS_AT_ONCE].to_pylist()]
                 tokens = tokenizer(chunk, truncation=True, max_length=limit)["input_ids"]
                 for rows in _batches(np.array([len(t) for t in tokens]), budget):
-                    vectors[start + rows] = pooled([tokens[row] for row in rows])
+                    vectors[first_rows[start + rows]] = pooled([tokens[row] for row in rows])
                     advance(len(rows))
-    return vectors[pc.index_in(trimmed, value_set=distinct).fill_null(len(distinct)).to_numpy()]
+    originals = pc.index_in(trimmed, value_set=trimmed).to_numpy()
+    repeats = np.flatnonzero(originals != np.arange(len(texts)))
+    vectors[repeats] = vectors[originals[repeats]]
+    return vectors
 
 
 def _batches(lengths: np.ndarray, budget: int) -> Iterator[np.ndarray]:
@@ -123,12 +127,23 @@ def _load(model: str, source: str) -> tuple[Any, Any]:
     if not local:
         progress.note(f"Loading the text model {model} from the Hugging Face hub or its cache.")
     try:
-        encoder = AutoModel.from_pretrained(source, dtype=torch.float32, trust_remote_code=False)
+        encoder, report = AutoModel.from_pretrained(
+            source, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
+        )
         tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
     except (OSError, ValueError, ImportError, RuntimeError, SafetensorError) as error:
         cause = str(error).strip().partition("\n")[0]
         where = "it does not load" if local else "it is no folder, and did not load from the hub"
         raise InputError(f"--text-model {model}: {where}. {cause}") from error
+    if encoder.main_input_name != "input_ids" or hasattr(encoder.config, "vision_config"):
+        raise InputError(f"--text-model {model}: this is not a text encoder. Name one that is.")
+    # transformers fills in missing weights at random. The pooler and the decoder are not used.
+    missing = [key for key in report["missing_keys"] if not key.startswith(("pooler.", "decoder."))]
+    if missing:
+        raise InputError(
+            f"--text-model {model}: its weights lack {min(missing)}, which its config.json asks "
+            "for. Save or download the model again."
+        )
     # Without its files, transformers makes a tokenizer that reads every word as unknown.
     if len(tokenizer) <= len(tokenizer.all_special_ids):
         raise InputError(

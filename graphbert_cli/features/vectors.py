@@ -42,7 +42,7 @@ class RawVectorEncoder(ColumnEncoder):
 class VectorEncoder(RawVectorEncoder):
     """A vector beside other columns. One scale serves all its parts, which keeps its geometry."""
 
-    fit_rows = 50_000
+    fit_rows = 10_000
 
     mean: np.ndarray  # zeros where the vectors are mostly zeros, so that they stay sparse
     scale: float
