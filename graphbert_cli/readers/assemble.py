@@ -1,6 +1,6 @@
 """The last step of every reader: sort the nodes by id, merge the links, and make a `Graph`."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ class Nodes:
     label_numbers: np.ndarray | None = None
     label_name: str | None = None
     splits: np.ndarray | None = None
+    user_rows: np.ndarray | None = None  # the user's order, where it is not that of `ids`
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,10 @@ def assemble(nodes: Nodes, links: Links, findings: Findings) -> Graph:
         nodes = _take(nodes, order.astype(np.int64))
     if not adjacency.nnz:
         findings.warnings.append("The graph has no links, so each node is judged on its own.")
-    return Graph(user_order=user_order, adjacency=adjacency, findings=findings, **vars(nodes))
+    fields = dict(vars(nodes))
+    if (user_rows := fields.pop("user_rows")) is not None:
+        user_order = user_order[user_rows]
+    return Graph(user_order=user_order, adjacency=adjacency, findings=findings, **fields)
 
 
 def _take(nodes: Nodes, rows: np.ndarray) -> Nodes:

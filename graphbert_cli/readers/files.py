@@ -5,6 +5,7 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 import charset_normalizer
 
@@ -64,10 +65,11 @@ def read_bytes(path: Path) -> bytes:
     return b"".join(blocks)
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, at_most: int | None = None) -> str:
+    """The file's text, or that of the whole lines in its first `at_most` bytes."""
     # Judging a one-byte sample makes the library take the first of these encodings that fits.
     decoded = charset_normalizer.from_bytes(
-        read_bytes(path),
+        read_bytes(path) if at_most is None else _first_lines(path, at_most),
         cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"],
         steps=1,
         chunk_size=1,
@@ -83,6 +85,14 @@ def read_text(path: Path) -> str:
     return text
 
 
+def _first_lines(path: Path, size: int) -> bytes:
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    with parsing(path, "text"), opener(path, "rb") as file:
+        start = file.read(size)
+    # Cut at an even length that is at a line's end, so that no character is split.
+    return start if len(start) < size else start[: (start.rfind(b"\n") + 1) // 2 * 2]
+
+
 def check_unpacked_size(path: Path, size: int) -> None:
     if size > (limit := limits.unpacked_limit(path.stat().st_size)):
         raise InputError(
@@ -91,8 +101,8 @@ def check_unpacked_size(path: Path, size: int) -> None:
         )
 
 
-def check_archive(path: Path) -> None:
-    with zipfile.ZipFile(path) as archive:
+def check_archive(path: Path, contents: BinaryIO | None = None) -> None:
+    with zipfile.ZipFile(contents or path) as archive:
         members = [m for m in archive.infolist() if m.compress_type != zipfile.ZIP_STORED]
     check_unpacked_size(path, sum(member.file_size for member in members))
 

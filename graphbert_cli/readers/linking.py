@@ -7,11 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graphbert_cli.errors import InputError, suggestion
+from graphbert_cli.errors import InputError
 from graphbert_cli.graph import Findings
 from graphbert_cli.readers.assemble import TEXT, Links, count
-
-UNKNOWN_NODE_CHOICES = ("drop", "add", "stop")
 
 
 @dataclass(frozen=True)
@@ -38,15 +36,15 @@ def refuse_repeated_ids(ids: pa.Array, place: Callable[[int], str]) -> None:
 
 
 def join(
-    ids: pa.Array, named: NamedLinks, choice: str | None, default: str, findings: Findings
+    ids: pa.Array, named: NamedLinks, choice: str | None, has_features: bool, findings: Findings
 ) -> tuple[Links, pa.Array]:
     """The links between rows of `ids`, and the ids of the nodes to add after those rows."""
-    if choice is not None and choice not in UNKNOWN_NODE_CHOICES:
-        raise InputError(f"--unknown-nodes {choice}: {suggestion(choice, UNKNOWN_NODE_CHOICES)}")
     rows = pc.index_in(named.names, value_set=ids).fill_null(-1).to_numpy().copy()
     unknown = rows < 0
     added, kept = pa.array([], TEXT), slice(None)
     if unknown.any():
+        # A few unknown ids are usually strays, and would have no features to be judged by.
+        choice = choice or ("drop" if has_features and unknown.sum() <= len(ids) else "add")
         stray = unknown[named.sources] | unknown[named.targets]
         first = int(stray.argmax())
         end = named.sources[first] if unknown[named.sources[first]] else named.targets[first]
@@ -54,9 +52,9 @@ def join(
             f"{named.place(first)}: the id {named.names[int(end)].as_py()!r} is not among the "
             f"nodes (unknown ids: {unknown.sum():,}; links that name them: {stray.sum():,})."
         )
-        if (choice or default) == "stop":
+        if choice == "stop":
             raise InputError(f"{problem} Mend the ids, or use --unknown-nodes drop or add.")
-        if (choice or default) == "add":
+        if choice == "add":
             added = named.names.filter(unknown)
             rows[unknown] = len(ids) + np.arange(len(added))
             count(findings, "unknown nodes added", len(added))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from graphbert_cli.errors import InputError
 from graphbert_cli.graph import TEST, TRAIN, VAL, Findings, Graph
@@ -53,7 +54,12 @@ def read(files: list[Path], options: ReadOptions, roles: Mapping[str, str] | Non
     node_file, link_file = files
     ids, features, labels = _read_nodes(node_file)
     findings = Findings()
-    links, added = join(ids, _read_links(link_file), options.unknown_nodes, "drop", findings)
+    named = _read_links(link_file)
+    if len(named.names) and not pc.any(pc.is_in(named.names, value_set=ids)).as_py():
+        raise InputError(
+            f"{link_file} names none of the nodes in {node_file}. Give the files of one dataset."
+        )
+    links, added = join(ids, named, options.unknown_nodes, bool(features.size), findings)
     node_count = len(ids) + len(added)
     splits = None
     if len(ids) == CORA_ROWS and _is_official_cora(files):

@@ -2,6 +2,14 @@
 
 from dataclasses import dataclass
 
+from graphbert_cli.errors import InputError, suggestion
+
+CHOICES = {
+    "unknown_nodes": ("drop", "add", "stop"),
+    "decimal": ("point", "comma"),
+    "date_order": ("day-first", "month-first"),
+}
+
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
@@ -19,3 +27,11 @@ class ReadOptions:
     edge_target: str | None = None
     edge_weight: str | None = None
     unknown_nodes: str | None = None  # a link to an id that the node table lacks: drop, add, stop
+    decimal: str | None = None  # the decimal mark, where 1,234 could be either: point, comma
+    date_order: str | None = None  # where 01/02/2024 could be either: day-first, month-first
+
+    def __post_init__(self) -> None:
+        for name, choices in CHOICES.items():
+            if (value := getattr(self, name)) is not None and value not in choices:
+                option = name.replace("_", "-")
+                raise InputError(f"--{option} {value} is unknown. {suggestion(value, choices)}")

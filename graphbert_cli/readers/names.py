@@ -1,0 +1,58 @@
+"""The usual names of files and columns. They are compared without case, spaces or punctuation."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+NODE_TABLES = ("nodes", "node", "nodelist", "vertices", "vertex")
+EDGE_TABLES = (
+    *("edges", "edge", "edgelist", "links", "link", "arcs"),
+    *("citations", "relationships", "relations", "connections"),
+)
+ID = ("id", "nodeid", "node", "vertexid", "vertex")
+LABEL = ("label", "labels", "class", "target", "y")
+WEIGHT = ("weight", "weights", "edgeweight", "linkweight", "w", "strength")
+_END_WORDS = (
+    *(("source", "target"), ("src", "dst"), ("src", "dest"), ("src", "tgt"), ("src", "trg")),
+    *(("source", "destination"), ("source", "dest"), ("origin", "destination"), ("from", "to")),
+    *(("citing", "cited"), ("start", "end"), ("head", "tail"), ("parent", "child")),
+    *(("sender", "receiver"), ("sender", "recipient"), ("follower", "followee")),
+)
+# Pairs of (source, target), the surest first.
+ENDS = (
+    *(
+        (source + ending, target + ending)
+        for ending in ("", "id", "node", "nodeid")
+        for source, target in _END_WORDS
+    ),
+    *(("node1", "node2"), ("id1", "id2"), ("nodeid1", "nodeid2"), ("nodea", "nodeb"), ("u", "v")),
+)
+# Single letters are too likely as data to mark a row as the header.
+_HEADER_WORDS = {word for word in (*ID, *LABEL, *WEIGHT, *sum(ENDS, ())) if len(word) > 1}
+
+
+def plain(name: str) -> str:
+    folded = unicodedata.normalize("NFKC", name).casefold()
+    return "".join(filter(str.isalnum, folded)) or folded.strip()
+
+
+def words(name: str) -> list[str]:
+    """The words of `paperId`, `paper_id` or `Paper ID`, in lower case."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
+def usual_name_count(cells: Iterable[str]) -> int:
+    return len({plain(cell) for cell in cells if len(cell) < 40} & _HEADER_WORDS)
+
+
+def end_names(names: Iterable[str]) -> list[tuple[str, str]]:
+    """The pairs among `names` that usually mean source and target."""
+    by_plain = {plain(name): name for name in names}
+    return [(by_plain[a], by_plain[b]) for a, b in ENDS if a in by_plain and b in by_plain]
+
+
+def suggests_id(name: str) -> bool:
+    last = words(name)[-1:] or [""]
+    return last[0] in ("id", "uuid", "guid") or plain(name) in (
+        *(*ID, "index", "idx", "key", "row", "rownumber", "#", "unnamed0", "column1"),
+    )
