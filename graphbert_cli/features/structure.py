@@ -8,6 +8,7 @@ import numba
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
+from scipy.sparse.csgraph import breadth_first_order, connected_components
 
 from graphbert_cli import progress
 from graphbert_cli.features.base import ColumnEncoder, Encoded, TextEmbedder
@@ -25,9 +26,10 @@ STATISTICS = (
     "spread of neighbour degrees",
 )
 COMMUNITY_WIDTH = 64  # one column for each bit of an id's hash
-WALK_STEPS = 8
+# For each group of 16 columns. Dense graphs gain from the short walk, sparse ones from the long.
+WALK_STEPS = (4, 24, 24, 24)
 _STATISTICS_SHARE = 0.2  # of the block's mean square norm
-_COLUMNS_AT_ONCE = 16
+_COMPONENT_SHARE = 0.7  # of a small component's community columns
 _HASH_SEED = -1  # no split's seed, so the features say nothing of a node's part
 
 
@@ -91,34 +93,67 @@ def statistics(adjacency: sparse.csr_array) -> np.ndarray:
     return table
 
 
-def communities(adjacency: sparse.csr_array, ids: pa.Array, out: np.ndarray) -> None:
-    """Fill `out` [N, 64] with the rows of (Pᵗ⁻¹ + Pᵗ)·R, centred and of norm 1.
+def _neighbours_together(adjacency: sparse.csr_array) -> np.ndarray:
+    """The nodes, breadth first from the largest hub. Fewer cache misses halve a walk's time."""
+    hub = np.diff(adjacency.indptr).argmax()
+    reached = breadth_first_order(adjacency, hub, return_predecessors=False)
+    return np.concatenate([reached, np.delete(np.arange(adjacency.shape[0]), reached)])
 
-    P = D⁻¹A is the random walk, and row i of R is ±1 by the bits of node i's hashed id. So the
-    rows are random projections of where a walk ends: alike within a community, and alike for the
-    same ids in a grown graph. Two steps are added because a walk on a bipartite graph swings from
-    side to side. An isolated node gets zeros.
+
+class _Walk:
+    """The random walk P = D⁻¹A, and what it tends to in each connected component."""
+
+    def __init__(self, adjacency: sparse.csr_array) -> None:
+        degrees = np.diff(adjacency.indptr)
+        links = adjacency.indices, adjacency.indptr
+        wide = sparse.csr_array((adjacency.data.astype(np.float64), *links), adjacency.shape)
+        strengths = wide.sum(axis=1)
+        _, self.component = connected_components(wide, connection="strong")
+        wide.data /= np.repeat(strengths, degrees)
+        self.step = sparse.csr_array((wide.data.astype(np.float32), *links), adjacency.shape)
+        volumes = np.bincount(self.component, strengths)[self.component]
+        stationary = strengths / np.where(degrees, volumes, 1)
+        self._averaging = sparse.csc_array((stationary, (self.component, np.arange(len(degrees)))))
+        self.component_share = volumes / (strengths.sum() or 1)
+
+    def limit(self, values: np.ndarray) -> np.ndarray:
+        """P^∞·values: for each node, its component's mean weighted by degree."""
+        return (self._averaging @ values).astype(np.float32)[self.component]
+
+
+def _norms(rows: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))
+
+
+def communities(adjacency: sparse.csr_array, ids: pa.Array, out: np.ndarray) -> None:
+    """Fill `out` [N, 64] with random projections of where a walk from each node ends.
+
+    Row i of R is ±1 by the bits of node i's hashed id, so the same ids get like rows in a grown
+    graph. Each group of 16 columns blends two unit vectors: (Pᵗ⁻¹ + Pᵗ − 2P^∞)·R, the community
+    within the component, and P^∞·R, which tells the components apart. Taken together, the second
+    would drown the first wherever walks mix fast. Two steps are added because a walk on a
+    bipartite graph swings from side to side. Rows have norm near 1; an isolated node's is 0.
     """
-    degrees = np.diff(adjacency.indptr)
-    strengths = adjacency.astype(np.float64, copy=False).sum(axis=1)
-    steps = (adjacency.data / np.repeat(strengths, degrees)).astype(np.float32)
-    walk = sparse.csr_array((steps, adjacency.indices, adjacency.indptr), shape=adjacency.shape)
-    stationary = (strengths / (strengths.sum() or 1)).astype(np.float32)
-    hash_bytes = stable_hash(ids, _HASH_SEED).astype("<u8").view(np.uint8).reshape(-1, 8)
-    passes = WALK_STEPS * COMMUNITY_WIDTH // _COLUMNS_AT_ONCE
-    with progress.track("Making features from the links", passes) as advance:
-        for start in range(0, COMMUNITY_WIDTH, _COLUMNS_AT_ONCE):
-            stop = start + _COLUMNS_AT_ONCE
-            signs = np.unpackbits(hash_bytes[:, start // 8 : stop // 8], axis=1)
+    order = _neighbours_together(adjacency)
+    walk = _Walk(adjacency[order][:, order])
+    between = _COMPONENT_SHARE * (1 - walk.component_share).clip(0)
+    hash_bytes = stable_hash(ids, _HASH_SEED)[order].astype("<u8").view(np.uint8).reshape(-1, 8)
+    with progress.track("Making features from the links", sum(WALK_STEPS)) as advance:
+        for group, steps in enumerate(WALK_STEPS):
+            signs = np.unpackbits(hash_bytes[:, 2 * group : 2 * group + 2], axis=1)
             current = 2 * signs.astype(np.float32) - 1
-            # What every walk tends to would otherwise drown the differences between nodes.
-            current -= np.einsum("i,ij->j", stationary, current, dtype=np.float64)
-            for _ in range(WALK_STEPS):
-                previous, current = current, walk @ current
+            limit = walk.limit(current)
+            for step in range(steps):
+                if step % 4 == 0:  # again and again, because rounding errors do not fade
+                    current -= walk.limit(current)
+                previous, current = current, walk.step @ current
                 advance()
-            out[:, start:stop] = previous + current
-    # The floor keeps rounding noise small where the walk has mixed completely, as on a clique.
-    out /= np.maximum(np.sqrt(np.einsum("ij,ij->i", out, out)), 1e-4)[:, None]
+            within = previous + current
+            # Where the two steps cancel, as on a star, only rounding noise is left to scale up.
+            norms = np.maximum(_norms(within), 1e-2 * _norms(previous) + 1e-30)
+            within *= (np.sqrt(1 - between) / norms).astype(np.float32)[:, None]
+            limit *= (np.sqrt(between) / (_norms(limit) + 1e-30)).astype(np.float32)[:, None]
+            out[order, 16 * group : 16 * group + 16] = (within + limit) / len(WALK_STEPS) ** 0.5
 
 
 @dataclass(frozen=True)

@@ -44,13 +44,23 @@ def test_communities_show_and_survive_growth(graph_of, encode):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize(
-    "graph", [nx.empty_graph(1), nx.empty_graph(5), nx.complete_graph(30), nx.path_graph(2)]
-)
+@pytest.mark.parametrize("graph", [nx.empty_graph(1), nx.empty_graph(5), nx.path_graph(2)])
 def test_nodes_that_are_alike_get_like_features(graph_of, encode, graph):
     names, matrix = encode(graph_of(adjacency_of(graph)))
     assert len(names) == 72
     np.testing.assert_allclose(matrix, 0, atol=0.01)
+
+
+def test_small_components_stand_apart_and_hide_no_weak_community(graph_of, encode):
+    giant = nx.planted_partition_graph(2, 150, 0.45, 0.15, seed=0)
+    graph = nx.disjoint_union_all([giant, *[nx.complete_graph(size) for size in (2, 3, 40)]])
+    rows = community_rows(encode(graph_of(adjacency_of(graph))))
+    likeness = rows @ rows.T
+    assert likeness[:150, :150].mean() > 0.5
+    assert likeness[:150, 150:300].mean() < -0.4
+    assert likeness[300, 301] > 0.99
+    assert likeness[305:, 305:].mean() > 0.5
+    assert abs(likeness[300, 305:].mean()) < 0.3
 
 
 def test_a_large_star(graph_of, encode):
