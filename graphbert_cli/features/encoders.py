@@ -119,7 +119,8 @@ class FeatureEncoders:
         """
         columns = self._columns(graph)
         embedder = TextEmbedder(self.text_model, embed_text)
-        blocks, unseen = [], {}
+        blocks: list[Matrix] = []
+        unseen: dict[str, int] = {}
         for encoder in self.encoders:
             is_structure = isinstance(encoder, StructureEncoder)
             values = graph if is_structure else columns[encoder.column].values

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from scipy import sparse
 
 from graphbert_cli.errors import GraphBertError, InputError
 from graphbert_cli.features.base import ColumnEncoder
-from graphbert_cli.features.encoders import FeatureEncoders
+from graphbert_cli.features.encoders import ENCODERS, FeatureEncoders
 from graphbert_cli.features.vectors import VectorEncoder
 
 
@@ -206,3 +207,13 @@ def test_encoders_import_no_heavy_library():
     script = "import sys, graphbert_cli.features.encoders; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"torch", "transformers", "sklearn"} & set(modules)
+
+
+def test_the_manuals_encoder_works(graph_of, tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/features.md").read_text(encoding="utf-8")
+    exec(page.split("```python")[1].split("```")[0], defined := {"__name__": "__main__"})
+    monkeypatch.setitem(ENCODERS, "number", defined["RankEncoder"])
+    graph = graph_of(x=("number", [1, 10, 1000, None]))
+    FeatureEncoders.fit([graph], None).save(tmp_path)
+    matrix = FeatureEncoders.load(tmp_path).transform(graph).matrix
+    np.testing.assert_allclose(matrix[:, 0], [-(3**0.5), 0, 3**0.5, 0], atol=1e-6)
