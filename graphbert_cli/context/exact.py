@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
+from graphbert_cli.context.instructions import ROW_WIDTH, add_row, prefetch
 from graphbert_cli.context.kernels import Links, aligned_zeros, in_node_blocks, kernel
 from graphbert_cli.errors import InputError, suggestion
 
@@ -19,7 +20,8 @@ DEGREE_POWERS = {"column": 1.0, "symmetric": 0.5, "row": 0.0}
 # Intimacies this close, relative to their size, are tied: float32 sums cannot tell them apart.
 TIE = 4e-6
 # Rows solved at once. Sixteen float32 fill the cache line that each link fetches anyway.
-BATCH = 16
+BATCH = ROW_WIDTH
+TILE = 64  # nodes whose sums are finished in one long loop
 
 
 def degree_power(alpha: float, normalisation: str) -> float:
@@ -74,7 +76,7 @@ def pagerank_rows(
         boost = 1.0
         for step in range(step_limit):
             moved = np.zeros(1, np.bool_)
-            sweep = partial(_step, links, degrees, restarts, alpha, boost, current, previous, moved)
+            sweep = partial(_sweep, links, degrees, restarts, alpha, boost, current, previous, moved)
             in_node_blocks(sweep, len(degrees))
             current, previous = previous, current
             if not moved[0]:
@@ -126,27 +128,29 @@ def _sum_weights(links: Links, degrees: np.ndarray, low: int, high: int) -> None
 
 
 @kernel
-def _step(
+def _sweep(
     links: Links, degrees: np.ndarray, restarts: np.ndarray, alpha: float, boost: float,
     current: np.ndarray, previous: np.ndarray, moved: np.ndarray, low: int, high: int,
 ) -> None:  # fmt: skip
     """previous ← previous + boost·(α·e + (1−α)·D⁻¹A·current − previous), on rows low..high."""
     starts, ends, weights = links
-    width = current.shape[1]
-    total = np.empty(width)
+    totals = np.empty((TILE, BATCH))
     moving = 0
-    for node in range(low, high):
-        for column in range(width):
-            total[column] = 0.0
-        for link in range(starts[node], starts[node + 1]):
-            other, weight = ends[link], np.float64(weights[link])
-            for column in range(width):
-                total[column] += weight * current[other, column]
-        scale, restart = (1 - alpha) / degrees[node], restarts[node]
-        for column in range(width):
-            change = scale * total[column] + alpha * (restart >> column & 1) - previous[node, column]
-            value = previous[node, column] + boost * change
-            previous[node, column] = value
+    for first in range(low, high, TILE):
+        last = min(first + TILE, high)
+        totals[:] = 0.0
+        for node in range(first, last):
+            scale = (1 - alpha) / degrees[node]
+            for link in range(np.uint64(starts[node]), np.uint64(starts[node + 1])):
+                prefetch(current, ends[min(np.int64(link) + 16, len(ends) - 1)] * BATCH)
+                add_row(totals, node - first, current, ends[link], scale * weights[link])
+            if restarts[node]:
+                for column in range(BATCH):
+                    totals[node - first, column] += alpha * (restarts[node] >> column & 1)
+        values, targets = previous[first:last].reshape(-1), totals.reshape(-1)
+        for place in range(len(values)):
+            change = targets[place] - values[place]
+            value = values[place] = values[place] + boost * change
             moving += abs(change) > TIE / 4 * abs(value) + 1e-36
     if moving:
         moved[0] = True

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from graphbert_cli.context.kernels import Links, in_blocks, kernel
+from graphbert_cli.context.kernels import Links, in_blocks, kernel, step
 
 MOST_HOPS = 255
 # A frontier with more links than this for each pair of frontier nodes consists of hubs.
@@ -70,12 +70,12 @@ def _measure(
                         break
                 if near_links <= far_links:
                     high, near_links, met = _grow(
-                        starts, ends, near, near_low, near_high, near_level, far_level, False
+                        starts, ends, near, near_low, near_high, near_level, far_level, np.False_
                     )
                     near_low, near_high, near_radius = near_high, high, near_radius + 1
                 else:
                     high, far_links, met = _grow(
-                        starts, ends, far, far_low, far_high, far_level, near_level, True
+                        starts, ends, far, far_low, far_high, far_level, near_level, np.True_
                     )
                     far_low, far_high, far_radius = far_high, high, far_radius + 1
                 if met:
@@ -88,7 +88,7 @@ def _measure(
             near_level[near[place]] = 0
 
 
-@kernel
+@step
 def _grow(
     starts: np.ndarray, ends: np.ndarray, ball: np.ndarray, low: int, high: int,
     level: np.ndarray, other_level: np.ndarray, stop_on_meeting: bool,
@@ -111,7 +111,7 @@ def _grow(
     return size, layer_links, met
 
 
-@kernel
+@step
 def _gap(starts: np.ndarray, ends: np.ndarray, ones: np.ndarray, others: np.ndarray) -> int:
     """1 or 2 if that many hops join the two sets, else 0, without walking a hub's whole list."""
     for one in ones:
@@ -132,7 +132,7 @@ def _gap(starts: np.ndarray, ends: np.ndarray, ones: np.ndarray, others: np.ndar
     return 0
 
 
-@kernel
+@step
 def _seek(ends: np.ndarray, low: int, high: int, node: int) -> int:
     """The first place in ends[low:high] that holds `node` or more, found by doubling strides."""
     stride = 1

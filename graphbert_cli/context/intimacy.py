@@ -13,8 +13,8 @@ from graphbert_cli.context.kernels import Links, in_blocks
 THRESHOLDS = [float(f"{step}e-{digits}") for digits in range(3, 10) for step in (5, 2, 1)][2:]
 TARGET_RECALL = 0.99
 # Work is counted in links visited, never in seconds, so that every machine chooses alike.
-FREE_WORK = 1e8  # for the whole graph: so little that a finer threshold is taken in any case
-GRAPH_WORK = 4e9  # for the whole graph: recall is not pursued beyond this...
+FREE_WORK = 4e7  # for the whole graph: so little that a finer threshold is taken in any case
+GRAPH_WORK = 2e9  # for the whole graph: recall is not pursued beyond this...
 NODE_WORK = 400  # ...or beyond this for each node and context slot, whichever allows more
 
 
@@ -32,6 +32,8 @@ class IntimacySearch:
         self._power = exact.degree_power(alpha, normalisation)
         self._links = Links.of(adjacency)
         self._degrees = exact.weighted_degrees(self._links)
+        self._weighted = bool((self._links.weights != 1).any())
+        self._staying = self._alpha
         self._candidates = min(k + k // 2 + 4, max(len(self._degrees), 1))
         self._hubs = prepare_hubs(
             self._links, self._degrees, self._alpha, self._power, self._candidates + 1
@@ -65,7 +67,7 @@ class IntimacySearch:
         neighbours = np.full((len(sources), self.k), -1, np.int32)
         intimacy = np.zeros(neighbours.shape, np.float32)
         work = np.zeros(len(sources), np.int64)
-        query = push.Query(self._alpha, self._power, threshold, exact.TIE, self._candidates)
+        query = push.Query(self._alpha, self._power, threshold, self._staying, exact.TIE, self._weighted, self._candidates)
 
         def search_block(block: slice, scratch: push.Scratch) -> None:
             rows = sources[block], neighbours[block], intimacy[block], work[block]
@@ -81,8 +83,8 @@ class IntimacySearch:
         """Linked nodes to choose the threshold on, and others to estimate its recall on."""
         linked = np.flatnonzero(np.diff(self._links.starts))
         # An exact row costs as much as the graph is large, so large graphs get fewer.
-        batches = 2**24 // (len(self._links.ends) + len(self._degrees) + 1)
-        size = exact.BATCH * min(max(batches, 2), 8)
+        batches = 2**21 // (len(self._links.ends) + len(self._degrees) + 1)
+        size = exact.BATCH * min(max(batches, 2 if len(linked) > 2**19 else 3), 8)
         if len(linked) <= 2 * size:
             return linked, linked  # With every row at hand, recall is known and not estimated.
         drawn = np.random.default_rng(0).choice(linked, 2 * size, replace=False)

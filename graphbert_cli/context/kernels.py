@@ -1,6 +1,6 @@
 """What the compiled kernels share: how they are compiled, fed and spread over threads.
 
-A kernel calls only kernels of its own file, because numba renews its cached machine code when
+A kernel calls only steps of its own file, because numba renews its cached machine code when
 that file changes and does not look at any other.
 """
 
@@ -14,6 +14,11 @@ import numpy as np
 from scipy import sparse
 
 Scratch = TypeVar("Scratch")
+
+
+def step(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a part of a kernel. Python cannot call it, which halves the time to compile it."""
+    return numba.njit(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -15,7 +15,8 @@ from typing import NamedTuple
 import numpy as np
 
 from graphbert_cli.context.hubs import Hubs
-from graphbert_cli.context.kernels import Links, aligned_zeros, kernel
+from graphbert_cli.context.instructions import prefetch
+from graphbert_cli.context.kernels import Links, aligned_zeros, kernel, step
 
 # The columns of `Scratch.state`. They lie side by side so that a node costs one cache miss.
 RESIDUAL, SETTLED, LINK_COUNT, INVERSE_DEGREE = range(4)
@@ -31,7 +32,9 @@ class Query(NamedTuple):
     alpha: float
     power: float  # β in S(i,j) = p(j)·(dᵢ/dⱼ)^β
     threshold: float
+    staying: float  # the share of a leftover residual that is taken to stay where it is
     tie: float
+    weighted: bool  # if not, every weight is 1 and none is fetched
     candidates: int  # how many nodes get the exact step; more than k
 
 
@@ -97,7 +100,7 @@ def search(
             state[reached[place], RESIDUAL] = state[reached[place], SETTLED] = 0.0
 
 
-@kernel
+@step
 def _push(
     links: Links, query: Query, scratch: Scratch, count: int, waiting: int
 ) -> tuple[int, int]:
@@ -114,18 +117,27 @@ def _push(
         lifted, waiting = waiting, 0
         for place in range(lifted):
             node = pushing[place] = frontier[place]
+            prefetch(starts, node)
             residual = state[node, RESIDUAL]
             state[node, RESIDUAL] = TRACE
             state[node, SETTLED] += alpha * residual
             shares[place] = (1 - alpha) * residual * state[node, INVERSE_DEGREE]
         for place in range(lifted):
+            # On a large graph the time goes on cache misses, so ask for memory ahead of need.
+            if place + 6 < lifted:
+                prefetch(ends, starts[pushing[place + 6]])
+            if place + 2 < lifted:
+                soon = pushing[place + 2]
+                for link in range(np.uint64(starts[soon]), np.uint64(starts[soon + 1])):
+                    prefetch(state, ends[link] * 4)
             node, share = pushing[place], shares[place]
             low, high = starts[node], starts[node + 1]
             visits += high - low
             for link in range(np.uint64(low), np.uint64(high)):
                 other = ends[link]
                 old = state[other, RESIDUAL]
-                new = state[other, RESIDUAL] = old + (share * weights[link] + TRACE)
+                given = share * weights[link] if query.weighted else share
+                new = state[other, RESIDUAL] = old + (given + TRACE)
                 limit = threshold * state[other, LINK_COUNT]
                 # Always write, and keep by counting: a branch here is mispredicted too often.
                 reached[np.uint64(count)] = frontier[np.uint64(waiting)] = other
@@ -134,7 +146,7 @@ def _push(
     return count, visits
 
 
-@kernel
+@step
 def _spend_hubs(
     hubs: Hubs, state: np.ndarray, reached: np.ndarray, count: int, least: float
 ) -> tuple[int, int, int, int]:
@@ -161,7 +173,7 @@ def _spend_hubs(
     return count, merged, first, second
 
 
-@kernel
+@step
 def _reach_shared(
     links: Links, query: Query, state: np.ndarray, reached: np.ndarray, count: int,
     first: int, second: int,
@@ -176,8 +188,8 @@ def _reach_shared(
         if one == other:
             count = _reach(state, reached, count, one)
             if state[one, LINK_COUNT] * query.threshold <= 1 and one != reached[0]:
-                stepped = _exact_step(links, state, query.alpha, one)
-                state[one, SETTLED] += max(stepped - _estimate(state, query.alpha, one), 0.0)
+                stepped = _exact_step(links, query, state, one)
+                state[one, SETTLED] += max(stepped - _estimate(query, state, one), 0.0)
                 steps += starts[one + 1] - starts[one]
             found += 1
             if found == query.candidates:
@@ -188,7 +200,7 @@ def _reach_shared(
     return count, steps
 
 
-@kernel
+@step
 def _select(
     query: Query, state: np.ndarray, reached: np.ndarray, count: int, keys: np.ndarray
 ) -> int:
@@ -197,7 +209,7 @@ def _select(
     for place in range(1, count):
         node = reached[place]
         scale = _scale(state[node, INVERSE_DEGREE], query.power)
-        key = _key(_estimate(state, query.alpha, node) * scale, node)
+        key = _key(_estimate(query, state, node) * scale, node)
         if key > worst:
             found = min(found + 1, len(keys))
             _insert(keys, found - 1, key)
@@ -206,7 +218,7 @@ def _select(
     return found
 
 
-@kernel
+@step
 def _sharpen(links: Links, query: Query, state: np.ndarray, keys: np.ndarray, found: int) -> int:
     """Give each candidate an exact step, and sort again. Returns the links visited."""
     visits = 0
@@ -215,7 +227,8 @@ def _sharpen(links: Links, query: Query, state: np.ndarray, keys: np.ndarray, fo
         node = np.uint32(_node_of(key))
         if state[node, LINK_COUNT] * query.threshold <= 1:  # or it costs more than the push
             scale = _scale(state[node, INVERSE_DEGREE], query.power)
-            key = max(key, _key(_exact_step(links, state, query.alpha, node) * scale, node))
+            least = state[node, SETTLED] + query.alpha * state[node, RESIDUAL]
+            key = _key(max(least, _exact_step(links, query, state, node)) * scale, node)
             visits += links.starts[node + 1] - links.starts[node]
         _insert(keys, rank, key)
     leader = np.inf
@@ -226,22 +239,23 @@ def _sharpen(links: Links, query: Query, state: np.ndarray, keys: np.ndarray, fo
     return visits
 
 
-@kernel
-def _exact_step(links: Links, state: np.ndarray, alpha: float, node: int) -> float:
+@step
+def _exact_step(links: Links, query: Query, state: np.ndarray, node: int) -> float:
     """(1−α)·Σᵤ p(u)·A(u,j)/dᵤ for j = node, from the estimates of its neighbours."""
     total = 0.0
     for link in range(np.uint64(links.starts[node]), np.uint64(links.starts[node + 1])):
         other = links.ends[link]
-        total += _estimate(state, alpha, other) * state[other, INVERSE_DEGREE] * links.weights[link]
-    return (1 - alpha) * total
+        given = _estimate(query, state, other) * state[other, INVERSE_DEGREE]
+        total += given * links.weights[link] if query.weighted else given
+    return (1 - query.alpha) * total
 
 
-@kernel
-def _estimate(state: np.ndarray, alpha: float, node: int) -> float:
-    return state[node, SETTLED] + alpha * state[node, RESIDUAL]
+@step
+def _estimate(query: Query, state: np.ndarray, node: int) -> float:
+    return state[node, SETTLED] + query.staying * state[node, RESIDUAL]
 
 
-@kernel
+@step
 def _reach(state: np.ndarray, reached: np.ndarray, count: int, node: int) -> int:
     if state[node, RESIDUAL] == 0:
         state[node, RESIDUAL] = TRACE
@@ -250,30 +264,30 @@ def _reach(state: np.ndarray, reached: np.ndarray, count: int, node: int) -> int
     return count
 
 
-@kernel
+@step
 def _scale(inverse_degree: float, power: float) -> float:
     """d^-β for the three values of β, at a fraction of the cost of `**`."""
     return inverse_degree if power == 1 else np.sqrt(inverse_degree) if power else 1.0
 
 
-@kernel
+@step
 def _key(score: float, node: int) -> int:
     """One integer that sorts by score, rounded to six digits, and then by the lower index."""
     rounded = (np.float64(score).view(np.int64) + (1 << 31)) & ~NODE_BITS
     return rounded | (NODE_BITS - np.int64(node))
 
 
-@kernel
+@step
 def _score_of(key: int) -> float:
     return np.int64(key & ~NODE_BITS).view(np.float64)
 
 
-@kernel
+@step
 def _node_of(key: int) -> int:
     return NODE_BITS - (key & NODE_BITS)
 
 
-@kernel
+@step
 def _insert(keys: np.ndarray, place: int, key: int) -> None:
     """Overwrite keys[place] with `key`, keeping keys[:place + 1] in falling order."""
     while place and keys[place - 1] < key:
