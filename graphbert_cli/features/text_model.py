@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -50,6 +51,7 @@ class TextModelEncoder(ColumnEncoder):
 def embed_texts(model: str, texts: pa.Array, device: str = "cpu") -> np.ndarray:
     """float32 [N, D]: the mean of each text's last hidden states, of norm 1; zeros for a blank."""
     source = _source(model)
+    edited = max((file.stat().st_mtime_ns for file in Path(source).glob("*.*")), default=0)
     import torch
 
     trimmed = pc.utf8_trim_whitespace(texts).fill_null("")
@@ -57,7 +59,7 @@ def embed_texts(model: str, texts: pa.Array, device: str = "cpu") -> np.ndarray:
     first_rows = pc.index_in(distinct, value_set=trimmed).to_numpy()
     # Loading draws random numbers for unused heads, which must not disturb a seeded run.
     with _quiet(), torch.random.fork_rng(devices=[]), torch.inference_mode():
-        tokenizer, encoder = _load(model, source)
+        tokenizer, encoder = _load(model, source, edited)
         encoder.to(device)
         positions = getattr(encoder.config, "max_position_embeddings", None) or MOST_TOKENS
         limit = min(MOST_TOKENS, tokenizer.model_max_length, positions)
@@ -83,6 +85,7 @@ def embed_texts(model: str, texts: pa.Array, device: str = "cpu") -> np.ndarray:
                 for rows in _batches(np.array([len(t) for t in tokens]), budget):
                     vectors[first_rows[start + rows]] = pooled([tokens[row] for row in rows])
                     advance(len(rows))
+        encoder.to("cpu")  # it is kept, and training needs the device's memory
     originals = pc.index_in(trimmed, value_set=trimmed).to_numpy()
     repeats = np.flatnonzero(originals != np.arange(len(texts)))
     vectors[repeats] = vectors[originals[repeats]]
@@ -102,7 +105,7 @@ def _source(model: str) -> str:
     """A folder or a hub name. transformers would look a mistyped folder up on the hub."""
     path = Path(model).expanduser()
     if (path / "config.json").is_file():
-        return str(path)
+        return str(path.resolve())
     if path.exists():
         raise InputError(
             f"--text-model {model}: this is not a folder with a config.json. Name the folder that "
@@ -118,7 +121,9 @@ def _source(model: str) -> str:
     return model
 
 
-def _load(model: str, source: str) -> tuple[Any, Any]:
+@lru_cache(maxsize=1)
+def _load(model: str, source: str, edited: int) -> tuple[Any, Any]:
+    """Kept for the next chunk of texts, unless the folder's files have been `edited` since."""
     import torch
     from safetensors import SafetensorError
     from transformers import AutoModel, AutoTokenizer

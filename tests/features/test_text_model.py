@@ -82,6 +82,7 @@ def test_half_a_model_is_refused(folder, tmp_path, kept, cause):
 
 def test_missing_weights_are_not_made_up(folder, tmp_path):
     copy = shutil.copytree(folder, tmp_path / "copy")
+    assert embed_texts(str(copy), texts("a")).any()  # an edit must not return this loaded model
     config = json.loads((copy / "config.json").read_text())
     (copy / "config.json").write_text(json.dumps(config | {"num_hidden_layers": 2}))
     with pytest.raises(InputError, match=r"weights lack encoder\.layer\.1"):
