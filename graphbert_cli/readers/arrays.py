@@ -73,20 +73,22 @@ def matrix_links(matrix: Any, origin: str) -> Links:
 
 
 def class_labels(codes: np.ndarray, origin: str, names: Any = None) -> pa.Array:
-    """Labels from class numbers or one-hot rows. A negative number or a row of zeros is blank."""
+    """Labels from class numbers or one-hot rows. A row of zeros is blank."""
     if codes.ndim == 2 and codes.shape[1] == 1:
         codes = codes[:, 0]
     elif codes.ndim == 2 and np.isin(codes, (0, 1)).all():
         if (codes.sum(axis=1) > 1).any():
             rows = [";".join(str(code) for code in np.flatnonzero(row)) or None for row in codes]
             return pa.array(rows, TEXT)
-        codes = np.where(codes.any(axis=1), codes.argmax(axis=1), -1)
+        labels = pa.array(codes.argmax(axis=1), mask=~codes.any(axis=1))
+        return (labels if names is None else pa.array(names).take(labels)).cast(TEXT)
     if codes.ndim != 1:
         raise InputError(f"{origin}: labels of shape {codes.shape} are neither one-hot nor a list.")
-    if codes.dtype.kind != "i":
-        labels = pa.array(codes, from_pandas=True)
+    # Among class numbers, which start at 0, -1 marks a blank. Among -1 and 1 it is a class.
+    if codes.dtype.kind == "i" and (names is not None or (0 in codes and codes.min() == -1)):
+        labels = pa.array(codes, mask=codes == -1)
     else:
-        labels = pa.array(codes, mask=codes < 0)
+        labels = pa.array(codes, from_pandas=True)
     return (labels if names is None else pa.array(names).take(labels)).cast(TEXT)
 
 

@@ -85,12 +85,20 @@ def _take(nodes: Nodes, rows: np.ndarray) -> Nodes:
 def _adjacency(links: Links, node_of_row: np.ndarray, findings: Findings) -> sparse.csr_array:
     low, high, weights = _distinct_links(links, node_of_row, findings)
     node_count = len(node_of_row)
-    starts = np.zeros(node_count + 1, np.int32)
-    np.cumsum(np.bincount(low, minlength=node_count), out=starts[1:])
-    upper = sparse.csr_array((weights, high, starts), shape=(node_count, node_count))
-    adjacency = upper + upper.T
-    adjacency.sort_indices()
-    return adjacency
+
+    def triangle(rows: np.ndarray, columns: np.ndarray, values: np.ndarray) -> sparse.csr_array:
+        starts = rows.searchsorted(np.arange(node_count + 1, dtype=np.int32)).astype(np.int32)
+        return sparse.csr_array((values, columns, starts), shape=(node_count, node_count))
+
+    # Transposing by a sort spares the cache misses that make scipy's way slow on large graphs.
+    order = np.left_shift(high, 32, dtype=np.int64)
+    order |= np.arange(len(high), dtype=np.int32)
+    order.sort()
+    rows = (order >> 32).astype(np.int32)
+    order &= 2**32 - 1
+    lower = triangle(rows, low[order], weights[order])
+    del order, rows
+    return triangle(low, high, weights) + lower
 
 
 def _distinct_links(

@@ -24,6 +24,16 @@ def near_duplicates(cells: pa.Array) -> list[list[str]]:
     return sorted(sorted(group) for group in groups.values() if len(group) > 1)
 
 
+def near_duplicate_ids(ids: pa.Array) -> list[list[str]]:
+    """As `near_duplicates`, for any number of distinct values."""
+    is_ascii = pc.all(pc.string_is_ascii(ids)).as_py()
+    folded = pc.ascii_lower(ids) if is_ascii else pc.utf8_lower(pc.utf8_normalize(ids, "NFKC"))
+    if folded.equals(ids):
+        return []
+    codes = folded.dictionary_encode().indices.to_numpy()
+    return near_duplicates(ids.filter(np.bincount(codes)[codes] > 1))
+
+
 def listed(groups: list[list[str]]) -> str:
     shown = "; ".join(" and ".join(map(repr, group[:4])) for group in groups[:3])
     return shown + ("; ..." if len(groups) > 3 else "")

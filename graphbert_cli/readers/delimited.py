@@ -19,7 +19,7 @@ from pyarrow import csv as arrow_csv
 
 from graphbert_cli.errors import InputError
 from graphbert_cli.readers import limits
-from graphbert_cli.readers.files import read_text
+from graphbert_cli.readers.files import read_text, read_text_and_utf8
 from graphbert_cli.readers.layout import (
     HEAD_ROWS,
     Record,
@@ -38,6 +38,7 @@ _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _DECLARED = re.compile(r'"?sep=(.)"?[\r\n]')
 # networkx's write_edgelist ends each row with a dictionary of the link's attributes.
 _ATTRIBUTES = re.compile(r" \{(?:(?:'.*)?'weight': ([^,}]+).*|'.*)?\}(?=\s*$)")
+_SPACED_WITH_COMMA = re.compile(r"[^ ,;|]+ [^ ,;|]+ (\d+(,\d+)?|weight)")
 _END_COMMENT = re.compile(r"\s#\s.*")
 
 
@@ -48,12 +49,12 @@ class Dialect:
 
 
 def read_delimited(path: Path, wanted: str) -> Table:
-    text = read_text(path)
+    text, utf8 = read_text_and_utf8(path)
     dialect = _dialect(text, path)
     head = list(islice(_records(text, dialect, path), HEAD_ROWS))
     position = header_position(head, str(path))
     header = head[position]
-    columns = _regular_columns(text, dialect, header)
+    columns = _regular_columns(text, utf8, dialect, header)
     if columns is None:
         columns = gather(
             islice(_records(text, dialect, path), position + 1, None), header, str(path)
@@ -67,7 +68,7 @@ def read_delimited(path: Path, wanted: str) -> Table:
 
 
 def delimited_names(path: Path) -> list[str]:
-    text = read_text(path, at_most=2**20)
+    text, _ = read_text_and_utf8(path, at_most=2**20)
     head = _sample(text, _dialect(text, path), path)
     return head[header_position(head, str(path))].cells
 
@@ -76,6 +77,8 @@ def _dialect(text: str, path: Path) -> Dialect:
     """The delimiter that gives the most of the first rows one width."""
     if declared := _DECLARED.match(text):
         return Dialect(declared[1])
+    if re.match(r"\S+ \S+ \{['}]", text):
+        return Dialect(SPACE)
     tabs = Dialect("\t", quoted="\t" not in text[:100_000] or _quotes_are_regular(text, "\t"))
     dialects = [tabs, *map(Dialect, DELIMITERS[1:]), Dialect(SPACE)]
     samples = {dialect: _sample(text, dialect, path) for dialect in dialects}
@@ -89,6 +92,8 @@ def _dialect(text: str, path: Path) -> Dialect:
     if best is tabs and even_rows(tabs):
         mixed = any(len(record.cells) == 1 for record in samples[tabs])
         return spaced if mixed and even_rows(spaced) == len(samples[spaced]) else tabs
+    if all(_SPACED_WITH_COMMA.fullmatch(" ".join(record.cells)) for record in samples[spaced]):
+        return spaced if samples[spaced] else best
     if even_rows(best) and 2 * even_rows(best) >= min(len(samples[best]), even_rows(spaced)):
         return best
     # One column of names such as "New York" has a header of one word.
@@ -179,7 +184,9 @@ def _quotes_are_regular(text: str, delimiter: str) -> bool:
     return pc.match_substring_regex(whole, rf"\A{cell}(?:[{mark}\r\n]{cell})*\z")[0].as_py()
 
 
-def _regular_columns(text: str, dialect: Dialect, header: Record) -> list[pa.ChunkedArray] | None:
+def _regular_columns(
+    text: str, utf8: bytes, dialect: Dialect, header: Record
+) -> list[pa.ChunkedArray] | None:
     """The columns below the header, or None if the file needs the careful parser."""
     if any("\n" in cell or "\r" in cell for cell in header.cells):
         return None
@@ -191,7 +198,7 @@ def _regular_columns(text: str, dialect: Dialect, header: Record) -> list[pa.Chu
     names = [str(number) for number in range(len(header.cells))]
     try:
         data = arrow_csv.read_csv(
-            pa.BufferReader(pa.py_buffer(text.encode()).slice(len(text[:start].encode()))),
+            pa.BufferReader(pa.py_buffer(utf8).slice(len(text[:start].encode()))),
             arrow_csv.ReadOptions(column_names=names, block_size=2**22),
             arrow_csv.ParseOptions(
                 delimiter=dialect.delimiter,

@@ -14,9 +14,11 @@ from graphbert_cli.readers.arrays import FLOAT32_MAX
 from graphbert_cli.readers.linking import NamedLinks
 from graphbert_cli.readers.numbers import read_numbers
 from graphbert_cli.readers.options import ReadOptions
-from graphbert_cli.readers.table import Table, as_text, mask, tidy
+from graphbert_cli.readers.table import Table, as_text, is_text, mask, tidy
 
 SAMPLE = 1000
+# From here on, the compiled hash table repays the time that it takes to load.
+MANY_LINKS = 400_000
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d*)?([eE][-+]?\d+)?")
 # Whole numbers in this range are seconds since 1970 far more often than weights.
 EARLIEST_TIMESTAMP = 10**8
@@ -51,28 +53,27 @@ def _has_header(
     if names.usual_name_count(cells) > 1 or not all(cells[:2]):
         return True
     ends = cells[:2]
-    if is_node and any(map(is_node, ends)):
+    known = [is_node(end) for end in ends] if is_node else [False]
+    if all(known):
         return False
     below = [
         tidy(column[:SAMPLE].combine_chunks()).drop_null().to_pylist() for column in table.columns
     ]
-    for cell, column in zip(cells, below, strict=True):
-        above_numbers = len(column) > 2 and all(map(_NUMBER.fullmatch, column))
-        if above_numbers and cell and not _NUMBER.fullmatch(cell):
-            return True
+    if all(map(_NUMBER.fullmatch, ends)):
+        # pandas numbers the columns of a frame that has no names.
+        return ends == ["0", "1"] and bool(below[0]) and not any(map(_NUMBER.fullmatch, below[0]))
     for column in table.columns[:2]:
         trimmed = (pc.utf8_trim_whitespace(chunk) for chunk in column.chunks)
         if any(pc.any(pc.is_in(chunk, pa.array(ends))).as_py() for chunk in trimmed):
             return False
-    if names.end_names(cells) or names.usual_name_count(ends):
+    for cell, column in zip(cells, below, strict=True):
+        above_numbers = len(column) > 2 and all(map(_NUMBER.fullmatch, column))
+        if above_numbers and cell and not _NUMBER.fullmatch(cell):
+            return True
+    if names.end_names(cells) or names.usual_name_count(cells):
         return True
-    if all(map(_NUMBER.fullmatch, ends)):
-        # pandas numbers the columns of a frame that has no names.
-        return ends == ["0", "1"] and bool(below[0]) and not any(map(_NUMBER.fullmatch, below[0]))
-    if given:
-        return False
-    if is_node:
-        return True
+    if given or is_node:
+        return not (given or any(known))
     shapes = {re.sub(r"\d+", "0", cell) for column in below[:2] for cell in column}
     if not all(re.search(r"\d", end) and re.sub(r"\d+", "0", end) in shapes for end in ends):
         findings.warnings.append(
@@ -180,9 +181,15 @@ def _encode(table: Table, source: str, target: str) -> tuple[pa.Array, np.ndarra
         return as_text(pa.nulls(0)), np.empty(0, np.int32), np.empty(0, np.int32)
     if ends[0].type != ends[1].type or pa.types.is_nested(ends[0].type):
         ends = [pa.chunked_array([table.text(name, exact=True)]) for name in (source, target)]
-    encoded = pa.chunked_array([*ends[0].chunks, *ends[1].chunks]).dictionary_encode("encode")
-    codes = np.concatenate([chunk.indices for chunk in encoded.chunks])
-    written = as_text(encoded.chunks[-1].dictionary)
+    cells = pa.chunked_array([*ends[0].chunks, *ends[1].chunks])
+    if len(table) >= MANY_LINKS and is_text(cells.type) and not cells.null_count:
+        from graphbert_cli.readers.interning import intern
+
+        written, codes = intern(cells.chunks, len(cells))
+    else:
+        encoded = cells.dictionary_encode("encode")
+        codes = np.concatenate([chunk.indices for chunk in encoded.chunks])
+        written = as_text(encoded.chunks[-1].dictionary)
     ids = tidy(written, trim=not table.typed)
     if ids.null_count:
         blank = mask(ids.is_null())[codes].reshape(2, -1)

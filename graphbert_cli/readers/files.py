@@ -65,8 +65,12 @@ def read_bytes(path: Path) -> bytes:
     return b"".join(blocks)
 
 
-def read_text(path: Path, at_most: int | None = None) -> str:
-    """The file's text, or that of the whole lines in its first `at_most` bytes."""
+def read_text(path: Path) -> str:
+    return read_text_and_utf8(path)[0]
+
+
+def read_text_and_utf8(path: Path, at_most: int | None = None) -> tuple[str, bytes]:
+    """The file's text, or the whole lines in its first `at_most` bytes, and the same in UTF-8."""
     # Judging a one-byte sample makes the library take the first of these encodings that fits.
     decoded = charset_normalizer.from_bytes(
         read_bytes(path) if at_most is None else _first_lines(path, at_most),
@@ -82,7 +86,7 @@ def read_text(path: Path, at_most: int | None = None) -> str:
         )
     if not text or text.isspace():
         raise InputError(f"{path}, line 1: the file is empty. Save it again with its rows.")
-    return text
+    return text, decoded.raw if decoded.encoding == "utf_8" and not decoded.bom else text.encode()
 
 
 def _first_lines(path: Path, size: int) -> bytes:

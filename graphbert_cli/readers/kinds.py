@@ -37,7 +37,7 @@ def infer_column(
     if not len(sample):
         return None
 
-    if _share(sample, r"\d") > 0.5 and not _is_code(sample):
+    if _share(sample, r"(?i)\pN|^[+-]?inf(inity)?$") > 0.5 and not _is_code(sample):
         if _share(sample, _WRITTEN_VECTOR) == 1:
             return read_column(table, name, "vector", options)
         values, wrong = read_numbers(table, name, options.decimal)

@@ -58,7 +58,7 @@ def gather(records: Iterator[Record], header: Record, origin: str) -> list[pa.Ch
         line, cells = record
         if len(cells) < least or any(cell.strip() for cell in cells[width:]):
             raise InputError(
-                f"{origin}, line {line}: the row has {len(cells)} cells, but line {header.line} "
+                f"{origin}, line {line}: the row has {len(cells)} cell{'s'[: len(cells) - 1]}, but line {header.line} "
                 f"has {width}. Put quotation marks around a cell that holds the separator, add the "
                 "missing cells, or copy the file again if it is cut off."
             )

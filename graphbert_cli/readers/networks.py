@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from graphbert_cli.errors import InputError
 from graphbert_cli.graph import Graph
-from graphbert_cli.readers import names
 from graphbert_cli.readers.assemble import TEXT, assemble
 from graphbert_cli.readers.files import parsing, read_bytes, read_text, single_file, suffix
 from graphbert_cli.readers.options import ReadOptions
@@ -74,7 +73,7 @@ def from_networkx(
     columns = _columns([link[2] for link in links], defaults)
     for name, column in columns.items():
         # networkx counts a link without a weight as 1.
-        if names.plain(name) in names.WEIGHT and column.null_count:
+        if name in ("weight", options.edge_weight) and column.null_count:
             columns[name] = any_array([link[2].get(name, 1) for link in links])
     columns.pop("id", None)
     columns.update({name: pa.array(cells, TEXT) for name, cells in ends.items()})

@@ -27,6 +27,7 @@ TABLE_FORMATS = {
     **dict.fromkeys((".xlsx", ".xlsm"), TableFormat(read_spreadsheet, spreadsheet_names)),
 }
 _UNREADABLE = (".xls", ".ods", ".numbers", ".json", ".jsonl", ".zip", ".pt", ".pkl", ".mtx", ".npy")
+_SCORED_PAIRS = ["source", "target", "score"]
 _PAPERWORK = {"readme", "license", "licence", "notes", "requirements", "changelog", "log"}
 
 
@@ -77,10 +78,13 @@ def _given(name: str | None, path: Path | None, option: str) -> Path | None:
 
 def _candidates(folder: Path) -> list[Path]:
     usual = (*names.NODE_TABLES, *names.EDGE_TABLES)
+    # A nodes.xls is better refused than passed over, unless it was saved again beside itself.
+    stems = {Path(plain_name(f)).stem for f in files_at(folder) if suffix(f) in TABLE_FORMATS}
+    stranded = {stem + end for stem in set(usual) - stems for end in ("", *_UNREADABLE)}
     return [
         file
         for file in files_at(folder)
-        if (suffix(file) in TABLE_FORMATS or plain_name(file) in usual)
+        if (suffix(file) in TABLE_FORMATS or plain_name(file) in stranded)
         and Path(plain_name(file)).stem not in _PAPERWORK
     ]
 
@@ -101,6 +105,8 @@ def _edge_file(files: list[Path], folder: Path) -> Path:
         found = [file for file in rest if names.end_names(_column_names(file))] or [
             file for file in rest if len(rest) == 1 or not _has_id(file)
         ]
+    # The user's own links may look like scored pairs.
+    found = found or [file for file in files if _column_names(file) == _SCORED_PAIRS]
     if len(found) == 1:
         return found[0]
     if found:
@@ -144,6 +150,8 @@ def _is_output(file: Path) -> bool:
     is_vectors &= all(re.fullmatch(r"vector|v\d+", name) for name in columns[1:])
     return (
         is_vectors
+        or columns == _SCORED_PAIRS
+        or file.name.endswith(".ids.csv")
         or {"prediction", "confidence"} <= set(columns)
         or {"intimacy", "hops"} <= set(columns)
     )

@@ -13,8 +13,10 @@ from scipy import sparse
 
 from graphbert_cli.errors import InputError
 from graphbert_cli.graph import Findings, Graph
+from graphbert_cli.readers import checks
 from graphbert_cli.readers.assemble import TEXT, Links, Nodes, assemble
 from graphbert_cli.readers.edge_table import read_links
+from graphbert_cli.readers.files import plain_name
 from graphbert_cli.readers.linking import NamedLinks, join
 from graphbert_cli.readers.node_table import FEATURE_KINDS, read_nodes
 from graphbert_cli.readers.options import ReadOptions
@@ -26,14 +28,17 @@ def read(files: list[Path], options: ReadOptions, roles: Mapping[str, str] | Non
     wanted = ("nodes", "edges") if len(files) == 2 else ("nodes" if options.nodes else "edges",)
     paths = dict(zip(wanted, files, strict=True))
     # No name holds the tables, so their memory is free again before the nodes are sorted.
-    parts = graph_parts(
+    nodes, links, findings = graph_parts(
         read_table(paths["nodes"], "nodes") if "nodes" in paths else None,
         read_table(paths["edges"], "edges") if "edges" in paths else None,
         options,
         roles,
     )
     pa.default_memory_pool().release_unused()
-    return assemble(*parts)
+    for table, path in paths.items():
+        if not plain_name(path).startswith(f"{table}.") and len(paths) == 2:
+            findings.notes.append(f"The {table} are read from {path.name}.")
+    return assemble(nodes, links, findings)
 
 
 def graph_parts(
@@ -63,10 +68,23 @@ def graph_parts(
     if node_table is None:
         assert edge_table is not None
         _refuse_node_columns(edge_table, options, roles)
+        _warn_of_alike_ids(named.names, findings)
         return *_nodes_of_links(named), findings
     nodes = read_nodes(node_table, named.names, options, roles, findings)
     links, added = join(nodes.ids, named, options.unknown_nodes, bool(nodes.columns), findings)
-    return _with_blank_nodes(nodes, added), links, findings
+    if len(added):
+        nodes = _with_blank_nodes(nodes, added)
+        _warn_of_alike_ids(nodes.ids, findings)
+    return nodes, links, findings
+
+
+def _warn_of_alike_ids(ids: pa.Array, findings: Findings) -> None:
+    """Where links make nodes, a slip in an id makes a node too."""
+    if alike := checks.near_duplicate_ids(ids):
+        findings.warnings.append(
+            f"Some ids differ only in case or in how a letter is stored: {checks.listed(alike)}. "
+            "They are kept as separate nodes; spell them alike if they are one."
+        )
 
 
 def _has_cell(table: Table, text: str) -> bool:
@@ -106,9 +124,6 @@ def _nodes_of_links(named: NamedLinks) -> tuple[Nodes, Links]:
 
 
 def _with_blank_nodes(nodes: Nodes, added: pa.Array) -> Nodes:
-    if not len(added):
-        return nodes
-
     def padded(values: Any) -> Any:
         if values is None:
             return None
