@@ -7,6 +7,7 @@ S(i,j) = p(j)·(dᵢ/dⱼ)^β, where d is the sum of a node's link weights.
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -43,9 +44,11 @@ def weighted_degrees(links: Links) -> np.ndarray:
 
 
 def exact_intimacy(
-    adjacency: sparse.csr_array, sources: Sequence[int] | np.ndarray, alpha: float,
+    adjacency: sparse.csr_array,
+    sources: Sequence[int] | np.ndarray,
+    alpha: float,
     normalisation: str,
-) -> np.ndarray:  # fmt: skip
+) -> np.ndarray:
     """The rows `sources` of S, each entry right to about six digits: float64 [len(sources), N]."""
     power = degree_power(alpha, normalisation)
     links = Links.of(adjacency)
@@ -76,7 +79,9 @@ def pagerank_rows(
         boost = 1.0
         for step in range(step_limit):
             moved = np.zeros(1, np.bool_)
-            sweep = partial(_sweep, links, degrees, restarts, alpha, boost, current, previous, moved)
+            sweep = partial(
+                _sweep, links, degrees, restarts, alpha, boost, current, previous, moved
+            )
             in_node_blocks(sweep, len(degrees))
             current, previous = previous, current
             if not moved[0]:
@@ -86,26 +91,37 @@ def pagerank_rows(
             yield np.maximum(current[:, column], 0) * (degrees / degrees[source])
 
 
-def true_context(row: np.ndarray, source: int, k: int) -> np.ndarray:
-    """The nodes that may stand in a context, by index: the top k of `row` and all tied with it."""
-    others = np.flatnonzero(row > 0)
-    others = others[others != source]
-    if len(others) <= k:
-        return others
-    values = row[others]
-    # Not np.partition, which is many times slower among a hub's equal leaves.
-    return others[values >= np.sort(values)[-k] * (1 - TIE)]
+class TrueContext(NamedTuple):
+    """The exact top k: all of `sure`, and any `open_slots` of those tied for the last place."""
+
+    sure: np.ndarray
+    tied: np.ndarray
+    open_slots: int
+
+    @classmethod
+    def of(cls, row: np.ndarray, source: int, k: int) -> "TrueContext":
+        others = np.flatnonzero(row > 0).astype(np.int32)
+        others = others[others != source]
+        if len(others) <= k:
+            return cls(others, others[:0], 0)
+        values = row[others]
+        last = np.sort(values)[-k]  # np.partition can be far slower among a hub's equal leaves.
+        sure = values > last * (1 + TIE)
+        return cls(others[sure], others[~sure & (values >= last * (1 - TIE))], k - int(sure.sum()))
 
 
-def share_found(neighbours: np.ndarray, true_contexts: Sequence[np.ndarray]) -> float:
-    """The share of the slots that could be filled which hold a node of the true context."""
+def share_found(neighbours: np.ndarray, true_contexts: Sequence[TrueContext]) -> float:
+    """The share of the true contexts' slots that `neighbours` [n, k] fills rightly."""
     found = wanted = 0
-    for context, truth in zip(neighbours, true_contexts, strict=True):
-        if len(truth):
-            places = np.searchsorted(truth, context).clip(max=len(truth) - 1)
-            found += len(np.unique(context[truth[places] == context]))
-            wanted += min(len(context), len(truth))
+    for context, (sure, tied, open_slots) in zip(neighbours, true_contexts, strict=True):
+        members = np.unique(context)
+        found += _shared(members, sure) + min(_shared(members, tied), open_slots)
+        wanted += len(sure) + open_slots
     return found / wanted if wanted else 1.0
+
+
+def _shared(nodes: np.ndarray, ordered: np.ndarray) -> int:
+    return int((ordered.searchsorted(nodes, "right") - ordered.searchsorted(nodes)).sum())
 
 
 def recall(neighbours: np.ndarray, exact: np.ndarray, sources: Sequence[int] | np.ndarray) -> float:
@@ -114,7 +130,7 @@ def recall(neighbours: np.ndarray, exact: np.ndarray, sources: Sequence[int] | n
     `exact` [n, N] holds the rows `sources` of S.
     """
     k = neighbours.shape[1]
-    truths = [true_context(row, source, k) for row, source in zip(exact, sources, strict=True)]
+    truths = [TrueContext.of(row, source, k) for row, source in zip(exact, sources, strict=True)]
     return share_found(neighbours, truths)
 
 
@@ -129,9 +145,17 @@ def _sum_weights(links: Links, degrees: np.ndarray, low: int, high: int) -> None
 
 @kernel
 def _sweep(
-    links: Links, degrees: np.ndarray, restarts: np.ndarray, alpha: float, boost: float,
-    current: np.ndarray, previous: np.ndarray, moved: np.ndarray, low: int, high: int,
-) -> None:  # fmt: skip
+    links: Links,
+    degrees: np.ndarray,
+    restarts: np.ndarray,
+    alpha: float,
+    boost: float,
+    current: np.ndarray,
+    previous: np.ndarray,
+    moved: np.ndarray,
+    low: int,
+    high: int,
+) -> None:
     """previous ← previous + boost·(α·e + (1−α)·D⁻¹A·current − previous), on rows low..high."""
     starts, ends, weights = links
     totals = np.empty((TILE, BATCH))

@@ -34,9 +34,13 @@ def hop_distances(adjacency: sparse.csr_array, start: int, neighbours: np.ndarra
 
 @kernel
 def _measure(
-    links: Links, start: int, targets: np.ndarray, hops: np.ndarray, levels: np.ndarray,
+    links: Links,
+    start: int,
+    targets: np.ndarray,
+    hops: np.ndarray,
+    levels: np.ndarray,
     balls: np.ndarray,
-) -> None:  # fmt: skip
+) -> None:
     """Grow a ball around each end, always the cheaper one, until the two meet.
 
     A ball lists its nodes by distance, and its frontier is ball[low:high]. A node's level is its
@@ -90,9 +94,15 @@ def _measure(
 
 @step
 def _grow(
-    starts: np.ndarray, ends: np.ndarray, ball: np.ndarray, low: int, high: int,
-    level: np.ndarray, other_level: np.ndarray, stop_on_meeting: bool,
-) -> tuple[int, int, bool]:  # fmt: skip
+    starts: np.ndarray,
+    ends: np.ndarray,
+    ball: np.ndarray,
+    low: int,
+    high: int,
+    level: np.ndarray,
+    other_level: np.ndarray,
+    stop_on_meeting: bool,
+) -> tuple[int, int, bool]:
     """Add a layer to a ball. Returns its size, the layer's links, and whether it met the other."""
     size, layer_links, met = high, 0, False
     for place in range(low, high):

@@ -15,7 +15,7 @@ TARGET_RECALL = 0.99
 # Work is counted in links visited, never in seconds, so that every machine chooses alike.
 FREE_WORK = 4e7  # for the whole graph: so little that a finer threshold is taken in any case
 GRAPH_WORK = 2e9  # for the whole graph: recall is not pursued beyond this...
-NODE_WORK = 400  # ...or beyond this for each node and context slot, whichever allows more
+NODE_WORK = 800  # ...or beyond this for each node and context slot, whichever allows more
 
 
 class IntimacySearch:
@@ -33,7 +33,7 @@ class IntimacySearch:
         self._links = Links.of(adjacency)
         self._degrees = exact.weighted_degrees(self._links)
         self._weighted = bool((self._links.weights != 1).any())
-        self._staying = self._alpha
+        self._total_degree = float(self._links.weights.sum(dtype=np.float64)) or 1.0
         self._candidates = min(k + k // 2 + 4, max(len(self._degrees), 1))
         self._hubs = prepare_hubs(
             self._links, self._degrees, self._alpha, self._power, self._candidates + 1
@@ -67,7 +67,15 @@ class IntimacySearch:
         neighbours = np.full((len(sources), self.k), -1, np.int32)
         intimacy = np.zeros(neighbours.shape, np.float32)
         work = np.zeros(len(sources), np.int64)
-        query = push.Query(self._alpha, self._power, threshold, self._staying, exact.TIE, self._weighted, self._candidates)
+        query = push.Query(
+            self._alpha,
+            self._power,
+            threshold,
+            self._total_degree,
+            exact.TIE,
+            self._weighted,
+            self._candidates,
+        )
 
         def search_block(block: slice, scratch: push.Scratch) -> None:
             rows = sources[block], neighbours[block], intimacy[block], work[block]
@@ -90,17 +98,17 @@ class IntimacySearch:
         drawn = np.random.default_rng(0).choice(linked, 2 * size, replace=False)
         return drawn[:size], drawn[size:]
 
-    def _true_contexts(self, nodes: np.ndarray) -> dict[int, np.ndarray]:
+    def _true_contexts(self, nodes: np.ndarray) -> dict[int, exact.TrueContext]:
         scale = self._degrees**-self._power
         rows = exact.pagerank_rows(self._links, self._degrees, nodes, self._alpha)
         truth = {}
         with progress.track("Sampling exact intimacy", len(nodes)) as advance:
             for node, pagerank in zip(nodes, rows, strict=True):
-                truth[node] = exact.true_context(pagerank * scale, node, self.k).astype(np.int32)
+                truth[node] = exact.TrueContext.of(pagerank * scale, node, self.k)
                 advance()
         return truth
 
-    def _choose_threshold(self, nodes: np.ndarray, truth: list[np.ndarray]) -> float:
+    def _choose_threshold(self, nodes: np.ndarray, truth: list[exact.TrueContext]) -> float:
         chosen, best = THRESHOLDS[0], -1.0
         linked = np.count_nonzero(np.diff(self._links.starts))
         limit = max(GRAPH_WORK, NODE_WORK * max(self.k, 10) * linked)

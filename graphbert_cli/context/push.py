@@ -5,9 +5,13 @@ A forward push (Andersen, Chung and Lang, 2006) keeps, for the source's personal
     p = settled + Σᵤ residual(u)·pᵤ.
 
 Pushing u settles the share α of its residual and hands the rest to its neighbours. Once no node
-has more residual than threshold × its number of links, hubs spend theirs through shortlists, the
-best candidates take one exact step p(j) = (1−α)·Σᵤ p(u)·A(u,j)/dᵤ, and the top k are kept. Every
-estimate is a lower bound.
+has more residual than threshold × its number of links, what is left is accounted for cheaply:
+
+- hubs spend theirs through their shortlists;
+- the best candidates take one exact step, p(j) = (1−α)·Σᵤ p(u)·A(u,j)/dᵤ;
+- the share (1−α)² that would walk further still is spread by degree, as a long walk spreads.
+
+Without weights, the error in p(j) is at most threshold × dⱼ.
 """
 
 from typing import NamedTuple
@@ -32,7 +36,7 @@ class Query(NamedTuple):
     alpha: float
     power: float  # β in S(i,j) = p(j)·(dᵢ/dⱼ)^β
     threshold: float
-    staying: float  # the share of a leftover residual that is taken to stay where it is
+    total_degree: float
     tie: float
     weighted: bool  # if not, every weight is 1 and none is fetched
     candidates: int  # how many nodes get the exact step; more than k
@@ -59,9 +63,15 @@ class Scratch(NamedTuple):
 
 @kernel
 def search(
-    links: Links, hubs: Hubs, query: Query, scratch: Scratch, sources: np.ndarray,
-    neighbours: np.ndarray, intimacy: np.ndarray, work: np.ndarray,
-) -> None:  # fmt: skip
+    links: Links,
+    hubs: Hubs,
+    query: Query,
+    scratch: Scratch,
+    sources: np.ndarray,
+    neighbours: np.ndarray,
+    intimacy: np.ndarray,
+    work: np.ndarray,
+) -> None:
     """Fill a row of `neighbours` and `intimacy` for each source, and count the links visited."""
     state, reached, frontier = scratch.state, scratch.reached, scratch.frontier
     keys = np.empty(query.candidates, np.int64)
@@ -73,6 +83,7 @@ def search(
         for hub in hubs.nodes:
             if hub == source:
                 waiting = 0  # Its shortlist is the answer.
+        forced = False
         while True:
             before = count
             count, visits = _push(links, query, scratch, count, waiting)
@@ -85,14 +96,16 @@ def search(
             # Too few to choose from: push all, whatever they hold, until the component ends.
             for place in range(count):
                 frontier[place] = reached[place]
-            waiting = count
+            waiting, forced = count, True
         if second >= 0:
             count, steps = _reach_shared(links, query, state, reached, count, first, second)
             work[row] += steps
 
-        found = _select(query, state, reached, count, keys)
-        work[row] += _sharpen(links, query, state, keys, found)
-        source_scale = _scale(state[source, INVERSE_DEGREE], query.power)
+        # A forced search ends among intimacies so small that the spread share would drown them.
+        spread = 0.0 if forced else _spread(query, state, reached, count)
+        found = _select(query, state, reached, count, spread, keys)
+        work[row] += _sharpen(links, query, state, spread, keys, found)
+        source_scale = state[source, INVERSE_DEGREE] ** query.power
         for rank in range(min(found, neighbours.shape[1])):
             neighbours[row, rank] = _node_of(keys[rank])
             intimacy[row, rank] = max(_score_of(keys[rank]) / source_scale, SMALLEST_FLOAT32)
@@ -175,9 +188,14 @@ def _spend_hubs(
 
 @step
 def _reach_shared(
-    links: Links, query: Query, state: np.ndarray, reached: np.ndarray, count: int,
-    first: int, second: int,
-) -> tuple[int, int]:  # fmt: skip
+    links: Links,
+    query: Query,
+    state: np.ndarray,
+    reached: np.ndarray,
+    count: int,
+    first: int,
+    second: int,
+) -> tuple[int, int]:
     """Estimate the first nodes linked to both hubs, which may be on neither one's shortlist."""
     starts, ends, _ = links
     left, right = starts[first], starts[second]
@@ -201,15 +219,28 @@ def _reach_shared(
 
 
 @step
+def _spread(query: Query, state: np.ndarray, reached: np.ndarray, count: int) -> float:
+    """The PageRank that the far-walking residual brings to a node, for each unit of degree."""
+    left = 0.0
+    for place in range(count):
+        left += state[reached[place], RESIDUAL]
+    return (1 - query.alpha) ** 2 * left / query.total_degree
+
+
+@step
 def _select(
-    query: Query, state: np.ndarray, reached: np.ndarray, count: int, keys: np.ndarray
+    query: Query,
+    state: np.ndarray,
+    reached: np.ndarray,
+    count: int,
+    spread: float,
+    keys: np.ndarray,
 ) -> int:
     """Put the best reached nodes, the source aside, in `keys`. Returns how many there are."""
     found, worst = 0, 0
     for place in range(1, count):
         node = reached[place]
-        scale = _scale(state[node, INVERSE_DEGREE], query.power)
-        key = _key(_estimate(query, state, node) * scale, node)
+        key = _key(_score(query, state, node, _estimate(query, state, node), spread), node)
         if key > worst:
             found = min(found + 1, len(keys))
             _insert(keys, found - 1, key)
@@ -219,16 +250,18 @@ def _select(
 
 
 @step
-def _sharpen(links: Links, query: Query, state: np.ndarray, keys: np.ndarray, found: int) -> int:
+def _sharpen(
+    links: Links, query: Query, state: np.ndarray, spread: float, keys: np.ndarray, found: int
+) -> int:
     """Give each candidate an exact step, and sort again. Returns the links visited."""
     visits = 0
     for rank in range(found):
         key = keys[rank]
         node = np.uint32(_node_of(key))
         if state[node, LINK_COUNT] * query.threshold <= 1:  # or it costs more than the push
-            scale = _scale(state[node, INVERSE_DEGREE], query.power)
-            least = state[node, SETTLED] + query.alpha * state[node, RESIDUAL]
-            key = _key(max(least, _exact_step(links, query, state, node)) * scale, node)
+            # Both are lower bounds, so the larger is the better.
+            pagerank = max(_estimate(query, state, node), _exact_step(links, query, state, node))
+            key = _key(_score(query, state, node, pagerank, spread), node)
             visits += links.starts[node + 1] - links.starts[node]
         _insert(keys, rank, key)
     leader = np.inf
@@ -252,7 +285,7 @@ def _exact_step(links: Links, query: Query, state: np.ndarray, node: int) -> flo
 
 @step
 def _estimate(query: Query, state: np.ndarray, node: int) -> float:
-    return state[node, SETTLED] + query.staying * state[node, RESIDUAL]
+    return state[node, SETTLED] + query.alpha * state[node, RESIDUAL]
 
 
 @step
@@ -265,9 +298,11 @@ def _reach(state: np.ndarray, reached: np.ndarray, count: int, node: int) -> int
 
 
 @step
-def _scale(inverse_degree: float, power: float) -> float:
-    """d^-β for the three values of β, at a fraction of the cost of `**`."""
-    return inverse_degree if power == 1 else np.sqrt(inverse_degree) if power else 1.0
+def _score(query: Query, state: np.ndarray, node: int, pagerank: float, spread: float) -> float:
+    """(pagerank + spread·d)·d^-β. Naming the three values of β is far quicker than `**`."""
+    inverse = state[node, INVERSE_DEGREE]
+    scale = 1.0 if query.power == 1 else np.sqrt(inverse) if query.power else inverse
+    return (pagerank * inverse + spread) / scale
 
 
 @step

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from graphbert_cli.context.kernels import Links, in_node_blocks, kernel
+from graphbert_cli.context.kernels import Links, in_node_blocks, kernel, step
 
 
 def wl_codes(adjacency: sparse.csr_array, rounds: int) -> np.ndarray:
@@ -33,7 +33,7 @@ def _refine(links: Links, codes: np.ndarray, refined: np.ndarray, low: int, high
         refined[node] = _mix(_mix(multiset) + codes[node])
 
 
-@kernel
+@step
 def _mix(value: np.uint64) -> np.uint64:
     """SplitMix64 (Steele, Lea and Flood, 2014), a bijection that scatters 64-bit words."""
     value += np.uint64(0x9E3779B97F4A7C15)

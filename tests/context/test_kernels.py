@@ -1,0 +1,40 @@
+import threading
+
+import numba
+import pytest
+
+from graphbert_cli.context.kernels import in_blocks, kernel
+
+
+def test_a_kernel_runs_where_its_machine_code_cannot_be_kept():
+    # Source without a file has nowhere to be cached, like a read-only install without a home.
+    scope = {}
+    exec("def double(value): return 2 * value", scope)
+    with pytest.raises(RuntimeError, match="no locator"):
+        numba.njit(scope["double"], cache=True)
+    assert kernel(scope["double"])(21) == 42
+
+
+@pytest.mark.parametrize("threads", sorted({1, min(2, numba.config.NUMBA_NUM_THREADS)}))
+def test_blocks_cover_everything_on_numbas_number_of_threads(threads):
+    together, seen = threading.Barrier(threads, timeout=30), []
+
+    def work(block, scratch):
+        together.wait()
+        seen.extend((item, id(scratch), threading.get_ident()) for item in range(60)[block])
+
+    before = numba.get_num_threads()
+    numba.set_num_threads(threads)
+    try:
+        in_blocks(work, 60, list)
+    finally:
+        numba.set_num_threads(before)
+    items, scratches, workers = zip(*seen, strict=True)
+    assert sorted(items) == list(range(60))
+    assert len(set(scratches)) == len(set(workers)) == threads
+
+
+def test_a_failure_in_a_thread_reaches_the_caller(set_threads):
+    set_threads(2)
+    with pytest.raises(ZeroDivisionError):
+        in_blocks(lambda block, _: 1 / block.start, 100, list)
