@@ -1,1 +1,54 @@
-"""Learning on graphs with GRAPH-BERT."""
+"""Learning on graphs with GRAPH-BERT. Each command is the function of the same name.
+
+The names in `__all__` are the public API. Everything below them may change.
+"""
+
+import importlib
+import os
+from typing import TYPE_CHECKING, Any
+
+from graphbert_cli.errors import GraphBertError, InputError
+
+if TYPE_CHECKING:
+    from graphbert_cli.stages.cache import cache
+    from graphbert_cli.stages.embed import embed
+    from graphbert_cli.stages.explain import explain
+    from graphbert_cli.stages.finetune import finetune
+    from graphbert_cli.stages.plot import plot
+    from graphbert_cli.stages.predict import predict
+    from graphbert_cli.stages.preprocess import preprocess
+    from graphbert_cli.stages.pretrain import pretrain
+    from graphbert_cli.stages.run import run
+    from graphbert_cli.stages.runs import runs
+    from graphbert_cli.stages.sweep import sweep
+
+__all__ = [
+    "GraphBertError",
+    "InputError",
+    "cache",
+    "embed",
+    "explain",
+    "finetune",
+    "plot",
+    "predict",
+    "preprocess",
+    "pretrain",
+    "run",
+    "runs",
+    "sweep",
+]
+
+# OpenMP threads that spin while they wait slow two jobs on the same cores many times over.
+# This has to be set before torch is loaded.
+os.environ.setdefault("GOMP_SPINCOUNT", "2000")
+
+
+def __getattr__(name: str) -> Any:
+    """Load a command when it is first used, as some take seconds to import."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"graphbert_cli.stages.{name}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -5,6 +5,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
@@ -72,3 +73,17 @@ class Graph:
     def degrees(self) -> np.ndarray:
         """Each node's number of neighbours."""
         return np.diff(self.adjacency.indptr)
+
+    def label_codes(self) -> np.ndarray:
+        """Each node's place among the sorted distinct labels, or -1 without a label."""
+        if self.labels is None:
+            return np.full(self.node_count, -1)
+        names = self.labels.drop_null().unique().sort()
+        return pc.index_in(self.labels, names).fill_null(-1).to_numpy().astype(np.int64)
+
+    def texts(self, nodes: np.ndarray, length: int = 200) -> pa.Array:
+        """The start of each node's first text column, by which people know it."""
+        for column in self.columns:
+            if column.kind == "text":
+                return pc.utf8_slice_codeunits(column.values.take(nodes), 0, length)
+        return pa.nulls(len(nodes), pa.large_string())

@@ -20,12 +20,16 @@ class Listener:
     def warn(self, text: str) -> None:
         pass
 
+    def found(self, summary: object) -> None:
+        """The result of a stage that another stage follows."""
+
     def track(self, description: str, total: float | None) -> AbstractContextManager[Advance]:
         return nullcontext(lambda amount=1, status="": None)
 
 
 _SILENT = Listener()
 _listener: ContextVar[Listener] = ContextVar("listener", default=_SILENT)
+_warnings: ContextVar[list[str] | None] = ContextVar("warnings", default=None)
 
 
 @contextmanager
@@ -42,7 +46,26 @@ def note(text: str) -> None:
 
 
 def warn(text: str) -> None:
-    _listener.get().warn(text)
+    """Say a warning once in a command, however many seeds or stages come upon it."""
+    said = _warnings.get()
+    if said is None or text not in said:
+        _listener.get().warn(text)
+        if said is not None:
+            said.append(text)
+
+
+@contextmanager
+def collecting_warnings() -> Iterator[list[str]]:
+    said: list[str] = []
+    token = _warnings.set(said)
+    try:
+        yield said
+    finally:
+        _warnings.reset(token)
+
+
+def found(summary: object) -> None:
+    _listener.get().found(summary)
 
 
 def track(description: str, total: float | None = None) -> AbstractContextManager[Advance]:

@@ -7,8 +7,9 @@ from typing import Any, Literal
 
 from graphbert_cli.errors import InputError, suggestion
 
-# What a setting shapes. "encoder" settings must agree between a run and the run it starts from.
-Scope = Literal["run", "encoder", "pretraining", "training"]
+# What a setting shapes. "encoder" settings must agree between a run and the run it starts from;
+# "both" is pretraining and training.
+Scope = Literal["run", "encoder", "pretraining", "training", "both"]
 
 EMBEDDINGS = ("features", "role", "rank", "hop")
 METRICS = {
@@ -18,7 +19,6 @@ METRICS = {
     "regress": ("rmse", "mae", "r2", "spearman"),
     "multilabel": ("micro_f1", "macro_f1"),
 }
-LOWER_IS_BETTER = frozenset({"loss", "rmse", "mae"})
 _ALL_METRICS = tuple(dict.fromkeys(name for names in METRICS.values() for name in names))
 
 
@@ -27,16 +27,14 @@ def _choice(scope: Scope, meaning: str, *choices: str) -> Any:
     return field(default=choices[0], metadata={"scope": scope, "help": meaning, "choices": choices})
 
 
-def _value(
-    scope: Scope, meaning: str, default: Any, low: float = 0, high: float = math.inf
-) -> Any:
+def _value(scope: Scope, meaning: str, default: Any, low: float = 0, high: float = math.inf) -> Any:
     return field(default=default, metadata={"scope": scope, "help": meaning, "range": (low, high)})
 
 
 # fmt: off
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """The values here are only a base: `recipes.py` holds what each recipe runs with."""
+    """The values here are only a base: `recipes/` holds what each recipe runs with."""
 
     model: str = _choice("encoder", "The network.", "graphbert", "gat", "gcn", "mlp")
     recipe: str = _choice("run", "The set of settings to start from.",
@@ -48,6 +46,7 @@ class Settings:
                         "`auto`: the stored split, else 60/20/20; 85/5/10 for links.", "auto")
     labels_per_class: int = _value("run", "Train on this many labels a class, and validate on as "
                                    "many. 0: use the whole split.", 0)
+    verbatim: bool = _value("run", "Do not guard CSV cells that look like formulas.", False)
     checkpoint_seconds: float = _value("run", "Seconds between checkpoints.", 20.0)
 
     # Features
@@ -73,11 +72,15 @@ class Settings:
     tables: str = _choice("encoder", "The role, rank and hop vectors.", "learned", "sinusoidal")
     residual: str = _choice("encoder", "The target's term, added to every token after each layer.",
                             "graph-raw", "raw", "none")
+    output_heads: int = _value("training", "GAT: the heads that its last layer averages.", 1, 1, 256)
+    block: str = _choice("encoder", "GAT, GCN and MLP: their paper's plain layers, or layers with "
+                         "skip connections and normalisation.", "plain", "residual")
     readout: str = _choice("training", "From vectors to scores: a linear map; that and a second "
                            "residual term (GRAPH-BERT); or the last layer itself (the others).",
                            "linear", "residual", "layer")
-    dropout: float = _value("training", "Dropout on hidden vectors.", 0.5, high=0.99)
-    attention_dropout: float = _value("training", "Dropout on attention.", 0.3, high=0.99)
+    dropout: float = _value("both", "Dropout on hidden vectors.", 0.5, high=0.99)
+    input_dropout: float = _value("both", "Dropout on features.", 0.0, high=0.99)
+    attention_dropout: float = _value("both", "Dropout on attention.", 0.3, high=0.99)
 
     # Pretraining
     objective: str = _choice("pretraining", "What pretraining learns. `none`: no pretraining.",
@@ -110,6 +113,8 @@ class Settings:
                          False)
     clusters: int = _value("training", "The number of clusters. 0: as many as classes.",
                            0, high=10_000)
+    link_folds: int = _value("training", "A step learns one of this many folds of the training "
+                             "links, from the graph without that fold.", 4, 2, 100)
     label_separator: str = _value("training", "What joins several labels in one cell.", ";")
     # fmt: on
 
@@ -185,10 +190,3 @@ def _parse_embeddings(text: str) -> str:
     for name in names.difference(EMBEDDINGS):
         raise InputError(f"embeddings has no part {name!r}. {suggestion(name, EMBEDDINGS)}")
     return "+".join(name for name in EMBEDDINGS if name in names)
-
-
-def signed(metric: str, score: float) -> float:
-    """A score turned so that more is better. An undefined score loses to any other."""
-    if math.isnan(score):
-        return -math.inf
-    return -score if metric in LOWER_IS_BETTER else score

@@ -1,9 +1,9 @@
 """What every model has in common, and what it may ask of a graph."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 import torch
@@ -11,6 +11,7 @@ from scipy import sparse
 from torch import Tensor
 from transformers import PreTrainedModel
 
+from graphbert_cli import progress
 from graphbert_cli.context.contexts import Contexts
 from graphbert_cli.graph import Matrix
 from graphbert_cli.settings import Settings
@@ -51,6 +52,7 @@ class Batcher(Protocol):
 
     # How many nodes to encode at a time when nothing is learned.
     inference_size: int
+    whole_graph: bool
 
     def batch(self, nodes: np.ndarray) -> Any: ...
 
@@ -63,10 +65,13 @@ class NodeModel(PreTrainedModel):
     """
 
     @classmethod
-    def create(cls, settings: Settings, graphs: list[GraphData], outputs: int) -> "NodeModel":
+    def create(
+        cls, settings: Settings, graphs: Sequence[GraphData], outputs: int, earlier: Self | None
+    ) -> Self:
         """A model with new weights, for the features of the first graph.
 
         `outputs` is the number of scores that the task wants for a node, or 0 for vectors alone.
+        `earlier` is the model whose weights will be copied in.
         """
         raise NotImplementedError
 
@@ -104,3 +109,22 @@ class Encoder:
             with torch.no_grad():
                 encoding = self(nodes[start : start + self.batcher.inference_size])
             yield encoding
+
+    def stream_all(
+        self, work: str, order: np.ndarray | None = None
+    ) -> Iterator[tuple[slice, Encoding]]:
+        """Every node's encoding, with its places in `order`, and with progress."""
+        done, order = 0, np.arange(self.graph.node_count) if order is None else order
+        with progress.track(work, self.graph.node_count) as advance:
+            for encoding in self.stream(order):
+                count = len(encoding.vectors)
+                yield slice(done, done + count), encoding
+                done += count
+                advance(count)
+
+    def vectors(self, nodes: np.ndarray) -> np.ndarray:
+        return np.concatenate([encoding.vectors.cpu().numpy() for encoding in self.stream(nodes)])
+
+    def batch_limit(self, size: int) -> int:
+        """A model that computes the whole graph anyway learns from all of it at each step."""
+        return max(size, self.graph.node_count) if self.batcher.whole_graph else size

@@ -46,6 +46,8 @@ def role_rows(codes: np.ndarray, vocabulary: np.ndarray) -> np.ndarray:
 
 
 class ContextBatcher:
+    whole_graph = False
+
     def __init__(
         self,
         graph: GraphData,

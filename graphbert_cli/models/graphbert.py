@@ -4,7 +4,9 @@ A node becomes a sequence: itself, then its k most intimate nodes. A BERT encode
 Shapes: B targets, S = k + 1 slots, U distinct nodes, F features, H hidden units.
 """
 
+from collections.abc import Sequence
 from functools import cache
+from typing import Self
 
 import numpy as np
 import torch
@@ -108,8 +110,13 @@ class GraphBert(NodeModel):
         return self.inputs["residual"](batch.residual_features, batch.residual_scale)[:, None]
 
     @classmethod
-    def create(cls, settings: Settings, graphs: list[GraphData], outputs: int) -> "GraphBert":
-        codes = frequent_codes(np.concatenate([g.wl_codes for g in graphs]), settings.roles)
+    def create(
+        cls, settings: Settings, graphs: Sequence[GraphData], outputs: int, earlier: Self | None
+    ) -> Self:
+        if earlier:
+            codes = earlier.vocabulary
+        else:
+            codes = frequent_codes(np.concatenate([g.wl_codes for g in graphs]), settings.roles)
         config = GraphBertConfig(
             feature_size=int(graphs[0].features.shape[1]),
             output_size=outputs if settings.readout == "residual" else 0,

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from safetensors import SafetensorError
 from transformers.utils import logging
 
 from graphbert_cli.models.base import NodeModel
@@ -15,8 +16,11 @@ MODELS: dict[str, type[NodeModel]] = {
 
 
 def save_model(model: NodeModel, folder: Path) -> None:
-    with _no_progress_bars():
-        model.save_pretrained(folder)
+    try:
+        with _no_progress_bars():
+            model.save_pretrained(folder)
+    except SafetensorError as error:  # how safetensors reports a full disk
+        raise OSError(f"Cannot write {folder}: {error}") from error
 
 
 def load_model(name: str, folder: Path) -> NodeModel:

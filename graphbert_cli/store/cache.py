@@ -40,7 +40,7 @@ class Cache:
         self._trusted: set[Path] = set()
 
     def folder(self, stage: str, key: str) -> Path:
-        return self.root / "artifacts" / stage / key
+        return self.root / "artifacts" / stage.lower().replace(" ", "-") / key
 
     def lock(self, name: str) -> FileLock:
         (self.root / "locks").mkdir(parents=True, exist_ok=True)
@@ -64,7 +64,7 @@ class Cache:
         """The artifact's folder. If it is missing or damaged, `build` fills an empty one first."""
         folder = self.folder(stage, key)
         if folder not in self._trusted:
-            with self.alone(f"{stage}-{key}", stage):
+            with self.alone(key, stage):
                 if not self._keep(folder):
                     self._build(folder, build)
                     self.built.append(stage)
@@ -82,7 +82,7 @@ class Cache:
         folder = self.folder(stage, key)
         if folder in self._trusted:
             return folder
-        with self.alone(f"{stage}-{key}", stage):
+        with self.alone(key, stage):
             if self._keep(folder):
                 return folder
         chunks = _Chunks(self, folder, rows, chunk_rows, compute)
@@ -90,7 +90,7 @@ class Cache:
             chunks.fill(advance)
         # What stands there from now on is new, even if another process put it together.
         self._trusted.add(folder)
-        with self.alone(f"{stage}-{key}", stage):
+        with self.alone(key, stage):
             if not folder.exists():
                 self._build(folder, chunks.join)
             shutil.rmtree(chunks.folder, ignore_errors=True)

@@ -18,13 +18,18 @@ class Source:
     name: str
     kind: Literal["path", "builtin", "python"]
     # An absolute path, a built-in name, or the key of a graph that was handed over in Python.
+    # It is empty where the options name the files.
     location: str
     options: dict[str, Any] = field(default_factory=dict)
     # The key of the files when they were last read, to tell the user when they have changed.
     version: str = ""
 
     def same_place(self, other: "Source") -> bool:
-        return (self.kind, self.location) == (other.kind, other.location)
+        return self._place == other._place
+
+    @property
+    def _place(self) -> tuple[Any, ...]:
+        return self.kind, self.location, self.options.get("nodes"), self.options.get("edges")
 
 
 class Remembered:

@@ -77,6 +77,10 @@ class Run:
         return read_json(self.path / "metrics.json")
 
     @cached_property
+    def details(self) -> dict[str, Any]:
+        return read_json(self.path / "details.json")
+
+    @cached_property
     def history(self) -> list[dict[str, Any]]:
         return read_json(self.path / "history.json")
 
@@ -105,23 +109,26 @@ class Run:
         self.update(**entries, files=files, finished=_now())
         shutil.rmtree(self.work, ignore_errors=True)
 
-    @contextmanager
-    def claimed(self) -> Iterator[None]:
-        """Be the only command that writes to this run."""
-        lock = FileLock(self.path / ".lock")
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            raise InputError(f"Another command is working on the run {self.name}.") from None
-        try:
-            yield
-        finally:
-            lock.release()
-            if self.finished:
-                Path(lock.lock_file).unlink(missing_ok=True)
-
     def _damaged(self, cause: str) -> InputError:
         return InputError(f"The run {self.path} is damaged: {cause}. It was left as it is.")
+
+
+@contextmanager
+def claiming(folder: Path, *, wait: bool = False) -> Iterator[None]:
+    """Be the only command that writes to a run. The lock lies beside it, to leave it clean."""
+    (folder.parent / ".locks").mkdir(exist_ok=True)
+    lock = FileLock(folder.parent / ".locks" / f"{folder.name}.lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        if not wait:
+            raise InputError(f"Another command is working on the run {folder.name}.") from None
+        progress.note(f"Waiting for another command that is working on {folder.name}.")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 class Runs:

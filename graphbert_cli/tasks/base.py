@@ -2,10 +2,31 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
-import torch
-from torch import Tensor
+from torch import Tensor, nn
+
+from graphbert_cli.settings import Settings
+
+# The most nodes or links that choose the epoch.
+MOST_VALIDATED = 4096
+
+
+class Head(nn.Module):
+    """What a task adds to an encoder. A run stores its weights and its description."""
+
+    def columns(self, outputs: np.ndarray, probabilities: bool = False) -> dict[str, Any]:
+        """A node task's `prediction` and `confidence`, from its outputs for some nodes."""
+        raise NotImplementedError
+
+    def describe(self) -> dict[str, Any]:
+        """All but the weights, as JSON values."""
+        raise NotImplementedError
+
+    @classmethod
+    def restore(cls, description: dict[str, Any], width: int, settings: Settings) -> Self:
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)
@@ -37,6 +58,22 @@ class Validation:
     every: int
     patience: int
 
+    @classmethod
+    def of(
+        cls,
+        settings: Settings,
+        scores: Callable[[], Tensor],
+        measure: Callable[[Tensor], dict[str, float]],
+    ) -> Self:
+        return cls(
+            scores=scores,
+            measure=measure,
+            metric=settings.chosen_metric,
+            selection=settings.selection,
+            every=settings.validate_every,
+            patience=settings.patience,
+        )
+
 
 @dataclass(frozen=True, kw_only=True)
 class Phase:
@@ -50,4 +87,4 @@ class Phase:
     validation: Validation | None = None
     # Called with the phase's first weights, also when it resumes.
     prepare: Callable[[], None] | None = None
-    frozen: torch.nn.Module | None = None
+    frozen: nn.Module | None = None

@@ -4,8 +4,12 @@ A score that the data leaves undefined is NaN.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
+
+_RESAMPLES = 200
+_MOST_RESAMPLED = 5000
 
 
 def f1_scores(hits: np.ndarray, predicted: np.ndarray, actual: np.ndarray) -> np.ndarray:
@@ -60,7 +64,9 @@ def regression_scores(truth: np.ndarray, predicted: np.ndarray) -> dict[str, flo
         "rmse": float(np.sqrt(np.square(errors).mean())),
         "mae": float(np.abs(errors).mean()),
         "r2": float(1 - np.square(errors).mean() / truth.var()) if varied else math.nan,
-        "spearman": float(np.corrcoef(ranks(truth), ranks(predicted))[0, 1]) if ranked else math.nan,
+        "spearman": float(np.corrcoef(ranks(truth), ranks(predicted))[0, 1])
+        if ranked
+        else math.nan,
     }
 
 
@@ -70,3 +76,19 @@ def wilson_interval(share: float, count: int, z: float = 1.959964) -> tuple[floa
     spread = z * math.sqrt(share * (1 - share) / count + z**2 / (4 * count**2))
     scale = 1 + z**2 / count
     return max(0.0, (centre - spread) / scale), min(1.0, (centre + spread) / scale)
+
+
+def bootstrap_interval(
+    score: Callable[[np.ndarray], float], measured: float, count: int
+) -> tuple[float, float] | None:
+    """The 95% interval of a score over `count` cases, from `score(rows)` of resampled rows.
+
+    Resamples of a large set are smaller than it, and their spread is scaled down to match.
+    """
+    rng, size = np.random.default_rng(0), min(count, _MOST_RESAMPLED)
+    scores = np.array([score(rng.integers(count, size=size)) for _ in range(_RESAMPLES)])
+    if not math.isfinite(measured) or not np.isfinite(scores).any():
+        return None
+    spread = np.quantile(scores[np.isfinite(scores)], [0.025, 0.975]) - measured
+    low, high = measured + spread * math.sqrt(size / count)
+    return float(low), float(high)

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from graphbert_cli import progress
 from graphbert_cli.errors import GraphBertError
-from graphbert_cli.settings import signed
+from graphbert_cli.scores import signed
 from graphbert_cli.tasks.base import Phase, Step, Validation
 from graphbert_cli.training.checkpoints import (
     Checkpoint,

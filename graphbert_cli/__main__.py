@@ -1,0 +1,3 @@
+from graphbert_cli.cli.app import main
+
+main()

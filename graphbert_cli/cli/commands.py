@@ -1,0 +1,146 @@
+"""The commands: what each takes, and how `--help` presents it."""
+
+from dataclasses import dataclass
+
+from graphbert_cli.cli import options as o
+from graphbert_cli.cli.options import Parameters, argument, option
+
+_STAGES, _USING, _KEEPING = "The four stages", "All at once, and using a model", "Housekeeping"
+
+
+@dataclass(frozen=True)
+class Command:
+    """Its parameters are those of the function of the same name in `graphbert_cli`."""
+
+    name: str
+    panel: str
+    summary: str
+    example: str
+    parameters: Parameters
+    variadic: str | None = None  # the argument whose values are passed one by one
+
+
+_TRAINING = o.READING + o.SETTINGS + o.TRAINING + o.FROM + o.FORCE + o.HARDWARE
+_OTHER_GRAPH = argument("dataset", "A graph with the same columns. Default: the run's own.")
+
+COMMANDS = [
+    Command(
+        "preprocess",
+        _STAGES,
+        "Read a graph, and cache its WL codes, contexts and hops.",
+        "my-papers/ --label topic --text title",
+        o.DATASET
+        + option("export", str, "FILE", "Write the contexts as a table.")
+        + o.READING
+        + o.SETTINGS
+        + o.settings("labels_per_class", "label_separator", "verbatim")
+        + o.FORCE
+        + o.HARDWARE,
+    ),
+    Command(
+        "pretrain",
+        _STAGES,
+        "Learn from one graph or several, without labels.",
+        "cora --objective both",
+        argument("dataset", "One or more, as for preprocess.", many=True)
+        + o.NAMING
+        + _TRAINING
+        + option("epochs", str, "N", "Steps of pretraining.", "Settings")
+        + option("lr", str, "X", "Pretraining's learning rate.", "Settings"),
+        variadic="dataset",
+    ),
+    Command(
+        "finetune",
+        _STAGES,
+        "Train to classify, cluster, predict links, numbers or several labels.",
+        "cora --task classify --repeats 5",
+        o.DATASET + o.NAMING + _TRAINING + o.FINETUNING,
+    ),
+    Command(
+        "plot",
+        _STAGES,
+        "Draw the figures of runs, or write a report.",
+        "cora-classify-1 --format pdf --report report.html",
+        argument("run", "Default: the newest, and its pretraining.", many=True)
+        + option("output", str, "DIR", "Default: figures/ in the run's folder.")
+        + option("format", str, "NAME", "png, svg or pdf. Default: png.")
+        + option("report", str, "FILE", "Also write one self-contained HTML page."),
+        variadic="run",
+    ),
+    Command(
+        "run",
+        _USING,
+        "Run the four stages in a row.",
+        "my-papers/ --label topic --text title",
+        o.DATASET + o.NAMING + _TRAINING + o.FINETUNING,
+    ),
+    Command(
+        "predict",
+        _USING,
+        "Apply a trained model to its own graph, or to a changed or new one.",
+        "my-papers-classify-1 next-months-papers/ --output topics.csv",
+        o.RUN
+        + _OTHER_GRAPH
+        + option("output", str, "FILE", "A .csv, .tsv or .parquet file.", needed=True)
+        + option("probabilities", bool, "", "Add every class's probability.")
+        + option("pairs", str, "FILE", "For links: score these pairs of ids.")
+        + option("top", int, "N", "For links: each node's N best new ones. Default: 5.")
+        + o.VERBATIM
+        + o.FILES
+        + o.HARDWARE,
+    ),
+    Command(
+        "embed",
+        _USING,
+        "Write every node's vector.",
+        "cora-pretrain-1 --output vectors.parquet",
+        o.RUN
+        + _OTHER_GRAPH
+        + option("output", str, "FILE", "A .csv, .tsv, .parquet or .npy file.", needed=True)
+        + o.VERBATIM
+        + o.FILES
+        + o.HARDWARE,
+    ),
+    Command(
+        "explain",
+        _USING,
+        "Show why a node got its prediction.",
+        "cora-classify-1 42",
+        o.RUN
+        + argument("node", "The node's id.", needed=True)
+        + _OTHER_GRAPH
+        + option("output", str, "FILE", "The picture. Default: in the run's figures/.")
+        + o.FILES
+        + o.HARDWARE,
+    ),
+    Command(
+        "sweep",
+        _USING,
+        "Compare settings or models, and rank them on validation.",
+        "cora --vary model=graphbert,gat,gcn,mlp --repeats 3",
+        o.DATASET
+        + option("vary", list[str], "KEY=A,B,C", "Any setting. Repeatable.", needed=True)
+        + option("name", str, "NAME", "The sweep's name.")
+        + option("output", str, "DIR", "For the tables and the figure.")
+        + option("format", str, "NAME", "The figure's: png, svg or pdf. Default: png.")
+        + _TRAINING
+        + o.FINETUNING,
+    ),
+    Command(
+        "runs",
+        _KEEPING,
+        "List all runs, or compare the named ones.",
+        "cora-classify-1 cora-classify-2",
+        argument("run", "Runs to compare.", many=True),
+        variadic="run",
+    ),
+    Command(
+        "cache",
+        _KEEPING,
+        "Show sizes, and remove what can be rebuilt.",
+        "--clear",
+        option("clear", bool, "", "Remove all that can be rebuilt. Runs stay.")
+        + option("remove_run", list[str], "RUN", "Remove this run for good. Repeatable.")
+        + option("forget", list[str], "NAME", "Forget a dataset's name and options. Repeatable."),
+    ),
+]

@@ -1,0 +1,114 @@
+"""Every option of the command line, once. A command takes them in groups."""
+
+import inspect
+from typing import Annotated, Any
+
+import typer
+
+from graphbert_cli.settings import FIELDS
+
+Parameters = list[inspect.Parameter]
+
+
+def argument(name: str, meaning: str, *, many: bool = False, needed: bool = False) -> Parameters:
+    kind = list[str] if many else str
+    details = typer.Argument(help=meaning, metavar=name.upper(), show_default=False)
+    annotation = Annotated[kind if needed else kind | None, details]  # type: ignore[valid-type]
+    default = inspect.Parameter.empty if needed else None
+    return [_parameter(name, annotation, default)]
+
+
+def option(
+    name: str, kind: Any, metavar: str, meaning: str, panel: str | None = None, **more: Any
+) -> Parameters:
+    """An option that is None, or False for a switch, unless it is given."""
+    flag = more.pop("flag", f"--{name.replace('_', '-')}")
+    default = inspect.Parameter.empty if more.pop("needed", False) else None
+    details = typer.Option(
+        flag,
+        help=meaning.replace("`", "") or None,
+        metavar=metavar,
+        rich_help_panel=panel,
+        show_default=False,
+        **more,
+    )
+    if kind is bool:
+        return [_parameter(name, Annotated[bool, details], False)]
+    return [_parameter(name, Annotated[kind | None, details], default)]
+
+
+def settings(*names: str, panel: str = "Settings") -> Parameters:
+    """Options for settings. They arrive as text, so that one place checks them and words errors."""
+    parameters = []
+    for name in names:
+        spec = FIELDS[name]
+        meaning, choices = spec.metadata["help"], spec.metadata.get("choices")
+        if choices:
+            meaning += f" One of: {', '.join(choices)}."
+        metavar = {int: "N", float: "X", bool: ""}.get(spec.type, "NAME" if choices else "TEXT")  # type: ignore[arg-type]
+        parameters += option(name, bool if spec.type is bool else str, metavar, meaning, panel)
+    return parameters
+
+
+def _parameter(name: str, annotation: Any, default: Any) -> inspect.Parameter:
+    kind = inspect.Parameter.KEYWORD_ONLY
+    return inspect.Parameter(name, kind, annotation=annotation, default=default)
+
+
+_READ, _MACHINE = "Reading tables", "Machine"
+_MANY = list[str]
+
+DATASET = argument(
+    "dataset",
+    "A folder or file, a name that preprocess has read, or digits, karate, cora, citeseer, "
+    "pubmed or cora-linqs.",
+)
+RUN = argument("run", "A run's name or folder.", needed=True)
+FILES = [
+    *option("nodes", str, "FILE", "The node table.", _READ),
+    *option("edges", str, "FILE", "The link table.", _READ),
+    *option("id", str, "COLUMN", "The ids that the links use.", _READ),
+    *option("label", str, "COLUMN", "What to predict. Blank cells are unknown.", _READ),
+    *option("target", str, "COLUMN", "", hidden=True),
+    *option("edge_source", str, "COLUMN", "One end of a link.", _READ),
+    *option("edge_target", str, "COLUMN", "The other end.", _READ),
+    *option("edge_weight", str, "COLUMN", "A link's strength.", _READ),
+    *option("unknown_nodes", str, "HOW", "Links to unlisted ids: drop, add or stop.", _READ),
+    *option("decimal", str, "MARK", "Where 1,234 could be either: point or comma.", _READ),
+    *option("date_order", str, "ORDER", "For 01/02/2024: day-first or month-first.", _READ),
+]
+READING = [
+    *FILES,
+    *option("text", _MANY, "COLUMN", "Read as text. Repeatable.", _READ),
+    *option("category", _MANY, "COLUMN", "Read as categories. Repeatable.", _READ),
+    *option("ignore", _MANY, "COLUMN", "Leave out. Repeatable.", _READ),
+    *option("split_column", _MANY, "COLUMN", "Holds train, val or test. Repeatable.", _READ),
+    *option("dataset_name", str, "NAME", "Remember the dataset by this name.", _READ),
+    *settings("text_model", panel=_READ),
+]
+SETTINGS = [
+    *settings("task", "recipe", "model", "k", "split", "seed"),
+    *option("set", _MANY, "KEY=VALUE", "Any setting. Repeatable.", "Settings"),
+    *option("config", str, "FILE", "Settings in TOML, such as a run's own.", "Settings"),
+]
+TRAINING = settings("repeats", "layers", "residual", "objective")
+FINETUNING = [
+    *settings("epochs", "lr", "pretrain_epochs", "metric", "class_weight", "labels_per_class"),
+    *settings("refit", "clusters", "label_separator", "verbatim"),
+    *option("scratch", bool, "", "Start from no pretraining."),
+]
+FROM = option("from_run", str, "RUN", "Start from this run's weights.", flag="--from")
+NAMING = [
+    *option("name", str, "NAME", "The run's name."),
+    *option("resume", str, "RUN", "Go on with a run that was stopped."),
+]
+VERBATIM = settings("verbatim", panel="Options")
+FORCE = option("force", bool, "", "Ignore cached work.", _MACHINE)
+HARDWARE = [
+    *option("device", str, "NAME", "auto, cpu, cuda or mps.", _MACHINE),
+    *option("threads", int, "N", "Processor threads. Default: all.", _MACHINE),
+]
+EVERYWHERE = [
+    *option("cache", str, "DIR", "Default: GRAPHBERT_CACHE, else ./cache.", _MACHINE),
+    *option("json", bool, "", "Print the result as one JSON object."),
+]

@@ -1,0 +1,109 @@
+"""Showing notes, warnings and progress on standard error. Users' text stays text."""
+
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    Progress,
+    TaskProgressColumn,
+    TextColumn,
+    TimeElapsedColumn,
+    TimeRemainingColumn,
+)
+from rich.table import Table
+from rich.text import Text
+
+from graphbert_cli.progress import Advance, Listener
+
+# Control characters, and the marks that reverse the direction of writing.
+_CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_SECONDS_BETWEEN_LINES = 10
+_WIDTH_IN_FILES = 160
+
+
+def plain(text: object, style: str = "") -> Text:
+    """Text in which nothing is taken for markup or for a terminal's escape code."""
+    return Text(_CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text)), style=style)
+
+
+def new_console(*, stderr: bool = False, quiet: bool = False) -> Console:
+    console = Console(stderr=stderr, quiet=quiet, markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = _WIDTH_IN_FILES
+    return console
+
+
+def say(console: Console, text: object, style: str = "") -> None:
+    """A line that the terminal wraps itself, so that a path in it can be copied."""
+    console.print(plain(text, style), soft_wrap=True)
+
+
+def table(header: list[str], rows: list[list[object]], *, numbers_from: int | None = None) -> Table:
+    """Columns from `numbers_from` on are aligned to the right."""
+    grid = Table(box=None, show_header=any(header), pad_edge=False, padding=(0, 1))
+    for i, name in enumerate(header):
+        is_number = numbers_from is not None and i >= numbers_from
+        grid.add_column(plain(name), justify="right" if is_number else "left", overflow="fold")
+    for row in rows:
+        grid.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
+    return grid
+
+
+class TerminalListener(Listener):
+    """Progress bars on a terminal, and now and then a plain line anywhere else."""
+
+    def __init__(self, console: Console) -> None:
+        self.console = console
+        self._depth = 0
+        self._bars = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(bar_width=24),
+            TaskProgressColumn(),
+            TimeElapsedColumn(),
+            TimeRemainingColumn(),
+            TextColumn("{task.fields[status]}", markup=False),
+            console=console,
+            transient=True,
+            refresh_per_second=4,
+            redirect_stdout=False,
+        )
+
+    def note(self, text: str) -> None:
+        say(self.console, text)
+
+    def warn(self, text: str) -> None:
+        self.console.print(Text("warning: ", "yellow") + plain(text), soft_wrap=True)
+
+    @contextmanager
+    def track(self, description: str, total: float | None) -> Iterator[Advance]:
+        description = plain(description).plain
+        began = printed = time.monotonic()
+        done, latest = 0.0, ""
+        task = self._bars.add_task(description, total=total, status="")
+
+        def advance(amount: float = 1, status: str = "") -> None:
+            nonlocal done, latest, printed
+            done, latest = done + amount, plain(status).plain or latest
+            if self.console.is_terminal:
+                self._bars.update(task, completed=done, status=latest)
+            elif total and time.monotonic() - printed >= _SECONDS_BETWEEN_LINES:
+                printed = time.monotonic()
+                say(self.console, f"{description}: {done / total:.0%}  {latest}".rstrip())
+
+        self._depth += 1
+        if self.console.is_terminal:
+            self._bars.start()
+        try:
+            yield advance
+        finally:
+            self._depth -= 1
+            self._bars.remove_task(task)
+            if self.console.is_terminal and not self._depth:
+                self._bars.stop()
+        seconds = time.monotonic() - began
+        if latest or (seconds >= 1 and not self._depth):
+            say(self.console, f"{description}: done in {seconds:.1f} s  {latest}".rstrip(), "dim")

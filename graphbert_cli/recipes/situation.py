@@ -1,0 +1,23 @@
+"""What a recipe may adapt to."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Situation:
+    """It holds no name and no label."""
+
+    task: str
+    nodes: int
+    links: int
+    labelled: int  # about how many nodes will train
+    vector_width: int  # of a graph whose only column is a vector, else 0
+
+    @property
+    def published_graph(self) -> str:
+        """For the papers' recipes alone, which are tuned for each benchmark.
+
+        Shape tells the benchmarks apart, however they were read. Other graphs count as Cora.
+        """
+        shapes = {(3327, 3703): "citeseer", (3312, 3703): "citeseer", (19717, 500): "pubmed"}
+        return shapes.get((self.nodes, self.vector_width), "cora")

@@ -1,0 +1,52 @@
+"""The metrics' names, directions and printed forms, the same in every table and figure."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+METRIC_NAMES = {
+    "accuracy": "accuracy",
+    "macro_f1": "macro-F1",
+    "micro_f1": "micro-F1",
+    "roc_auc": "ROC AUC",
+    "average_precision": "average precision",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "r2": "R²",
+    "spearman": "rank correlation",
+    "nmi": "NMI",
+    "ami": "AMI",
+    "ari": "ARI",
+    "homogeneity": "homogeneity",
+    "completeness": "completeness",
+    "v_measure": "V-measure",
+    "fowlkes_mallows": "Fowlkes-Mallows",
+    "modularity": "modularity",
+    "silhouette": "silhouette",
+    "loss": "loss",
+}
+LOWER_IS_BETTER = frozenset({"loss", "rmse", "mae"})
+PERCENTAGES = frozenset({"accuracy", "macro_f1", "micro_f1", "roc_auc", "average_precision"})
+
+
+def signed(metric: str, score: float) -> float:
+    """A score turned so that more is better. An undefined score loses to any other."""
+    if math.isnan(score):
+        return -math.inf
+    return -score if metric in LOWER_IS_BETTER else score
+
+
+def format_score(metric: str, score: float) -> str:
+    if metric in PERCENTAGES:
+        return f"{score:.1%}"
+    if metric in LOWER_IS_BETTER:  # in the user's units, of any size
+        return f"{score:,.0f}" if 1000 <= abs(score) < 1e15 else f"{score:.4g}"
+    return f"{score:.3f}"
+
+
+def format_summary(metric: str, summary: Mapping[str, Any]) -> str:
+    """The mean, and the deviation if there were several seeds."""
+    mean = format_score(metric, summary["mean"])
+    if len(summary["values"]) < 2:
+        return mean
+    return f"{mean} ± {format_score(metric, summary['std']).removesuffix('%')}"

@@ -1,0 +1,212 @@
+"""What is computed from a graph without its labels, each piece cached under its own key."""
+
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from graphbert_cli import progress
+from graphbert_cli.context.contexts import Contexts
+from graphbert_cli.context.propagation import normalised_adjacency
+from graphbert_cli.features.encoders import FeatureEncoders
+from graphbert_cli.features.text_model import embed_texts
+from graphbert_cli.graph import Matrix
+from graphbert_cli.settings import Settings
+from graphbert_cli.stages.datasets import Dataset
+from graphbert_cli.stages.workspace import Workspace
+from graphbert_cli.store.cache import Chunk
+from graphbert_cli.store.files import (
+    code_key,
+    folder_keys,
+    key_of,
+    read_array,
+    read_json,
+    read_matrix,
+    write_json,
+    write_matrix,
+)
+from graphbert_cli.store.graphs import values_key
+
+if TYPE_CHECKING:
+    from graphbert_cli.context.intimacy import IntimacySearch
+
+# A chunk takes a second or two, so Ctrl-C is answered soon and little work is lost.
+_CONTEXT_SLOTS_PER_CHUNK = 2**16
+_TEXTS_PER_CHUNK = 4096
+
+
+@dataclass(frozen=True)
+class FittedFeatures:
+    """All that turns a graph's columns into a model's input, in a folder that a run can copy."""
+
+    folder: Path
+
+    @classmethod
+    def fit(
+        cls, workspace: Workspace, datasets: Sequence[Dataset], settings: Settings
+    ) -> "FittedFeatures":
+        def build(folder: Path) -> None:
+            graphs, embed = [d.graph for d in datasets], partial(_text_vectors, workspace)
+            with progress.track("Fitting the feature encoders"):
+                encoders = FeatureEncoders.fit(graphs, settings.text_model or None, embed)
+            encoders.save(folder / "features")
+
+        data = [dataset.unlabelled_key for dataset in datasets]
+        key = key_of(code_key("features/*.py", "splits.py"), data, settings.text_model)
+        return cls(workspace.cache.artifact("encoders", key, build) / "features")
+
+    @cached_property
+    def encoders(self) -> FeatureEncoders:
+        return FeatureEncoders.load(self.folder)
+
+    @cached_property
+    def key(self) -> str:
+        return key_of(folder_keys(self.folder))
+
+    def fits(self, dataset: Dataset, settings: Settings) -> bool:
+        return self.encoders.fits(dataset.graph, settings.text_model or None)
+
+    def copy_to(self, folder: Path) -> None:
+        shutil.copytree(self.folder, folder, copy_function=shutil.copyfile)
+
+
+@dataclass
+class Artifacts:
+    """A graph as the models see it: their `GraphData`."""
+
+    workspace: Workspace
+    dataset: Dataset
+    settings: Settings
+    fitted: FittedFeatures
+
+    @property
+    def node_count(self) -> int:
+        return self.dataset.graph.node_count
+
+    @property
+    def adjacency(self) -> sparse.csr_array:
+        return self.dataset.graph.adjacency
+
+    @cached_property
+    def normalised_adjacency(self) -> sparse.csr_array:
+        key = key_of(code_key("context/propagation.py"), self.dataset.keys.links)
+        return self._matrix("adjacency", key, lambda: normalised_adjacency(self.adjacency))
+
+    @property
+    def unseen(self) -> dict[str, int]:
+        """Counts of the words and categories that the encoders were not fitted on."""
+        return read_json(self._encoded / "unseen.json")
+
+    @cached_property
+    def encoded_features(self) -> Matrix:
+        """The encoders' matrix, whose columns have names."""
+        if (self._encoded / "is-the-column").exists():
+            return self.dataset.graph.columns[0].values
+        return read_matrix(self._encoded, "matrix")
+
+    @cached_property
+    def features(self) -> Matrix:
+        if self.settings.scaling == "none":
+            return self.encoded_features
+        return self._matrix("scaled features", self._features_key, self._row_sums_of_one)
+
+    @cached_property
+    def propagated_features(self) -> Matrix:
+        code = code_key("context/propagation.py")
+        key = key_of(code, self._features_key, self.dataset.keys.links)
+        return self._matrix("propagation", key, lambda: self.normalised_adjacency @ self.features)
+
+    @cached_property
+    def wl_codes(self) -> np.ndarray:
+        def compute() -> np.ndarray:
+            from graphbert_cli.context.wl import wl_codes
+
+            with self.workspace.kernel_threads():
+                return wl_codes(self.adjacency, self.settings.wl_rounds)
+
+        key = key_of(code_key("context/*.py"), self.dataset.keys.links, self.settings.wl_rounds)
+        return self._matrix("WL codes", key, compute)
+
+    @cached_property
+    def contexts(self) -> Contexts:
+        # No context can be larger than the graph.
+        k = max(1, min(self.settings.k, self.node_count - 1))
+        parameters = (k, self.settings.alpha, self.settings.normalisation)
+
+        @cache
+        def search() -> "IntimacySearch":
+            from graphbert_cli.context.intimacy import IntimacySearch
+
+            return IntimacySearch(self.adjacency, *parameters)
+
+        def compute(start: int, stop: int) -> Chunk:
+            from graphbert_cli.context.hops import hop_distances
+
+            with self.workspace.kernel_threads():
+                neighbours, intimacy = search().top_k(start, stop)
+                hops = hop_distances(self.adjacency, start, neighbours)
+            recall = np.full(stop - start, search().recall, np.float32)
+            return {"neighbours": neighbours, "intimacy": intimacy, "hops": hops, "recall": recall}
+
+        key = key_of(code_key("context/*.py"), self.dataset.keys.links, parameters)
+        rows = max(256, _CONTEXT_SLOTS_PER_CHUNK // max(k, 8))
+        folder = self.workspace.cache.chunked("contexts", key, self.node_count, rows, compute)
+        return Contexts(
+            neighbours=read_array(folder / "neighbours.npy"),
+            intimacy=read_array(folder / "intimacy.npy"),
+            hops=read_array(folder / "hops.npy"),
+            recall=float(read_array(folder / "recall.npy")[0]),
+        )
+
+    @cached_property
+    def _encoded_key(self) -> str:
+        uses_links = self.fitted.encoders.uses_links
+        data = self.dataset.unlabelled_key if uses_links else self.dataset.keys.features
+        return key_of(code_key("features/*.py", "splits.py"), self.fitted.key, data)
+
+    @property
+    def _features_key(self) -> str:
+        return key_of(code_key("stages/artifacts.py"), self._encoded_key, self.settings.scaling)
+
+    @cached_property
+    def _encoded(self) -> Path:
+        def build(folder: Path) -> None:
+            graph = self.dataset.graph
+            with progress.track("Encoding the features"), self.workspace.kernel_threads():
+                encoded = self.fitted.encoders.transform(
+                    graph, partial(_text_vectors, self.workspace)
+                )
+            write_json(folder / "unseen.json", encoded.unseen)
+            if graph.columns and encoded.matrix is graph.columns[0].values:
+                (folder / "is-the-column").touch()  # it may be gigabytes, and is cached already
+            else:
+                write_matrix(folder, "matrix", encoded.matrix)
+
+        return self.workspace.cache.artifact("features", self._encoded_key, build)
+
+    def _row_sums_of_one(self) -> Matrix:
+        sums = abs(self.encoded_features).sum(axis=1)
+        return sparse.diags_array(1 / np.where(sums > 0, sums, 1)).tocsr() @ self.encoded_features
+
+    def _matrix(self, stage: str, key: str, compute: Callable[[], Matrix]) -> Matrix:
+        def build(folder: Path) -> None:
+            with progress.track(f"Computing {stage}"):
+                write_matrix(folder, "matrix", compute())
+
+        return read_matrix(self.workspace.cache.artifact(stage, key, build), "matrix")
+
+
+def _text_vectors(workspace: Workspace, model: str, texts: pa.Array) -> np.ndarray:
+    def compute(start: int, stop: int) -> Chunk:
+        return {"vectors": embed_texts(model, texts[start:stop], str(workspace.device))}
+
+    weights = folder_keys(Path(model)) if Path(model).is_dir() else None
+    key = key_of(code_key("features/text_model.py"), model, weights, values_key(texts))
+    folder = workspace.cache.chunked("text vectors", key, len(texts), _TEXTS_PER_CHUNK, compute)
+    return read_array(folder / "vectors.npy")

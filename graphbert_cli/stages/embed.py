@@ -1,0 +1,63 @@
+"""`embed`: every node's vector, from any run."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from graphbert_cli.errors import InputError
+from graphbert_cli.stages.predict import check_destination
+from graphbert_cli.stages.workspace import PathLike, open_workspace
+from graphbert_cli.store.tables import VECTOR_SUFFIXES, check_output, write_vectors
+
+
+@dataclass(frozen=True, kw_only=True)
+class EmbedResult:
+    run: str
+    path: Path  # of the output
+    rows: int
+    width: int
+    new: dict[str, int]  # words, categories and WL codes that the model had never met
+    warnings: list[str]
+
+
+def embed(
+    run: PathLike,
+    dataset: Any = None,
+    *,
+    output: PathLike,
+    verbatim: bool = False,
+    cache: PathLike | None = None,
+    device: str = "auto",
+    threads: int | None = None,
+    **options: Any,
+) -> EmbedResult:
+    """Write the id and vector of each node of `dataset`, or of the run's own graph, to `output`."""
+    with open_workspace(cache, device=device, threads=threads) as workspace:
+        found, path = workspace.runs.find(run).check(), Path(output)
+        check_destination(found, path)
+        check_output(path, VECTOR_SUFFIXES)
+        from graphbert_cli.stages.trained import Trained
+
+        trained = Trained.open(workspace, found, dataset, options)
+        trained.check_not_a_source(path)
+        graph, new, encoder = trained.dataset.graph, trained.novelties(), trained.encoder
+        if encoder is None:
+            raise InputError(f"{found.name} clustered raw features, so it has no vectors to give.")
+
+        def batches() -> Iterator[tuple[pa.Array, np.ndarray]]:
+            for rows, encoding in encoder.stream_all("Encoding nodes", graph.user_order):
+                yield graph.ids.take(graph.user_order[rows]), encoding.vectors.cpu().numpy()
+
+        write_vectors(path, batches(), graph.node_count, encoder.model.width, verbatim)
+        return EmbedResult(
+            run=found.name,
+            path=path.absolute(),
+            rows=graph.node_count,
+            width=encoder.model.width,
+            new=new,
+            warnings=list(workspace.warnings),
+        )

@@ -1,0 +1,253 @@
+"""Fine-tuning on labelled nodes: classification, regression and several labels."""
+
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphbert_cli import progress
+from graphbert_cli.errors import InputError
+from graphbert_cli.graph import PART_NAMES, TEST, TRAIN, VAL, Graph
+from graphbert_cli.models.base import Encoder
+from graphbert_cli.settings import Settings
+from graphbert_cli.stages import outcomes
+from graphbert_cli.stages.artifacts import Artifacts
+from graphbert_cli.stages.datasets import Dataset
+from graphbert_cli.stages.jobs.finetuning import FinetuningJob
+from graphbert_cli.stages.known_labels import KnownLabels
+from graphbert_cli.stages.outcomes import Outcome
+from graphbert_cli.stages.saved_models import (
+    SavedModel,
+    continue_outputs,
+    load_start,
+    starting_model,
+)
+from graphbert_cli.stages.splitting import node_split
+from graphbert_cli.stages.starts import Start
+from graphbert_cli.store.files import code_key, key_of, read_json, write_json
+from graphbert_cli.tasks import metrics
+from graphbert_cli.tasks.classify import Classes
+from graphbert_cli.tasks.supervised import TARGETS, Examples, NodeHead, supervised_phases
+from graphbert_cli.tasks.targets import Target
+from graphbert_cli.tasks.yardsticks import Yardsticks
+
+_MOST_MISTAKES = 50
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Network:
+    start: Start | None
+    artifacts: Artifacts
+    encoder: Encoder
+    head: NodeHead
+
+
+class NodeJob(FinetuningJob):
+    @classmethod
+    def check(cls, dataset: Dataset, settings: Settings) -> None:
+        graph = dataset.graph
+        if graph.labels is None or graph.labels.null_count == graph.node_count:
+            columns = ", ".join(column.name for column in graph.columns[:12])
+            raise InputError(
+                f"--task {settings.task} needs labels, and {dataset.name} has none. Name their "
+                f"column with --label{f' (there are: {columns})' if columns else ''}, or use "
+                "--task cluster --clusters N or --task link, which need none."
+            )
+        split = _checked(node_split(graph, settings, settings.seed))
+        target = TARGETS[settings.task].fit(graph, _nodes(split, TRAIN, VAL), settings, None)
+        needs_two = settings.metric in ("roc_auc", "average_precision")
+        if isinstance(target, Classes) and needs_two and target.size != 2:
+            raise InputError(
+                f"--metric {settings.metric} needs two classes, and there are {target.size}. "
+                "Use accuracy or macro_f1."
+            )
+
+    def fit(self, seed: int, folder: Path) -> None:
+        graph, split = self.dataset.graph, self._split(seed)
+        network = self._network(seed, _nodes(split, TRAIN, VAL))
+        head, encoder = network.head, network.encoder
+        train, val = (_examples(head.target, graph, split, part) for part in (TRAIN, VAL))
+        phases = supervised_phases(encoder, head, train, val, self.settings)
+        position = self.bench.train("Fine-tuning", seed, folder, phases, encoder.model, head)
+
+        def evaluate() -> None:
+            outputs = head.outputs(encoder)
+            head.target.calibrate(outputs[val.nodes], val.values)
+            self._save(folder, network, outputs, split, learned=(TRAIN, VAL))
+            outcome = self._score(seed, network, outputs, split)
+            replace(outcome, history=position.history, kept_steps=position.kept_steps).write(folder)
+
+        self.ranks.from_leader(evaluate)
+
+    def delivered(self, best: Outcome) -> Path:
+        """With `refit`: train again on every label, for as many steps as validation chose."""
+        if not self.settings.refit:
+            return super().delivered(best)
+        graph, split = self.dataset.graph, self._split(best.seed)
+        labelled = np.flatnonzero(graph.label_codes() >= 0)
+        scored = SavedModel.load(
+            super().delivered(best) / "model", self.settings, self.bench.workspace.device
+        ).head
+        assert isinstance(scored, NodeHead)
+        network = self._network(best.seed, labelled)
+        head, encoder = network.head, network.encoder
+        head.adopt_choices(scored)
+        everything = Examples(labelled, head.target.values(graph, labelled))
+        phases = [
+            replace(phase, steps=best.kept_steps[phase.name])
+            for phase in supervised_phases(encoder, head, everything, None, self.settings)
+            if phase.name in best.kept_steps
+        ]
+        folder = self.bench.run.work / "refit"
+        self.bench.train("Refitting on all labels", best.seed, folder, phases, encoder.model, head)
+        self.ranks.from_leader(
+            lambda: self._save(folder, network, head.outputs(encoder), split, learned=None)
+        )
+        return folder
+
+    def _split(self, seed: int) -> np.ndarray:
+        """The seed's split, less any test on a label that an earlier model has learned."""
+        graph = self.dataset.graph
+        split = node_split(graph, self.settings, seed)
+        if known := self._known_before(seed, split):
+            spoilt = known.learned(graph) & (split == TEST)
+            spoilt |= known.learned(graph) & (split == VAL) & (known.split(graph) != VAL)
+            if spoilt.any():
+                progress.warn(
+                    f"The earlier model learned the labels of {spoilt.sum():,} of the validation "
+                    "and test nodes. They train instead, so that the scores stay honest."
+                )
+                split[spoilt] = TRAIN
+        return _checked(split)
+
+    def _known_before(self, seed: int, split: np.ndarray) -> KnownLabels | None:
+        start = self.bench.start(self.dataset, seed)
+        known = KnownLabels.read(start.folder) if start else None
+        return known if known and known.is_about(self.dataset.graph, split != TEST) else None
+
+    def _network(self, seed: int, known: np.ndarray) -> _Network:
+        bench, settings, device = self.bench, self.settings, self.bench.workspace.device
+        start = bench.start(self.dataset, seed)
+        artifacts = bench.artifacts(self.dataset, bench.fitted([self.dataset], start))
+        earlier = self._earlier_on_same_task(start)
+        old = earlier.head.target if earlier and isinstance(earlier.head, NodeHead) else None
+        target = TARGETS[settings.task].fit(self.dataset.graph, known, settings, old)
+        model = starting_model(settings, [artifacts], target.size, start, seed)
+        head = NodeHead(target, model.width, settings)
+        if earlier and earlier.model and old and target.continues(old):
+            continue_outputs(head, earlier.head)
+            continue_outputs(model.readout, earlier.model.readout)
+            if seed == settings.seed:
+                added = target.size - old.size
+                progress.note(
+                    "Kept its head too" + f", and added {added} new classes" * (added > 0) + "."
+                )
+        encoder = Encoder(model.to(device), artifacts)
+        return _Network(start=start, artifacts=artifacts, encoder=encoder, head=head.to(device))
+
+    def _earlier_on_same_task(self, start: Start | None) -> SavedModel | None:
+        if not start or not start.shares_features or start.run.settings.task != self.settings.task:
+            return None
+        return load_start(start) if start.run.stage == "finetune" else None
+
+    def _save(
+        self,
+        folder: Path,
+        network: _Network,
+        outputs: np.ndarray,
+        split: np.ndarray,
+        learned: tuple[int, ...] | None,
+    ) -> None:
+        """`learned` are the parts whose labels went into the model; None means every label."""
+        graph = self.dataset.graph
+        saved = SavedModel(network.encoder.model, network.head, network.artifacts.fitted)
+        saved.save(folder / "model", [self.dataset], network.start)
+        used = np.isin(split, learned) if learned else graph.label_codes() >= 0
+        before = self._known_before(self.settings.seed, split)
+        KnownLabels.of(graph, split, used, before).write(folder / "model")
+        np.save(folder / "outputs.npy", outputs)
+        np.save(folder / "split.npy", split)
+
+    def _score(
+        self, seed: int, network: _Network, outputs: np.ndarray, split: np.ndarray
+    ) -> Outcome:
+        """The only place where a test label meets a prediction."""
+        graph, target = self.dataset.graph, network.head.target
+        parts = {
+            PART_NAMES[part]: _examples(target, graph, split, part)
+            for part in (VAL, TEST)
+            if (split == part).any()
+        }
+        scores = {name: target.measure(outputs[p.nodes], p.values) for name, p in parts.items()}
+        last = parts.get("test", parts["val"])
+        last_scores = outputs[last.nodes]
+        badness = target.mistakes(last_scores, last.values)
+        worst = last.nodes[
+            np.argsort(-badness, kind="stable")[: min(_MOST_MISTAKES, (badness > 0).sum())]
+        ]
+        mistakes = outcomes.node_table(graph, worst, network.head, outputs, split)
+        details = target.details(last_scores, last.values)
+        details["mistakes"] = mistakes.append_column("text", graph.texts(worst)).to_pylist()
+        return Outcome(
+            seed=seed,
+            scores=scores,
+            counts={name: int((split == part).sum()) for part, name in PART_NAMES.items()},
+            interval=score_interval(target, last_scores, last.values, self.settings.chosen_metric),
+            yardsticks=self._yardsticks(network, split, parts),
+            details=details,
+        )
+
+    def _yardsticks(
+        self, network: _Network, split: np.ndarray, parts: dict[str, Examples]
+    ) -> dict[str, Any]:
+        artifacts, target = network.artifacts, network.head.target
+        metric = self.settings.chosen_metric
+
+        def build(folder: Path) -> None:
+            train = _examples(target, self.dataset.graph, split, TRAIN)
+            features, transition = artifacts.encoded_features, artifacts.normalised_adjacency
+            with progress.track("Scoring the yardsticks"):
+                scores = Yardsticks(target, features, transition, train).scores(parts, metric)
+            write_json(folder / "scores.json", scores)
+
+        data = (self.dataset.unlabelled_key, self.dataset.keys.labels, artifacts.fitted.key)
+        task = (self.settings.task, self.settings.label_separator, metric, target.size)
+        key = key_of(code_key("tasks/*.py"), data, task, split)
+        return read_json(
+            self.bench.workspace.cache.artifact("yardsticks", key, build) / "scores.json"
+        )
+
+
+def score_interval(
+    target: Target, scores: np.ndarray, values: np.ndarray, metric: str
+) -> tuple[float, float] | None:
+    """The 95% interval that the number of scored nodes allows."""
+    measured = target.measure(scores, values).get(metric, math.nan)
+    if metric == "accuracy":
+        return metrics.wilson_interval(measured, len(values))
+    return metrics.bootstrap_interval(
+        lambda rows: target.measure(scores[rows], values[rows]).get(metric, math.nan),
+        measured,
+        len(values),
+    )
+
+
+def _nodes(split: np.ndarray, *parts: int) -> np.ndarray:
+    return np.flatnonzero(np.isin(split, parts))
+
+
+def _examples(target: Target, graph: Graph, split: np.ndarray, part: int) -> Examples:
+    nodes = _nodes(split, part)
+    return Examples(nodes, target.values(graph, nodes))
+
+
+def _checked(split: np.ndarray) -> np.ndarray:
+    for part, purpose in ((TRAIN, "to train on"), (VAL, "for validation, which picks the epoch")):
+        if not (split == part).any():
+            raise InputError(
+                f"The split leaves no labelled node {purpose}. Label more nodes, or give another "
+                "--split, such as 60/20/20."
+            )
+    return split

@@ -1,0 +1,88 @@
+"""What the caller asked for: a `--config` file, with single options on top."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from graphbert_cli.errors import InputError, suggestion
+from graphbert_cli.readers.options import ReadOptions
+from graphbert_cli.settings import FIELDS, parse_settings
+from graphbert_cli.stages.workspace import PathLike
+
+READING = {spec.name: spec for spec in fields(ReadOptions)}
+LISTS = [name for name, spec in READING.items() if spec.default == ()]
+FILES = ("nodes", "edges")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    settings: dict[str, Any] = field(default_factory=dict)  # only those that were given
+    reading: dict[str, Any] = field(default_factory=dict)  # likewise
+    dataset_name: str | None = None
+    from_run: str | None = None
+    scratch: bool = False
+    # A run's saved settings name the run that it started from, which may be gone.
+    from_config: bool = False
+
+
+def parse_request(
+    options: Mapping[str, Any],
+    config: PathLike | None = None,
+    *,
+    from_run: PathLike | None = None,
+    scratch: bool = False,
+) -> Request:
+    """Sort options into settings and reading options. An option that is None was not given."""
+    if from_run and scratch:
+        raise InputError("--from and --scratch contradict each other. Give one of them.")
+    stored = _read_config(Path(config)) if config else {}
+    stored_start, stored_scratch = stored.pop("from_run", None), stored.pop("scratch", False)
+    given = stored | {name: value for name, value in options.items() if value is not None}
+    dataset_name = given.pop("dataset_name", None)
+    for name in given:
+        if name == "target":
+            raise InputError("There is no --target. Name the column to predict with --label.")
+        if name not in FIELDS and name not in READING:
+            raise InputError(f"Unknown setting {name!r}. {suggestion(name, [*FIELDS, *READING])}")
+    settings = parse_settings({name: value for name, value in given.items() if name in FIELDS})
+    if Path(model := settings.get("text_model") or "-").expanduser().is_dir():
+        settings["text_model"] = str(Path(model).expanduser().resolve())
+    chosen = bool(from_run or scratch)
+    return Request(
+        settings=settings,
+        reading={n: _reading_value(n, value) for n, value in given.items() if n in READING},
+        dataset_name=dataset_name,
+        from_run=(from_run and str(from_run)) if chosen else stored_start,
+        scratch=scratch if chosen else bool(stored_scratch),
+        from_config=not chosen,
+    )
+
+
+def read_options(reading: Mapping[str, Any]) -> ReadOptions:
+    options: dict[str, Any] = {
+        name: tuple(value) if name in LISTS else value
+        for name, value in reading.items()
+        if name in READING
+    }
+    return ReadOptions(**options)
+
+
+def _reading_value(name: str, value: Any) -> str | list[str]:
+    if name in LISTS:
+        return [str(item) for item in (value if isinstance(value, list | tuple) else [value])]
+    return str(Path(value).expanduser().resolve()) if name in FILES else str(value)
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    try:
+        stored = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read --config {path}: {error.strerror}.") from None
+    except ValueError as error:
+        raise InputError(f"--config {path} is not TOML in UTF-8: {error}.") from None
+    for name, value in stored.items():
+        if isinstance(value, dict):
+            raise InputError(f"{path}: settings stand at the top level. Remove the line [{name}].")
+    return {name.replace("-", "_"): value for name, value in stored.items()}

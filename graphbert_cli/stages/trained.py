@@ -1,0 +1,99 @@
+"""A finished run's model, set to work on a graph."""
+
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphbert_cli import progress
+from graphbert_cli.errors import InputError
+from graphbert_cli.models.base import Encoder
+from graphbert_cli.models.graphbert import GraphBert
+from graphbert_cli.readers.formats import source_files
+from graphbert_cli.stages.artifacts import Artifacts
+from graphbert_cli.stages.datasets import Dataset, open_dataset, portable_options, reopen
+from graphbert_cli.stages.request import parse_request, read_options
+from graphbert_cli.stages.saved_models import SavedModel
+from graphbert_cli.stages.starts import Start
+from graphbert_cli.stages.workspace import Workspace
+from graphbert_cli.store.runs import Run
+from graphbert_cli.tasks.cluster import ClusterHead, cluster_points
+from graphbert_cli.tasks.supervised import NodeHead
+
+
+@dataclass(frozen=True)
+class Trained:
+    run: Run
+    folder: Path
+    saved: SavedModel
+    dataset: Dataset
+    artifacts: Artifacts
+
+    @classmethod
+    def open(
+        cls, workspace: Workspace, run: Run, dataset: Any, reading: dict[str, Any]
+    ) -> "Trained":
+        """Without `dataset`, the graph is the one that the run was trained on."""
+        opened = _read_as_trained(workspace, run, dataset, reading)
+        folder = Start.of(run, opened, run.settings, run.settings.seed).folder
+        saved = SavedModel.load(folder, run.settings, workspace.device)
+        return cls(
+            run, folder, saved, opened, Artifacts(workspace, opened, run.settings, saved.fitted)
+        )
+
+    @cached_property
+    def encoder(self) -> Encoder | None:
+        """None for a clustering of raw features."""
+        return self.saved.model and Encoder(self.saved.model, self.artifacts)
+
+    def outputs(self) -> np.ndarray:
+        """Every node's scores or cluster."""
+        head = self.saved.head
+        if isinstance(head, ClusterHead):
+            return head.assign(cluster_points(self.encoder, self.artifacts, self.run.settings))
+        assert isinstance(head, NodeHead) and self.encoder
+        return head.outputs(self.encoder)
+
+    def check_not_a_source(self, output: Path) -> None:
+        source = self.dataset.source
+        if source.kind == "path" and output.exists():
+            path = Path(source.location) if source.location else None
+            if any(output.samefile(f) for f in source_files(path, read_options(source.options))):
+                raise InputError(f"{output} is one of the dataset's own files. Choose another.")
+
+    def novelties(self) -> dict[str, int]:
+        """Count, and tell of, what the model has never met in this graph."""
+        if asdict(self.dataset.keys) in self.run.record["keys"]:
+            return {}
+        counts, model = dict(self.artifacts.unseen), self.saved.model
+        if isinstance(model, GraphBert) and "role" in model.tables:
+            codes = np.unique(self.artifacts.wl_codes)
+            counts["WL codes outside the vocabulary"] = len(np.setdiff1d(codes, model.vocabulary))
+        counts = {what: count for what, count in counts.items() if count}
+        if counts:
+            listed = "; ".join(f"{what}: {count:,}" for what, count in counts.items())
+            progress.note(f"New to the model, and handled as unknown: {listed}.")
+        return counts
+
+
+def _read_as_trained(
+    workspace: Workspace, run: Run, dataset: Any, reading: dict[str, Any]
+) -> Dataset:
+    request, source = parse_request(reading), run.sources[0]
+    if request.settings:
+        raise InputError(
+            f"A trained model's settings cannot change. Leave out: {', '.join(request.settings)}."
+        )
+    # With several graphs, or a column named anew, the first graph's roles do not apply.
+    roles = run.record["roles"] if len(run.sources) == 1 else None
+    if roles and {"id", "label"} & request.reading.keys():
+        renamed = {"id", "label"} & request.reading.keys()
+        roles = {column: role for column, role in roles.items() if role not in renamed}
+        roles |= {request.reading[role]: role for role in renamed}
+    if dataset is None and not {"nodes", "edges"} & request.reading.keys():
+        source = replace(source, options=source.options | request.reading)
+        return reopen(workspace, source, roles)
+    request = replace(request, reading=portable_options(source) | request.reading)
+    return open_dataset(workspace, dataset, request, roles=roles)

@@ -1,0 +1,186 @@
+"""Link prediction: a score for a pair of nodes.
+
+A link that the encoder can see gives itself away by its hop, its intimacy and the features that
+flow along it. So the training links are dealt into folds, and a step learns one fold's links from
+the graph without that fold: just as at test time, the link to find is missing.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+from scipy import sparse
+from scipy.optimize import minimize
+from scipy.special import expit
+from torch import Tensor, nn
+from torch.nn import functional
+
+from graphbert_cli.models.base import Encoder
+from graphbert_cli.models.rows import to_device
+from graphbert_cli.settings import Settings
+from graphbert_cli.splits import Pairs
+from graphbert_cli.tasks import metrics
+from graphbert_cli.tasks.base import MOST_VALIDATED, Head, Phase, Step, Validation
+from graphbert_cli.tasks.pairs import PairEvidence, shared_neighbours
+
+_PAIRS_AT_ONCE = 16_384
+_HIDDEN = 64
+
+
+class LinkHead(Head):
+    """A small network on zᵢ ⊙ zⱼ, the cosine of zᵢ and zⱼ, and the pair's evidence."""
+
+    def __init__(self, width: int, slope: float = 1.0, offset: float = 0.0) -> None:
+        super().__init__()
+        self.slope, self.offset = slope, offset
+        self.product = nn.Linear(width, _HIDDEN, bias=False)
+        self.evidence = nn.Linear(PairEvidence.SIZE + 1, _HIDDEN)
+        self.output = nn.Linear(_HIDDEN, 1)
+
+    def forward(self, first: Tensor, second: Tensor, evidence: Tensor) -> Tensor:
+        product = functional.normalize(first) * functional.normalize(second)
+        evidence = torch.cat([evidence, 4 * product.sum(1, keepdim=True)], dim=1)
+        return self.output(functional.gelu(self.product(product) + self.evidence(evidence)))[:, 0]
+
+    def calibrate(self, scores: np.ndarray, linked: np.ndarray) -> None:
+        """Platt scaling. The result is the chance of a link when half of all pairs are links."""
+        goals = np.where(linked, linked.sum() + 1, 1) / (linked.sum() + 2)
+
+        def cost(line: np.ndarray) -> float:
+            logits = line[0] * scores + line[1]
+            return float((np.logaddexp(0, logits) - goals * logits).mean())
+
+        fitted = minimize(cost, [1.0, 0.0], bounds=[(1e-3, None), (None, None)])
+        self.slope, self.offset = map(float, fitted.x)
+
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        return expit(self.slope * scores.astype(np.float64) + self.offset)
+
+    def describe(self) -> dict[str, Any]:
+        return {"slope": self.slope, "offset": self.offset}
+
+    @classmethod
+    def restore(cls, description: dict[str, Any], width: int, settings: Settings) -> Self:
+        return cls(width, **description)
+
+
+class PairScorer:
+    """The head and the encoder on one graph."""
+
+    def __init__(self, encoder: Encoder, head: LinkHead) -> None:
+        self.encoder, self.head = encoder, head
+        self.evidence = PairEvidence(encoder.graph)
+
+    def __call__(self, pairs: np.ndarray) -> Tensor:
+        nodes, places = np.unique(pairs, return_inverse=True)
+        return self.from_vectors(self.encoder(nodes).vectors, places.reshape(-1, 2), pairs)
+
+    @torch.no_grad()
+    def scores(self, pairs: np.ndarray) -> Tensor:
+        """Any number of pairs, without dropout."""
+        nodes, places = np.unique(pairs, return_inverse=True)
+        vectors = torch.cat([encoding.vectors for encoding in self.encoder.stream(nodes)])
+        return self.from_vectors(vectors, places.reshape(-1, 2), pairs)
+
+    def from_vectors(self, vectors: Tensor, places: np.ndarray, pairs: np.ndarray) -> Tensor:
+        """`places` [P, 2] are the rows of `vectors` that belong to the nodes of `pairs`."""
+        scores = []
+        for start in range(0, len(pairs), _PAIRS_AT_ONCE):
+            rows = slice(start, start + _PAIRS_AT_ONCE)
+            ends = (to_device(end.copy(), vectors.device) for end in places[rows].T)
+            evidence = to_device(self.evidence(pairs[rows]), vectors.device)
+            scores.append(self.head(*(vectors.index_select(0, end) for end in ends), evidence))
+        return torch.cat(scores)
+
+
+@dataclass(frozen=True)
+class Fold:
+    links: np.ndarray  # [n, 2]
+    scorer: PairScorer  # on the training graph without these links
+
+
+def stacked(part: Pairs) -> tuple[np.ndarray, np.ndarray]:
+    """All pairs of a part, and which of them are links."""
+    pairs = np.concatenate([part.links, part.non_links])
+    return pairs, np.arange(len(pairs)) < len(part.links)
+
+
+def measure_links(scores: np.ndarray, linked: np.ndarray) -> dict[str, float]:
+    loss = float((np.logaddexp(0, scores) - scores * linked).mean())
+    return metrics.ranking_scores(linked, scores) | {"loss": loss}
+
+
+def link_yardsticks(adjacency: sparse.csr_array, parts: dict[str, Pairs]) -> dict[str, dict]:
+    results: dict[str, dict] = {}
+    for part_name, part in parts.items():
+        pairs, linked = stacked(part)
+        for name, scores in shared_neighbours(adjacency, pairs).items():
+            results.setdefault(name, {})[part_name] = metrics.ranking_scores(linked, scores)
+    return results
+
+
+def link_phases(
+    folds: Sequence[Fold], non_links: np.ndarray, scorer: PairScorer, val: Pairs, settings: Settings
+) -> list[Phase]:
+    def losses(step: Step) -> dict[str, Tensor]:
+        fold = folds[step.index % len(folds)]
+        most = min(scorer.encoder.batch_limit(settings.batch_size), len(fold.links))
+        batch = Pairs(*(pool[step.sample(len(pool), most)] for pool in (fold.links, non_links)))
+        pairs, linked = stacked(batch)
+        goals = to_device(linked.astype(np.float32), scorer.encoder.device)
+        return {"train": functional.binary_cross_entropy_with_logits(fold.scorer(pairs), goals)}
+
+    rows = Step(0, np.random.default_rng(0)).sample(len(val.links), MOST_VALIDATED)
+    pairs, linked = stacked(Pairs(val.links[rows], val.non_links[rows]))
+    validation = Validation.of(
+        settings,
+        scores=lambda: scorer.scores(pairs),
+        measure=lambda scores: measure_links(scores.cpu().numpy(), linked),
+    )
+    return [
+        Phase(
+            name="finetune",
+            steps=settings.epochs,
+            lr=settings.lr,
+            weight_decay=settings.weight_decay,
+            losses=losses,
+            validation=validation,
+        )
+    ]
+
+
+# A node's candidates are the contexts of its context, and the nodes with the nearest vectors.
+_NEAREST = 20
+_MOST_SEARCHED = 100_000
+_SIMILARITIES_AT_ONCE = 2**23
+
+
+@torch.no_grad()
+def best_new_links(
+    scorer: PairScorer, nodes: np.ndarray, top: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For blocks of `nodes`, each node's `top` best unlinked pairs [P, 2] and their scores."""
+    graph, near = scorer.encoder.graph, scorer.evidence.intimacy
+    vectors = torch.cat([e.vectors for _, e in scorer.encoder.stream_all("Encoding nodes")])
+    searched = Step(0, np.random.default_rng(0)).sample(graph.node_count, _MOST_SEARCHED)
+    pool = functional.normalize(vectors[searched])
+    block = max(1, _SIMILARITIES_AT_ONCE // len(searched))
+    for start in range(0, len(nodes), block):
+        sources = nodes[start : start + block]
+        rows, linked = np.arange(len(sources)), graph.adjacency[sources]
+        similarity = vectors[sources] @ pool.T
+        similarity[linked[:, searched].nonzero()] = -torch.inf
+        nearest = similarity.topk(min(top + _NEAREST, len(searched))).indices.cpu().numpy()
+        ends = (np.repeat(rows, nearest.shape[1]), searched[nearest].ravel())
+        similar = sparse.csr_array((np.ones(nearest.size), ends), shape=linked.shape)
+        candidates = (similar + near[sources] + near[sources] @ near).sign()
+        row, other = (candidates - candidates * linked.sign()).nonzero()
+        distinct = sources[row] != other
+        row, pairs = row[distinct], np.column_stack([sources[row], other])[distinct]
+        if len(pairs):
+            scores = scorer.from_vectors(vectors, pairs, pairs).cpu().numpy()
+            order = np.lexsort((pairs[:, 1], -scores, row))
+            kept = order[np.arange(len(order)) - np.searchsorted(row[order], row[order]) < top]
+            yield pairs[kept], scores[kept]

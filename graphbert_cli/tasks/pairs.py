@@ -1,0 +1,59 @@
+"""What a graph says of a pair of nodes, apart from their vectors."""
+
+import numpy as np
+from scipy import sparse
+
+from graphbert_cli.graph import Matrix
+from graphbert_cli.models.base import GraphData
+from graphbert_cli.tasks.pretraining import intimacy_matrix
+
+_PAIRS_AT_ONCE = 8192
+
+
+def shared_neighbours(adjacency: sparse.csr_array, pairs: np.ndarray) -> dict[str, np.ndarray]:
+    """Common neighbours, and Adamic-Adar, which counts each by 1/log(its degree)."""
+    rarity = 1 / np.log(np.maximum(np.diff(adjacency.indptr), 2))
+    counts, weighted = [np.zeros(0)], [np.zeros(0)]
+    for start in range(0, len(pairs), _PAIRS_AT_ONCE):
+        first, second = pairs[start : start + _PAIRS_AT_ONCE].T
+        common = (adjacency[first] * adjacency[second]).sign()
+        counts.append(common.sum(axis=1))
+        weighted.append(common @ rarity)
+    return {"common neighbours": np.concatenate(counts), "Adamic-Adar": np.concatenate(weighted)}
+
+
+class PairEvidence:
+    """For each pair: shared neighbours, how their contexts meet, degrees, and like features."""
+
+    SIZE = 10
+
+    def __init__(self, graph: GraphData) -> None:
+        self.graph = graph
+        self.degrees = np.diff(graph.adjacency.indptr)
+        self.intimacy = intimacy_matrix(graph)
+
+    def __call__(self, pairs: np.ndarray) -> np.ndarray:
+        """pairs [P, 2] -> float32 [P, SIZE], the same for (i, j) and (j, i)."""
+        first, second = pairs.T
+        common = shared_neighbours(self.graph.adjacency, pairs)
+        near_first, near_second = self.intimacy[first], self.intimacy[second]
+        direct = self.intimacy[first, second] + self.intimacy[second, first]
+        overlap = (near_first * near_second).sum(axis=1)
+        degrees = np.sort(self.degrees[pairs], axis=1)
+        features = self.graph.features
+        columns = [
+            *(np.log1p(count) for count in common.values()),
+            np.log1p(100 * direct),
+            np.log1p(1000 * overlap),
+            overlap > 0,
+            *(np.log1p(degrees.T) - 1),
+            *(degrees.T == 0),
+            4 * _cosines(features[first], features[second]),
+        ]
+        return np.column_stack(columns).astype(np.float32)
+
+
+def _cosines(first: Matrix, second: Matrix) -> np.ndarray:
+    first, second = first.astype(np.float32), second.astype(np.float32)
+    norms = np.sqrt((first * first).sum(axis=1) * (second * second).sum(axis=1))
+    return (first * second).sum(axis=1) / np.maximum(norms, 1e-12)

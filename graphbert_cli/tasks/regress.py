@@ -1,0 +1,102 @@
+"""Regression: one number a node, in the user's own units."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+from torch.nn import functional
+
+from graphbert_cli.errors import InputError
+from graphbert_cli.graph import Graph
+from graphbert_cli.settings import Settings
+from graphbert_cli.tasks import metrics
+from graphbert_cli.tasks.labels import label_numbers
+from graphbert_cli.tasks.targets import Loss, Target
+
+_HEAVY_KURTOSIS = 10  # a normal distribution has 3
+_MARGIN = 0.5  # how far past the labels that it saw a compressed prediction may go, in deviations
+
+
+@dataclass
+class Numbers(Target):
+    """The model learns (t(y) − mean)/deviation.
+
+    t(y) is y, or for heavy tails asinh((y − origin)/knee): linear near the origin, and logarithmic
+    far from it, so that a few giants do not decide everything.
+    """
+
+    mean: float = 0.0
+    deviation: float = 1.0
+    origin: float = 0.0
+    knee: float | None = None
+    low: float | None = None  # bounds on scores, since the inverse of t grows exponentially
+    high: float | None = None
+
+    @classmethod
+    def fit(cls, graph: Graph, known: np.ndarray, settings: Settings, earlier: Self | None) -> Self:
+        numbers = label_numbers(graph)[known]
+        if np.ptp(numbers) == 0:
+            raise InputError(
+                f"The label {graph.label_name!r} is {numbers[0]:g} on every training and "
+                "validation node, so there is nothing to learn."
+            )
+        target = cls()
+        if np.mean(((numbers - numbers.mean()) / numbers.std()) ** 4) > _HEAVY_KURTOSIS:
+            target.origin = float(numbers.min() if numbers.min() >= 0 else np.median(numbers))
+            distances = np.abs(numbers - target.origin)
+            target.knee = float(np.quantile(distances[distances > 0], 0.25))
+        compressed = target._learned(numbers)
+        target.mean, target.deviation = float(compressed.mean()), float(compressed.std())
+        if target.knee:
+            learned = target._learned(numbers)
+            target.low, target.high = float(learned.min()), float(learned.max() + _MARGIN)
+        return target
+
+    @property
+    def size(self) -> int:
+        return 1
+
+    def values(self, graph: Graph, nodes: np.ndarray) -> np.ndarray:
+        return label_numbers(graph)[nodes]
+
+    def goals(self, values: np.ndarray) -> np.ndarray:
+        return self._learned(values).astype(np.float32)[:, None]
+
+    def loss(self, training_values: np.ndarray, settings: Settings) -> Loss:
+        return functional.huber_loss
+
+    def calibrate(self, scores: np.ndarray, values: np.ndarray) -> None:
+        """A number has no confidence to calibrate."""
+
+    def adopt_calibration(self, validated: Self) -> None:
+        pass
+
+    def measure(self, scores: np.ndarray, values: np.ndarray) -> dict[str, float]:
+        loss = float(np.square(scores - self.goals(values)).mean())
+        return metrics.regression_scores(values, self.numbers(scores)) | {"loss": loss}
+
+    def columns(self, scores: np.ndarray, probabilities: bool) -> dict[str, pa.Array]:
+        return {
+            "prediction": pa.array(self.numbers(scores)),
+            "confidence": pa.nulls(len(scores), pa.float64()),
+        }
+
+    def mistakes(self, scores: np.ndarray, values: np.ndarray) -> np.ndarray:
+        return np.abs(scores - self.goals(values))[:, 0]
+
+    def continues(self, earlier: Self) -> bool:
+        return (self.knee is None) == (earlier.knee is None)
+
+    def numbers(self, scores: np.ndarray) -> np.ndarray:
+        """Scores in the user's units, to a millionth of the labels' spread."""
+        learned = np.clip(scores[:, 0].astype(np.float64), self.low, self.high)
+        numbers = learned * self.deviation + self.mean
+        if self.knee:
+            numbers = np.sinh(numbers) * self.knee + self.origin
+        return numbers.round(5 - int(np.floor(np.log10(self.knee or self.deviation))))
+
+    def _learned(self, numbers: np.ndarray) -> np.ndarray:
+        if self.knee:
+            numbers = np.arcsinh((numbers - self.origin) / self.knee)
+        return (numbers - self.mean) / self.deviation
