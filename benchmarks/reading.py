@@ -52,13 +52,18 @@ def speed(folder, rows):
     works = (
         lambda: csv.read_csv(large),
         lambda: formats.read(large, ReadOptions()),
-        lambda: formats.read(small, ReadOptions()),
+        lambda: [formats.read(small, ReadOptions()).link_count for _ in range(10)],
     )
-    # Taking turns exposes all three to the same load.
-    parse, read, read_small = np.min([list(map(seconds, works)) for _ in range(REPEATS)], axis=0)
+    # Taking turns exposes all three to the same load. The small file is read ten times in a row,
+    # or its best time would be that of a lull which no long read can have.
+    parse, read, ten_small_reads = np.min(
+        [list(map(seconds, works)) for _ in range(REPEATS)], axis=0
+    )
     print(f"{rows:,} rows: pyarrow parses them in {parse:.2f} s; a graph takes {read:.2f} s")
     print(f"  against pyarrow: {read / parse:.1f}x (target: at most 10x)")
-    print(f"  against a tenth of the rows: {read / read_small:.1f}x (target: at most 13x)")
+    print(
+        f"  against a tenth of the rows: {10 * read / ten_small_reads:.1f}x (target: at most 13x)"
+    )
 
 
 def write_large(folder, node_count):

@@ -115,7 +115,7 @@ def _records(text: str, dialect: Dialect, path: Path, *, strict: bool = True) ->
     """The rows that are neither blank nor comments."""
     csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_CELL_BYTES))
     spaced = dialect.delimiter == SPACE
-    start, in_record, any_record = 0, False, False
+    start, in_record, width = 0, False, 0
 
     def lines() -> Iterator[str]:
         nonlocal start, in_record
@@ -124,7 +124,7 @@ def _records(text: str, dialect: Dialect, path: Path, *, strict: bool = True) ->
             if not in_record:
                 if number == 1 and _DECLARED.match(line):
                     continue
-                if line.lstrip(" ")[:1] in ("#", "%") and _is_comment(line, dialect, any_record):
+                if line.lstrip(" ")[:1] in ("#", "%") and _is_comment(line, dialect, width):
                     continue
                 start, in_record = number, True
             yield _spaced_cells(line) if spaced else line
@@ -140,9 +140,9 @@ def _records(text: str, dialect: Dialect, path: Path, *, strict: bool = True) ->
         for cells in reader:
             in_record = False
             if "".join(cells).strip():
-                if not any_record and cells[0].startswith("#") and usual_name_count(cells[:1]):
+                if not width and cells[0].startswith("#") and usual_name_count(cells[:1]):
                     cells[0] = cells[0].lstrip("# ")
-                any_record = True
+                width = len(cells)
                 yield Record(start, cells)
     except csv.Error as error:
         problem = (
@@ -154,16 +154,21 @@ def _records(text: str, dialect: Dialect, path: Path, *, strict: bool = True) ->
         ) from None
 
 
-def _is_comment(line: str, dialect: Dialect, below_header: bool) -> bool:
-    """Whether a line that starts with # or % is a comment. `#python,#java` is a link."""
+def _is_comment(line: str, dialect: Dialect, width: int) -> bool:
+    """Whether a line that starts with # or % is a comment. `#python,#java` is a link.
+
+    `width` is that of the row before, and 0 above the first.
+    """
     line = line.lstrip(" ")
     if dialect.delimiter == SPACE:
         return line[0] == "#" or not line[1:2].isalnum()
-    if dialect.delimiter not in line:
-        return line[1:2] in "# \r\n" or (line[0] == "#" and not below_header)
-    # numpy writes its header as a comment.
-    is_header = not below_header and usual_name_count(line.split(dialect.delimiter)[:1])
-    return line[1:2] in ("#", " ") and not is_header
+    cells = next(csv.reader([line], delimiter=dialect.delimiter))
+    set_off = line[1:2] in "# \r\n"
+    if len(cells) == 1:
+        return set_off or (line[0] == "#" and width != 1)
+    if not width:
+        return set_off and not usual_name_count(cells[:1])  # numpy's header is a comment
+    return set_off and (len(cells) != width or (dialect.delimiter == "\t" and width <= 3))
 
 
 def _spaced_cells(line: str) -> str:

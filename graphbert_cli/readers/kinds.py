@@ -56,7 +56,8 @@ def infer_column(
             )
     elif _share(sample, r"(?i)^[a-z]{1,6}$") == 1:
         values, wrong = read_booleans(table, name)
-        if not wrong.any():
+        # F alone may stand for female.
+        if not wrong.any() and (1 in values or _share(sample, r"(?i)^f$") == 0):
             return Column(name, "boolean", values)
     return Column(name, "text" if is_list(kind) or _is_prose(sample) else "category", cells)
 

@@ -1,6 +1,6 @@
 """Finding the table in rows of text, among titles, empty rows and empty columns."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphbert_cli.errors import InputError
-from graphbert_cli.readers.names import usual_name_count
+from graphbert_cli.readers import names
 from graphbert_cli.readers.table import Table, check_cell_lengths, check_width
 
 HEAD_ROWS = 50
@@ -35,14 +35,19 @@ def header_position(head: list[Record], origin: str) -> int:
         n for n, cells in enumerate(filled) if cells >= min(2, widest) and cells > widest / 2
     )
     for position, record in enumerate(head):
-        usual = usual_name_count(record.cells)
+        usual = names.usual_name_count(record.cells)
         if not usual or filled[position] < min(2, widest):
             continue
         if position <= wide:
             return position
-        # Rows such as "Exported by,Ann" can be as wide as the table, but stand apart from it.
+        # Rows such as "Exported by,Ann" can be as wide as the table. To overrule them, a row must
+        # be a header beyond doubt, for words such as "parent" and "id" also occur as data.
+        words = [names.plain(cell) for cell in record.cells if cell.strip()]
         apart = record.line > head[position - 1].line + 1
-        if apart or usual > 1 or filled[position] > max(filled[:position]):
+        wider = filled[position] > max(filled[:position])
+        if usual > 1 and ("id" in words or "source" in words):
+            return position
+        if (apart or wider) and (usual > 1 or words[0] in names.ID):
             return position
     # Only a column of names tells a one-column header from a title.
     return 0 if len(head[0].cells) == widest == 1 else wide
@@ -57,10 +62,11 @@ def gather(records: Iterator[Record], header: Record, origin: str) -> list[pa.Ch
     def fitted(record: Record) -> list[str]:
         line, cells = record
         if len(cells) < least or any(cell.strip() for cell in cells[width:]):
+            found = f"{len(cells)} cells" if len(cells) > 1 else "1 cell"
             raise InputError(
-                f"{origin}, line {line}: the row has {len(cells)} cell{'s'[: len(cells) - 1]}, but line {header.line} "
-                f"has {width}. Put quotation marks around a cell that holds the separator, add the "
-                "missing cells, or copy the file again if it is cut off."
+                f"{origin}, line {line}: the row has {found}, but line {header.line} has {width}. "
+                "Put quotation marks around a cell that holds the separator, add the missing "
+                "cells, or copy the file again if it is cut off."
             )
         return (cells + [""] * width)[:width]
 
@@ -77,7 +83,7 @@ def is_blank(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def text_table(
     origin: str,
-    titles: Iterable[Record],
+    titles: list[Record],
     header: Record,
     columns: list[pa.ChunkedArray],
     line_of: Callable[[int], int],
@@ -97,9 +103,12 @@ def text_table(
         typed=False,
         delimiter=delimiter,
     )
-    if list(titles):
-        # Without a header below them, such rows could be data that lacks a cell.
-        messages = table.notes if usual_name_count(header.cells) else table.warnings
+    if titles:
+        # As wide as the table, or without a header below them, such rows could be data.
+        narrow = all(title.filled < header.filled for title in titles)
+        messages = (
+            table.notes if narrow and names.usual_name_count(header.cells) else table.warnings
+        )
         messages.append(f"{origin}: what stands above {unit} {header.line} is taken for a title.")
     check_cell_lengths(table)
     return table

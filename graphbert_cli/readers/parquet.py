@@ -19,6 +19,7 @@ def read_parquet(path: Path, wanted: str) -> Table:
         # Decoding batch by batch, straight to float32, halves the memory that vectors need.
         schema = pa.schema([field.with_type(_narrow(field.type)) for field in file.schema_arrow])
         batches = [batch.cast(schema) for batch in file.iter_batches(BATCH_ROWS)]
+    pa.default_memory_pool().release_unused()
     return typed_table(pa.Table.from_batches(batches, schema), str(path))
 
 

@@ -181,7 +181,10 @@ def first(flags: Any) -> int:
 def any_array(values: Any) -> pa.Array:
     """Python values as a column: of their own type if they share one, else as text."""
     try:
-        return pa.array(values, from_pandas=True)
+        cells = pa.array(values, from_pandas=True)
+        if pa.types.is_dictionary(cells.type) and not is_text(cells.type.value_type):
+            return pa.array(list(values), from_pandas=True)  # fails for pandas's intervals
+        return cells
     except (pa.ArrowException, OverflowError, TypeError):
         # NaN, which marks a blank in pandas, is the one value that differs from itself.
         blank = [v is None or (isinstance(v, float) and v != v) for v in values]

@@ -102,11 +102,13 @@ def _edge_file(files: list[Path], folder: Path) -> Path:
     if not found:
         named_nodes = _named(files, names.NODE_TABLES)
         rest = [file for file in files if file not in named_nodes and not _is_output(file)]
-        found = [file for file in rest if names.end_names(_column_names(file))] or [
-            file for file in rest if len(rest) == 1 or not _has_id(file)
-        ]
-    # The user's own links may look like scored pairs.
-    found = found or [file for file in files if _column_names(file) == _SCORED_PAIRS]
+        found = (
+            [file for file in rest if names.end_names(_column_names(file))]
+            or [file for file in rest if not _has_id(file)]
+            # The user's own links may look like scored pairs.
+            or [file for file in files if _column_names(file) == _SCORED_PAIRS]
+            or (rest if len(rest) == 1 else [])
+        )
     if len(found) == 1:
         return found[0]
     if found:

@@ -47,35 +47,40 @@ def graph_parts(
     options: ReadOptions,
     roles: Mapping[str, str] | None,
 ) -> tuple[Nodes, Links, Findings]:
-    findings = Findings()
-    for table in (node_table, edge_table):
-        if table is not None:
-            findings.notes.extend(table.notes)
-            findings.warnings.extend(table.warnings)
-    # --ignore names a column of the node table, else one of the edge table.
-    for_nodes = [n for n in options.ignore if node_table is not None and node_table.find(n)]
-    for_edges = [name for name in options.ignore if name not in for_nodes]
+    findings = Findings(
+        notes=[note for t in (node_table, edge_table) if t is not None for note in t.notes],
+        warnings=[text for t in (node_table, edge_table) if t is not None for text in t.warnings],
+    )
     if edge_table is None:
         nothing = np.empty(0, np.int32)
         named = NamedLinks(pa.array([], TEXT), nothing, nothing, str)
     else:
-        is_node = None if node_table is None else partial(_has_cell, node_table)
-        named = read_links(edge_table, replace(options, ignore=tuple(for_edges)), is_node, findings)
-        columns = replace(edge_table, names=list(findings.edge_roles))
-        for_edges = [name for name in for_edges if not columns.find(name)]
-    options = replace(options, ignore=(*for_nodes, *for_edges))
-
+        named, options = _links(edge_table, node_table, options, findings)
     if node_table is None:
         assert edge_table is not None
         _refuse_node_columns(edge_table, options, roles)
         _warn_of_alike_ids(named.names, findings)
         return *_nodes_of_links(named), findings
+    del edge_table
+    pa.default_memory_pool().release_unused()
     nodes = read_nodes(node_table, named.names, options, roles, findings)
     links, added = join(nodes.ids, named, options.unknown_nodes, bool(nodes.columns), findings)
     if len(added):
         nodes = _with_blank_nodes(nodes, added)
         _warn_of_alike_ids(nodes.ids, findings)
     return nodes, links, findings
+
+
+def _links(
+    edges: Table, nodes: Table | None, options: ReadOptions, findings: Findings
+) -> tuple[NamedLinks, ReadOptions]:
+    """The links, and the options left for the nodes, whose columns --ignore names first."""
+    for_edges = tuple(name for name in options.ignore if nodes is None or not nodes.find(name))
+    is_node = None if nodes is None else partial(_has_cell, nodes)
+    named = read_links(edges, replace(options, ignore=for_edges), is_node, findings)
+    edges = replace(edges, names=list(findings.edge_roles))
+    left = tuple(name for name in options.ignore if name not in for_edges or not edges.find(name))
+    return named, replace(options, ignore=left)
 
 
 def _warn_of_alike_ids(ids: pa.Array, findings: Findings) -> None:

@@ -71,6 +71,13 @@ def test_hashtags_are_ids_and_not_comments(read, links):
     assert set(links(read(edges="#a,#b\n#b,#c\n"))) == {("#a", "#b"), ("#b", "#c")}
 
 
+def test_data_that_looks_like_a_header_or_a_comment_is_data(read):
+    assert read(edges="a,b\nparent,child\nb,c\n").link_count == 3
+    assert read(edges="cat,dog\n\nhead,dog\n").link_count == 2
+    assert read("paper,language\na,en\n\nb,id\n").node_count == 2
+    assert read("title,id\n# Heading,a\n% of it,b\n").node_count == 2
+
+
 def test_text_keeps_its_line_breaks_and_quotation_marks(read):
     graph = read('id,note\na,"one\n\n# two, ""three"""\nb,5" wide\n', text=("note",))
     assert graph.columns[0].values.to_pylist() == ['one\n\n# two, "three"', '5" wide']

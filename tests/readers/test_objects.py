@@ -37,6 +37,12 @@ def test_ids_match_across_number_types_and_unnamed_columns(links):
     assert links(graph) == {("10", "20"): 1} and graph.labels.to_pylist() == ["u", None]
 
 
+def test_binned_numbers_are_categories():
+    nodes = pd.DataFrame({"id": [10, 20], "band": pd.cut([1, 9], [0, 5, 10])})
+    (band,) = read((nodes, EDGES), ReadOptions(category=("band",))).columns
+    assert band.values.to_pylist() == ["(0, 5]", "(5, 10]"]
+
+
 def test_arrays(links):
     given = {"adjacency": PATH, "features": sparse.eye(3), "labels": [1, -1, 0]}
     given |= {"ids": ["c", "b", "a"], "split": ["train", None, "test"]}

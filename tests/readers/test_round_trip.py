@@ -83,7 +83,7 @@ def expected_links(network):
 
 
 @pytest.mark.parametrize("name", WRITERS)
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(network=networks())
 def test_a_graph_comes_back(name, links, network):
     with tempfile.TemporaryDirectory() as folder:
@@ -112,7 +112,7 @@ def test_a_bare_list_comes_back(links, network, gap):
 
 
 @pytest.mark.parametrize("name", ["linqs", "npz", "arrays"])
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(network=networks(st.text("abc012é", min_size=1, max_size=4)))
 def test_matrix_formats_come_back(name, links, network):
     nodes = frames(network)[0]

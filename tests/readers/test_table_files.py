@@ -76,7 +76,7 @@ def test_files_named_directly(tmp_path):
         (tmp_path, ReadOptions(nodes="a.dat", edges="b.dat")),
     ]:
         assert source_files(path, options) == [nodes, edges]
-    with pytest.raises(InputError, match="--edges gone.csv: there is no such file"):
+    with pytest.raises(InputError, match=r"--edges gone\.csv: there is no such file"):
         source_files(None, ReadOptions(edges="gone.csv"))
 
 

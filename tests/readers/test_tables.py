@@ -75,7 +75,7 @@ def test_two_readings_or_none_name_the_option(read, nodes, edges, options, messa
 
 
 def test_an_unknown_choice_is_refused():
-    with pytest.raises(InputError, match="--unknown-nodes dorp is unknown. Did you mean 'drop'"):
+    with pytest.raises(InputError, match=r"--unknown-nodes dorp is unknown\. Did you mean 'drop'"):
         ReadOptions(unknown_nodes="dorp")
 
 
