@@ -1,14 +1,15 @@
 """A BERT layer for very many, very short sequences.
 
 It computes what transformers' `BertLayer` does, and a test holds the two equal. It is here for
-speed: one product gives queries, keys and values, and dropout is cheap.
+speed, which `benchmarks/speed.py` measures.
 """
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from graphbert_cli.models.dropout import dropout
+from graphbert_cli.models.add_norm import add_norm
+from graphbert_cli.models.short_attention import short_attention
 
 LAYER_NORM_EPS = 1e-12
 
@@ -19,42 +20,46 @@ class BertLayer(nn.Module):
     ) -> None:
         super().__init__()
         self.heads, self.dropout, self.attention_dropout = heads, dropout, attention_dropout
-        self.query_key_value = nn.Linear(hidden, 3 * hidden)
+        self.query = nn.Linear(hidden, hidden)
+        self.key_value = nn.Linear(hidden, 2 * hidden)
         self.attention_output = nn.Linear(hidden, hidden)
         self.attention_norm = nn.LayerNorm(hidden, eps=LAYER_NORM_EPS)
         self.expand = nn.Linear(hidden, feed_forward)
         self.contract = nn.Linear(feed_forward, hidden)
         self.output_norm = nn.LayerNorm(hidden, eps=LAYER_NORM_EPS)
 
-    def forward(self, tokens: Tensor, mask: Tensor) -> Tensor:
-        """tokens [B, S, H] and mask [B, S], which is False in empty slots -> [B, S, H]."""
-        update = self.attention_output(self._attend(tokens, mask))
-        tokens = self.attention_norm(tokens + dropout(update, self.dropout, self.training))
+    def forward(self, tokens: Tensor, mask: Tensor, target_only: bool = False) -> Tensor:
+        """tokens [B, S, H] and mask [B, S], which is False in empty slots -> [B, S, H].
+
+        With `target_only`, just the first token's output is computed: [B, 1, H].
+        """
+        dropout, on_attention = (self.dropout, self.attention_dropout) if self.training else (0, 0)
+        attend = short_attention if tokens.device.type == "cpu" else fused_attention
+        key_value = self.key_value(tokens)
+        tokens = tokens[:, :1] if target_only else tokens
+        mixed = attend(self.query(tokens), key_value, mask, self.heads, on_attention)
+        tokens = add_norm(self.attention_norm, tokens, self.attention_output(mixed), dropout)
         update = self.contract(functional.gelu(self.expand(tokens)))
-        return self.output_norm(tokens + dropout(update, self.dropout, self.training))
+        return add_norm(self.output_norm, tokens, update, dropout)
 
     def attention(self, tokens: Tensor, mask: Tensor) -> Tensor:
         """softmax(Q·Kᵀ/√d), as [B, heads, query, key]."""
-        query, key, _ = self._project(tokens)
-        return _weights(query, key, mask)
-
-    def _project(self, tokens: Tensor) -> tuple[Tensor, ...]:
-        """Q, K and V, each [B, heads, S, d]."""
-        projected = self.query_key_value(tokens).unflatten(2, (3, self.heads, -1))
-        return projected.permute(2, 0, 3, 1, 4).unbind()
-
-    def _attend(self, tokens: Tensor, mask: Tensor) -> Tensor:
-        query, key, value = self._project(tokens)
-        rate = self.attention_dropout if self.training else 0.0
-        if tokens.device.type == "cpu":
-            mixed = dropout(_weights(query, key, mask), rate, self.training) @ value
-        else:
-            mixed = functional.scaled_dot_product_attention(
-                query, key, value, mask[:, None, None, :], dropout_p=rate
-            )
-        return mixed.transpose(1, 2).flatten(2)
+        query, key, _ = _by_head(self.query(tokens), self.key_value(tokens), self.heads)
+        scores = query @ key.transpose(2, 3) * query.shape[3] ** -0.5
+        return scores.masked_fill(~mask[:, None, None, :], -torch.inf).softmax(3)
 
 
-def _weights(query: Tensor, key: Tensor, mask: Tensor) -> Tensor:
-    scores = query @ key.transpose(2, 3) * query.shape[3] ** -0.5
-    return (scores + torch.where(mask, 0.0, -torch.inf)[:, None, None, :]).softmax(3)
+def fused_attention(
+    query: Tensor, key_value: Tensor, mask: Tensor, heads: int, dropout: float
+) -> Tensor:
+    """As `short_attention`, by torch's own fused kernels, for GPUs."""
+    mixed = functional.scaled_dot_product_attention(
+        *_by_head(query, key_value, heads), attn_mask=mask[:, None, None, :], dropout_p=dropout
+    )
+    return mixed.transpose(1, 2).flatten(2)
+
+
+def _by_head(query: Tensor, key_value: Tensor, heads: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Q, K and V, each [B, heads, tokens, d]."""
+    q, k, v = (x.unflatten(2, (heads, -1)).transpose(1, 2) for x in (query, *key_value.chunk(2, 2)))
+    return q, k, v
