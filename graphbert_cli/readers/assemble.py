@@ -12,6 +12,7 @@ from graphbert_cli.errors import InputError
 from graphbert_cli.graph import Column, Findings, Graph
 
 TEXT = pa.large_string()
+BLOCK = 2**16  # rows whose temporary arrays stay in the processor's cache
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,13 +52,13 @@ def assemble(nodes: Nodes, links: Links, findings: Findings) -> Graph:
     node_count = len(nodes.ids)
     if not node_count:
         raise InputError("The graph has no nodes. Give a node table or links with rows in them.")
-    keys = pa.table({"length": pc.binary_length(nodes.ids), "id": nodes.ids})
-    order = pc.sort_indices(keys, [("length", "ascending"), ("id", "ascending")]).to_numpy()
+    order = pc.sort_indices(nodes.ids).to_numpy().astype(np.int64)
+    order = order[pc.binary_length(nodes.ids).to_numpy()[order].argsort(kind="stable")]
     user_order = np.empty(node_count, np.int64)
     user_order[order] = np.arange(node_count)
     adjacency = _adjacency(links, user_order.astype(np.int32), findings)
     if np.any(order[1:] < order[:-1]):
-        nodes = _take(nodes, order.astype(np.int64))
+        nodes = _take(nodes, order)
     if not adjacency.nnz:
         findings.warnings.append("The graph has no links, so each node is judged on its own.")
     fields = dict(vars(nodes))
@@ -94,7 +95,7 @@ def _adjacency(links: Links, node_of_row: np.ndarray, findings: Findings) -> spa
     order = np.left_shift(high, 32, dtype=np.int64)
     order |= np.arange(len(high), dtype=np.int32)
     order.sort()
-    rows = (order >> 32).astype(np.int32)
+    rows = np.right_shift(order, 32, out=np.empty_like(high), casting="unsafe")
     order &= 2**32 - 1
     lower = triangle(rows, low[order], weights[order])
     del order, rows
@@ -135,28 +136,30 @@ def _distinct_links(
                 f"Links listed more than once with different weights: {differing:,}. Each keeps "
                 "its largest weight. If the weights are meant to add up, sum them first."
             )
-    return (keys >> 31).astype(np.int32), (keys & (2**31 - 1)).astype(np.int32), merged
+    high = keys.astype(np.int32)
+    high &= 2**31 - 1
+    keys >>= 31
+    return keys.astype(np.int32), high, merged
 
 
 def _link_keys(
     links: Links, node_of_row: np.ndarray, findings: Findings
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """One int64 a link, so that one sort finds every repeat: lower node, higher node, direction."""
-    sources, targets = node_of_row[links.sources], node_of_row[links.targets]
-    kept = sources != targets
+    keys, kept = np.empty(len(links.sources), np.int64), np.empty(len(links.sources), bool)
+    for start in range(0, len(keys), BLOCK):
+        rows = slice(start, start + BLOCK)
+        sources, targets = node_of_row[links.sources[rows]], node_of_row[links.targets[rows]]
+        low = np.minimum(sources, targets).astype(np.int64)
+        keys[rows] = (low << 31 | np.maximum(sources, targets)) << 1 | (sources > targets)
+        kept[rows] = sources != targets
     count(findings, "self-loops dropped", len(kept) - np.count_nonzero(kept))
-    weights = None
-    if links.weights is not None:
-        weights = links.weights.astype(np.float32)
-        count(findings, "links of weight 0 dropped", np.count_nonzero(kept & (weights == 0)))
-        kept &= weights > 0
-        weights = weights[kept]
-    keys = np.minimum(sources, targets).astype(np.int64)
-    keys <<= 31
-    keys |= np.maximum(sources, targets)
-    keys <<= 1
-    keys |= sources > targets
-    return (keys if kept.all() else keys[kept]), weights
+    if links.weights is None:
+        return (keys if kept.all() else keys[kept]), None
+    weights = links.weights.astype(np.float32)
+    count(findings, "links of weight 0 dropped", np.count_nonzero(kept & (weights == 0)))
+    kept &= weights > 0
+    return keys[kept], weights[kept]
 
 
 def _is_first(sorted_keys: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The datasets that have a name of their own."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -60,7 +61,7 @@ def read_builtin(
     name: str,
     data_dir: Path,
     options: ReadOptions | None = None,
-    roles: dict[str, str] | None = None,
+    roles: Mapping[str, str] | None = None,
 ) -> Graph:
     options = options or ReadOptions()
     if builtin_files(name, data_dir):

@@ -112,4 +112,4 @@ def _spells_out(cells: pa.Array, labels: pa.Array) -> bool:
     wrong = [
         o in text for name, text in zip(names, texts, strict=True) for o in others if o != name
     ]
-    return bool(wrong) and np.mean(wrong) < 0.2
+    return sum(wrong) < 0.2 * len(wrong)

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from graphbert_cli.errors import InputError
-from graphbert_cli.graph import TEST, TRAIN, VAL, Graph
+from graphbert_cli.graph import TEST, TRAIN, UNUSED, VAL, Graph
 from graphbert_cli.readers.arrays import choose_parts, class_labels, matrix_graph, matrix_links
 from graphbert_cli.readers.assemble import TEXT, Links
 from graphbert_cli.readers.files import check_archive, parsing, single_file
@@ -74,7 +74,7 @@ def _splits(arrays: Any, origin: str) -> np.ndarray | None:
             f"{origin}: the masks must be true or false for each node, and put no node in two "
             "of training, validation and test."
         )
-    return np.sum([part * mask.astype(np.int8) for part, mask in masks.items()], 0, np.int8)
+    return np.select(list(stacked.astype(bool)), list(masks), UNUSED).astype(np.int8)
 
 
 def _from_csr_parts(arrays: Any, origin: str) -> Graph:
