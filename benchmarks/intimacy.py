@@ -156,13 +156,20 @@ def pyg(options: argparse.Namespace) -> None:
 
 
 def threads(options: argparse.Namespace) -> None:
+    """Needs two idle cores, so it also prints how many it was given."""
     search = IntimacySearch(real_graph("pubmed"), 30, ALPHA, options.normalisation)
-    before, seconds = numba.get_num_threads(), {1: [], 2: []}
-    for count in [1, 2] * 3:
+    before, runs = numba.get_num_threads(), {1: [], 2: []}
+    for count in [1, 2] * 5:
         numba.set_num_threads(count)
-        seconds[count].append(timed(search.top_k, 0, options.rows)[0])
+        began = time.process_time()
+        seconds, _ = timed(search.top_k, 0, options.rows)
+        runs[count].append((seconds, time.process_time() - began))
     numba.set_num_threads(before)
-    print(f"pubmed k=30: two threads {np.median(seconds[1]) / np.median(seconds[2]):.2f}× one")
+    (one, one_cpu), (two, two_cpu) = (np.median(runs[count], axis=0) for count in (1, 2))
+    print(
+        f"pubmed k=30: two threads {one / two:.2f}× one, with {two_cpu / one_cpu:.2f}× the CPU "
+        f"time, on {two_cpu / two:.2f} cores against {one_cpu / one:.2f}"
+    )
 
 
 def hubs(options: argparse.Namespace) -> None:

@@ -166,7 +166,9 @@ def _sweep(
         for node in range(first, last):
             scale = (1 - alpha) / degrees[node]
             for link in range(np.uint64(starts[node]), np.uint64(starts[node + 1])):
-                prefetch(current, ends[min(np.int64(link) + 16, len(ends) - 1)] * BATCH)
+                ahead = np.int64(link) + 16
+                if ahead < len(ends):
+                    prefetch(current, ends[ahead] * BATCH)
                 add_row(totals, node - first, current, ends[link], scale * weights[link])
             if restarts[node]:
                 for column in range(BATCH):

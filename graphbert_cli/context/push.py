@@ -14,7 +14,7 @@ has more residual than threshold × its number of links, what is left is account
 Without weights, the error in p(j) is at most threshold × dⱼ.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -79,7 +79,8 @@ def search(
         source = sources[row]
         state[source, RESIDUAL] = 1.0
         reached[0] = frontier[0] = source
-        count = waiting = np.int64(1)
+        count: Any = np.int64(1)  # A plain 1 would have numba compile each step twice.
+        waiting = count
         for hub in hubs.nodes:
             if hub == source:
                 waiting = 0  # Its shortlist is the answer.
@@ -306,7 +307,7 @@ def _score(query: Query, state: np.ndarray, node: int, pagerank: float, spread: 
 
 
 @step
-def _key(score: float, node: int) -> int:
+def _key(score: float, node: int) -> np.int64:
     """One integer that sorts by score, rounded to six digits, and then by the lower index."""
     rounded = (np.float64(score).view(np.int64) + (1 << 31)) & ~NODE_BITS
     return rounded | (NODE_BITS - np.int64(node))
