@@ -8,10 +8,16 @@ from safetensors import SafetensorError
 from transformers.utils import logging
 
 from graphbert_cli.models.base import NodeModel
+from graphbert_cli.models.gat import Gat
+from graphbert_cli.models.gcn import Gcn
 from graphbert_cli.models.graphbert import GraphBert
+from graphbert_cli.models.mlp import Mlp
 
 MODELS: dict[str, type[NodeModel]] = {
     "graphbert": GraphBert,
+    "gat": Gat,
+    "gcn": Gcn,
+    "mlp": Mlp,
 }
 
 

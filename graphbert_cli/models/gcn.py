@@ -1,0 +1,22 @@
+"""The Graph Convolutional Network (Kipf and Welling, 2017, arXiv:1609.02907)."""
+
+from torch import Tensor
+
+from graphbert_cli.models.edges import Edges, weighted_sum
+from graphbert_cli.models.rows import Rows, drop_features
+from graphbert_cli.models.stack import GraphStack, Linear
+
+
+class GraphConvolution(Linear):
+    """Â·X·W + b, where Â = D̃^-½·(A + I)·D̃^-½ and A holds the links' weights."""
+
+    def forward(self, rows: Rows, edges: Edges) -> Tensor:  # type: ignore[override]
+        projected = drop_features(rows, self.rate, self.training) @ self.weight
+        return weighted_sum(edges.weights, projected[:, None], edges).flatten(1) + self.bias
+
+
+class Gcn(GraphStack):
+    name = "gcn"
+
+    def layer(self, inputs: int, outputs: int, rate: float) -> GraphConvolution:
+        return GraphConvolution(inputs, outputs, rate)
