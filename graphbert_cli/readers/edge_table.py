@@ -37,8 +37,20 @@ def read_links(
     roles = {source: "source", target: "target", weight: "weight"}
     findings.edge_roles.update({name: roles.get(name, "ignored") for name in table.names})
     ids, sources, targets = _encode(table, source, target)
+    if _are_fractions(ids.take(targets[:SAMPLE])) and not _are_fractions(
+        ids.take(sources[:SAMPLE])
+    ):
+        findings.warnings.append(
+            f"{table.origin}: the column {target!r} is read as ids, but looks like weights. "
+            "Check that the table has both ends of each link."
+        )
     weights = None if weight is None else _weights(table, weight, options)
     return NamedLinks(ids, sources, targets, table.place, weights)
+
+
+def _are_fractions(ids: pa.Array) -> bool:
+    cells = ids.to_pylist()
+    return all(map(_NUMBER.fullmatch, cells)) and any(float(c.replace(",", ".")) % 1 for c in cells)
 
 
 def _has_header(

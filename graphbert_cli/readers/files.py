@@ -86,7 +86,8 @@ def read_text_and_utf8(path: Path, at_most: int | None = None) -> tuple[str, byt
         )
     if not text or text.isspace():
         raise InputError(f"{path}, line 1: the file is empty. Save it again with its rows.")
-    return text, decoded.raw if decoded.encoding == "utf_8" and not decoded.bom else text.encode()
+    is_utf8 = decoded.encoding == "utf_8" and not decoded.bom
+    return text, bytes(decoded.raw) if is_utf8 else text.encode()
 
 
 def _first_lines(path: Path, size: int) -> bytes:

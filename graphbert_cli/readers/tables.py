@@ -120,7 +120,7 @@ def _nodes_of_links(named: NamedLinks) -> tuple[Nodes, Links]:
     if not len(named.names):
         raise InputError(f"{named.place(-1)}: there are no links below this, and no node table.")
     first_seen = np.full(len(named.names), 2 * len(named.sources), np.uint32)
-    positions = np.arange(0, 2 * len(named.sources), 2, np.uint32)
+    positions = np.arange(0, 2 * len(named.sources), 2, dtype=np.uint32)
     np.minimum.at(first_seen, named.sources, positions)
     positions += 1
     np.minimum.at(first_seen, named.targets, positions)

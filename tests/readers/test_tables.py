@@ -107,6 +107,10 @@ def test_a_third_column_can_be_left_out(read, links):
     assert links(read(edges="from,to,calls\n1,2,5\n", edge_weight="Calls")) == {("1", "2"): 5}
 
 
+def test_weights_in_the_place_of_an_end_are_warned_of(read):
+    assert warned(read(edges="\ta\t0.5\n\tb\t2\n\ta\t1\n"), "looks like weights")
+
+
 def test_unknown_nodes(read):
     nodes, edges = "id,x,split\na,1,train\nb,2,test\n", "source,target\na,b\nb,z\n"
     dropped = read(nodes, edges)
