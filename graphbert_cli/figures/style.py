@@ -9,6 +9,7 @@
 Nothing here goes through pyplot, and matplotlib's settings are put back after the block.
 """
 
+import io
 import textwrap
 import unicodedata
 import warnings
@@ -21,9 +22,11 @@ import matplotlib
 from matplotlib import font_manager
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from graphbert_cli import progress
 from graphbert_cli.errors import InputError, suggestion
@@ -126,6 +129,22 @@ def shown(text: object, width: int = 32) -> str:
     return f"{line[: width - tail - 1]}…{line[len(line) - tail :]}"
 
 
+def short_number(number: float) -> str:
+    for size, suffix in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
+        if size <= abs(number) < 1e12:
+            return f"{number / size:.4g}{suffix}"
+    return f"{number:.4g}"
+
+
+def plain_ticks(axis: Axis) -> None:
+    """Label a logarithmic axis, once it has its data. matplotlib's own labels need `$`."""
+    low, high = sorted(axis.get_view_interval())
+    if axis.get_scale() == "log" and high < 300 * low:
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: short_number(value)))
+    axis.set_minor_formatter(NullFormatter())
+
+
 def blank_figure(title: str, size: tuple[float, float], note: str = "") -> Figure:
     """A titled figure of `size` inches, without axes. `note` is small print at its foot."""
     figure = Figure(figsize=size, layout="constrained")
@@ -170,3 +189,9 @@ def save(figure: Figure, path: Path) -> Path:
     with replacing(path) as temporary:
         figure.savefig(temporary, format=format, **_SAVING[format])
     return path
+
+
+def as_png(figure: Figure) -> bytes:
+    with io.BytesIO() as file:
+        figure.savefig(file, format="png", **_SAVING["png"])
+        return file.getvalue()

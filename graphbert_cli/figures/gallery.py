@@ -1,0 +1,46 @@
+"""Which figures a run gets, by the names of their files."""
+
+from collections.abc import Iterator, Mapping
+
+from matplotlib.figure import Figure
+
+from graphbert_cli.figures import curves, results
+from graphbert_cli.figures.node_map import NodeMap, draw_map
+from graphbert_cli.store.runs import Run
+
+Figures = Iterator[tuple[str, Figure]]
+
+
+def figures_of(run: Run, node_map: NodeMap) -> Figures:
+    name, details = run.name, run.details
+    if run.stage == "pretrain":
+        yield from pretraining_figures(run)
+    elif run.history:
+        yield "learning-curves", curves.draw_learning({name: run})
+    yield "map", draw_map(name, node_map)
+    if "confusion" in details:
+        yield "confusion", results.draw_confusion(name, run)
+    elif "classes" in details:
+        yield "f1", results.draw_class_f1(name, run)
+    elif "sample" in details:
+        yield "predicted-against-true", results.draw_predicted_against_true(name, run)
+    elif run.stage == "finetune" and run.settings.task == "link":
+        yield "scores", results.draw_scores(name, run)
+
+
+def pretraining_figures(run: Run) -> Figures:
+    if run.history:
+        yield "pretraining-losses", curves.draw_pretraining({run.name: run})
+
+
+def comparisons(runs: Mapping[str, Run]) -> Figures:
+    """The curves of several runs overlaid. Losses of different tasks are never mixed."""
+    kinds: dict[str, dict[str, Run]] = {}
+    for name, run in runs.items():
+        if run.history:
+            kind = "pretrain" if run.stage == "pretrain" else run.settings.task
+            kinds.setdefault(kind, {})[name] = run
+    for kind, alike in kinds.items():
+        if len(alike) > 1:
+            draw = curves.draw_pretraining if kind == "pretrain" else curves.draw_learning
+            yield f"compared-{kind}", draw(alike)

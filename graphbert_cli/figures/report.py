@@ -1,0 +1,240 @@
+"""The report: one page that holds all it needs, and opens offline."""
+
+import base64
+from collections.abc import Mapping
+from dataclasses import asdict
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from graphbert_cli.figures.markup import Markup, joined, table, tag
+from graphbert_cli.figures.node_map import NodeMap
+from graphbert_cli.figures.report_map import map_section
+from graphbert_cli.figures.results import MODEL_NAMES, PART_WORDS, scored_nodes, scored_part
+from graphbert_cli.scores import METRIC_NAMES, format_score, format_summary
+from graphbert_cli.store.files import replacing
+from graphbert_cli.store.runs import Run
+
+_TASKS = {
+    "classify": "Classification",
+    "cluster": "Clustering",
+    "link": "Link prediction",
+    "regress": "Regression",
+    "multilabel": "Several labels",
+}
+_MOST_COLUMNS_LISTED = 40
+# The browser itself refuses any request. Plotly's WebGL code compiles functions as it goes.
+_POLICY = (
+    "default-src 'none'; script-src 'unsafe-inline' 'unsafe-eval'; style-src 'unsafe-inline'; "
+    "img-src data: blob:"
+)
+
+
+def write_report(path: Path, run: Run, node_map: NodeMap, pictures: Mapping[str, bytes]) -> Path:
+    """`pictures` are PNG files, by the names of their figures."""
+
+    def shown(*starts: str) -> list[Markup]:
+        return [_picture(n, png) for s in starts for n, png in pictures.items() if n.startswith(s)]
+
+    is_clustering = run.settings.task == "cluster"
+    sections = {
+        "Scores": _scores(run) + shown("scores", "predicted") if run.metrics else [],
+        "Warnings": _warnings(run),
+        "Map": map_section(node_map),
+        "Clusters" if is_clustering else "Classes": _classes(run) + shown("confusion", "f1"),
+        "Curves": shown("learning", "compared", "pretraining"),
+        "Mistakes": _mistakes(run),
+        "Data": _data(run.details["data"]),
+        "Settings": _settings(run),
+    }
+    sections = {title: parts for title, parts in sections.items() if parts}
+    head = tag(
+        "head",
+        tag("meta", charset="utf-8"),
+        tag("meta", http_equiv="Content-Security-Policy", content=_POLICY),
+        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        tag("link", rel="icon", href="data:,"),
+        tag("title", f"{run.name} · graphbert"),
+        tag("style", _file(__package__, "report.css")),
+    )
+    links = (tag("a", title, href=f"#{title.lower()}") for title in sections)
+    body = tag(
+        "body",
+        tag("header", tag("h1", run.name), tag("p", _subtitle(run)), tag("nav", *links)),
+        tag(
+            "main",
+            *(tag("section", tag("h2", t), *parts, id=t.lower()) for t, parts in sections.items()),
+        ),
+        tag("script", _file("plotly", "package_data/plotly.min.js")),
+        tag("script", _file(__package__, "report.js")),
+    )
+    page = f"<!DOCTYPE html>\n{tag('html', head, body, lang='en')}\n"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as temporary:
+        temporary.write_text(page, encoding="utf-8", errors="replace")
+    return path
+
+
+def _file(package: str, name: str) -> Markup:
+    return Markup(resources.files(package).joinpath(name).read_text(encoding="utf-8"))
+
+
+def _picture(name: str, png: bytes) -> Markup:
+    pixels = int.from_bytes(png[16:20])  # the width in a PNG file's header
+    source = f"data:image/png;base64,{base64.b64encode(png).decode()}"
+    return tag("img", src=source, alt=name.replace("-", " "), width=round(pixels * 0.56))
+
+
+def _subtitle(run: Run) -> str:
+    settings, earlier = run.settings, run.record["pretrained"]
+    task = "Pretraining" if run.stage == "pretrain" else _TASKS.get(settings.task, settings.task)
+    model = MODEL_NAMES.get(settings.model, settings.model)
+    model += f", started from {earlier}" if earlier else ", from scratch"
+    if task == "Clustering" and not earlier:
+        model = "k-means on the raw features"
+    seeds = f"{settings.repeats} seeds" if settings.repeats > 1 else f"seed {settings.seed}"
+    data = " and ".join(source.name for source in run.sources)
+    return f"{task} on {data} · {model} · {seeds} · {run.record['finished'][:10]}"
+
+
+def _scores(run: Run) -> list[Markup]:
+    details, part = run.details, scored_part(run)
+    spread = f"Mean ± standard deviation over {run.settings.repeats} seeds. " * (
+        run.settings.repeats > 1
+    )
+    if run.settings.task == "cluster":
+        titles = {"val": "without labels", "all": f"against {details['counts']['all']:,} labels"}
+        listed = [
+            [titles[own] * (i == 0), METRIC_NAMES[name], format_summary(name, summary)]
+            for own, scores in run.metrics.items()
+            for i, (name, summary) in enumerate(scores.items())
+        ]
+        return [
+            table(["", "metric", "score"], listed, range(2, 3)),
+            tag("p", spread, class_="note"),
+        ]
+    names, metric = list(run.metrics[part]), details["metric"]
+
+    def row(title: str, scores: dict[str, Any], kind: str = "span") -> list[Markup]:
+        cells = [format_summary(n, scores[n]) if n in scores else "–" for n in names]
+        return [tag(kind, cell) for cell in (title, *cells)]
+
+    word = PART_WORDS[part]
+    rows = [row(f"model, {word}", run.metrics[part], "strong")]
+    rows += [row(f"{name}, {word}", own[part]) for name, own in details["yardsticks"].items()]
+    if part == "test":
+        rows.append(row("model, validation", run.metrics["val"], "em"))
+    unit = "links and as many non-links" if run.settings.task == "link" else "nodes"
+    basis = f"The {word} score rests on {details['counts'][part]:,} {unit}"
+    if details["interval"]:
+        low, high = (format_score(metric, end) for end in details["interval"])
+        basis += f": the 95% interval of its {METRIC_NAMES[metric]} is {low} to {high}"
+    parts = []
+    if summary := run.metrics[part].get(metric):
+        score = tag("strong", format_summary(metric, summary))
+        parts.append(tag("p", score, f" {word} {METRIC_NAMES[metric]}", class_="headline"))
+    parts.append(tag("p", f"{basis}."))
+    if part == "val":
+        flatters = "There is no test part, and validation chose the epoch, so this flatters."
+        parts.append(tag("p", flatters, class_="warning"))
+    if details["not_beaten"]:
+        verdict = f"The model does not beat: {', '.join(details['not_beaten'])}."
+        parts.append(tag("p", verdict, class_="warning"))
+    parts.append(table(["", *(METRIC_NAMES[n] for n in names)], rows, range(1, len(names) + 1)))
+    note = f"{spread}The yardsticks are simple methods, scored on the same split."
+    if run.settings.refit:
+        note += " After scoring, the delivered model was trained again on all labels."
+    return [*parts, tag("p", note, class_="note")]
+
+
+def _warnings(run: Run) -> list[Markup]:
+    said = dict.fromkeys(run.details["data"]["warnings"] + run.details.get("warnings", []))
+    return [tag("p", text, class_="warning") for text in said]
+
+
+def _classes(run: Run) -> list[Markup]:
+    if sizes := run.details.get("cluster_sizes"):
+        listed = [[i, f"{size:,}", f"{size / sum(sizes):.1%}"] for i, size in enumerate(sizes)]
+        return [table(["cluster", "nodes", "share"], listed, range(1, 3))]
+    if "classes" not in run.details:
+        return []
+    rows = [
+        [
+            row["name"],
+            *(f"{row[n]:.1%}" for n in ("precision", "recall", "f1")),
+            f"{row['nodes']:,}",
+        ]
+        for row in run.details["classes"]
+    ]
+    note = f"On {scored_nodes(run)}."
+    if "positive" in run.details:
+        note += f" Average precision is about the class “{run.details['positive']}”."
+    header = ["label" if run.settings.task == "multilabel" else "class", "precision", "recall"]
+    return [tag("p", note, class_="note"), table([*header, "F1", "nodes"], rows, range(1, 5))]
+
+
+def _mistakes(run: Run) -> list[Markup]:
+    if "mistakes" not in run.details:
+        return []
+    mistakes, task = run.details["mistakes"], run.settings.task
+    if not mistakes:
+        return [tag("p", f"The model made no mistake on the {PART_WORDS[scored_part(run)]} part.")]
+    columns = ["id", "label", "prediction", "confidence", "text"]
+    columns = [name for name in columns if any(row[name] is not None for row in mistakes)]
+
+    def cell(name: str, value: Any) -> object:
+        if name == "id" and task != "link":
+            return tag("button", value, class_="node", title="Find on the map")
+        return f"{value:.1%}" if name == "confidence" and value is not None else value
+
+    kind = "largest errors" if task == "regress" else "most confident mistakes"
+    among = f"the {PART_WORDS[scored_part(run)]} pairs" if task == "link" else scored_nodes(run)
+    rows = [[cell(name, row[name]) for name in columns] for row in mistakes]
+    return [tag("p", f"The {kind} among {among}.", class_="note"), table(columns, rows)]
+
+
+def _data(data: dict[str, Any]) -> list[Markup]:
+    labels = f"{data['labelled']:,} nodes, {data['classes']:,} distinct values"
+    rows: list[list[object]] = [
+        ["dataset", data["dataset"]],
+        ["nodes", f"{data['nodes']:,} ({data['isolated']:,} isolated)"],
+        ["links", f"{data['edges']:,}"],
+        ["features", f"{data['features']:,}"],
+        ["labels", labels if data["labelled"] else "none"],
+    ]
+    if data["split"]:
+        sizes = " / ".join(f"{count:,} {part}" for part, count in data["split"].items())
+        rows.append(["split", f"{sizes} ({data['split_source']})"])
+    if data["recall"] is not None:
+        rows.append(["contexts", f"k = {data['k']}, estimated recall {data['recall']:.1%}"])
+    for kind, roles in (("node", data["node_roles"]), ("link", data["edge_roles"])):
+        if roles:
+            rows.append([f"{kind} columns", _roles(roles)])
+    rows += [["cleaned", f"{count:,} {what}"] for what, count in data["counts"].items()]
+    rows += [["note", note] for note in data["notes"]]
+    return [table([], rows)]
+
+
+def _roles(roles: dict[str, str]) -> Markup:
+    lines = []
+    for role in dict.fromkeys(roles.values()):
+        columns = [column for column, own in roles.items() if own == role]
+        more = len(columns) - _MOST_COLUMNS_LISTED
+        names = (tag("code", column) for column in columns[:_MOST_COLUMNS_LISTED])
+        lines.append(tag("div", f"{role}: ", *names, f" and {more:,} more" * (more > 0)))
+    return joined(lines)
+
+
+def _settings(run: Run) -> list[Markup]:
+    values = asdict(run.settings) | run.sources[0].options
+    listed = (
+        tag("div", tag("dt", name), tag("dd", str(v).lower() if isinstance(v, bool) else v))
+        for name, v in values.items()
+    )
+    versions = ", ".join(f"{name} {version}" for name, version in run.record["versions"].items())
+    return [
+        tag("p", "This command repeats the run:"),
+        tag("pre", run.details["repeat_command"]),
+        tag("dl", *listed),
+        tag("p", f"Made with {versions}.", class_="note"),
+    ]
