@@ -1,6 +1,6 @@
 """Sums and softmaxes over each node's links, without an N×N matrix.
 
-The edges are the entries (i, j) of A + I in CSR order, so every node has at least one.
+The edges are the entries (i, j) of A + I in CSR order: node i receives from node j.
 Shapes: N nodes, E edges, K heads, C units a head.
 
 Each operation is written twice. The plain torch form defines it, and runs on any device. The
@@ -25,7 +25,7 @@ LEAKY_SLOPE = 0.2
 
 @dataclass(frozen=True)
 class Edges:
-    matrix: sparse.csr_array  # Â, whose entries are those of A + I
+    matrix: sparse.csr_array  # Â, or its rows for the nodes that need to receive
     device: torch.device
     compiled: bool
 

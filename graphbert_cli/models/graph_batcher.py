@@ -22,26 +22,27 @@ _LARGEST_PART = 0.8
 @dataclass(frozen=True)
 class Subgraph:
     features: Rows  # [N, F]
-    edges: Edges
+    edges: list[Edges]  # for each layer
 
 
 @dataclass(frozen=True, kw_only=True)
 class GraphBatch:
     whole: Subgraph
-    # All that can reach the wanted nodes in as many hops as there are layers. It keeps the whole
-    # graph's weights, so it gives them just the same vectors.
+    # The nodes and edges whose messages can reach the wanted nodes in the layers that are left.
+    # It keeps the whole graph's weights, so it gives those nodes just the same vectors.
     needed: Subgraph
     places: Tensor  # [B]: the wanted nodes' rows in `needed`
 
 
 class GraphBatcher:
     whole_graph = True
+    inference_size = 2**62  # a second batch would compute the graph a second time
 
-    def __init__(self, graph: GraphData, device: torch.device, hops: int) -> None:
-        self.device, self.hops = device, hops
+    def __init__(self, graph: GraphData, device: torch.device, layers: int) -> None:
+        self.device, self.on_cpu = device, device.type == "cpu"
         self.features, self.adjacency = graph.features, graph.normalised_adjacency
-        self.inference_size = 2**62  # a second batch would compute the graph a second time
-        self.whole = self._subgraph(self.features, self.adjacency)
+        edges = Edges(self.adjacency, device, compiled=self.on_cpu)
+        self.whole = Subgraph(self._rows(self.features), [edges] * layers)
         # Every step trains and validates on the same nodes.
         self._remembered = lru_cache(maxsize=2)(self._assemble)
 
@@ -50,31 +51,36 @@ class GraphBatcher:
 
     def _assemble(self, packed_nodes: bytes) -> GraphBatch:
         nodes = np.frombuffer(packed_nodes, np.int64)
-        near = self._neighbourhood(nodes) if self.device.type == "cpu" else None
-        if near is None:
-            needed, places = self.whole, nodes
-        else:
-            needed = self._subgraph(self.features[near], self.adjacency[near][:, near])
-            places = np.searchsorted(near, nodes)
+        needed, places = self._needed(nodes) if self.on_cpu else (self.whole, nodes)
         return GraphBatch(whole=self.whole, needed=needed, places=to_device(places, self.device))
 
-    def _neighbourhood(self, nodes: np.ndarray) -> np.ndarray | None:
-        """The nodes within `hops` of these, or None if that is most of the graph."""
+    def _needed(self, nodes: np.ndarray) -> tuple[Subgraph, np.ndarray]:
+        """From the last layer back: its receivers' neighbours are the layer before's receivers."""
         reached = np.zeros(self.adjacency.shape[0], bool)
         reached[nodes] = True
-        for _ in range(self.hops):
-            if reached.mean() <= _LARGEST_PART:
-                reached[self.adjacency[np.flatnonzero(reached)].indices] = True
-        return np.flatnonzero(reached) if reached.mean() <= _LARGEST_PART else None
+        layers: list[sparse.csr_array] = []
+        while len(layers) < len(self.whole.edges) and reached.mean() <= _LARGEST_PART:
+            layers.insert(0, _only_rows(self.adjacency, reached))
+            reached[layers[0].indices] = True
+        features = self.whole.features
+        if reached.mean() <= _LARGEST_PART:
+            near = np.flatnonzero(reached)
+            layers = [layer[near][:, near] for layer in layers]
+            features, nodes = self._rows(self.features[near]), np.searchsorted(near, nodes)
+        edges = [Edges(layer, self.device, compiled=True) for layer in layers]
+        return Subgraph(features, self.whole.edges[len(edges) :] + edges), nodes
 
-    def _subgraph(self, features: Matrix, adjacency: sparse.csr_array) -> Subgraph:
-        on_cpu = self.device.type == "cpu"
-        edges = Edges(adjacency, self.device, compiled=on_cpu)
+    def _rows(self, features: Matrix) -> Rows:
         if isinstance(features, np.ndarray):
-            return Subgraph(to_device(features, self.device).float(), edges)
-        if on_cpu:
-            return Subgraph(SparseRows(features), edges)
-        return Subgraph(to_device(features.toarray(), self.device), edges)
+            return to_device(features, self.device).float()
+        return SparseRows(features) if self.on_cpu else to_device(features.toarray(), self.device)
+
+
+def _only_rows(matrix: sparse.csr_array, kept: np.ndarray) -> sparse.csr_array:
+    """The same shape, with the other rows emptied."""
+    rows = matrix[np.flatnonzero(kept)]
+    starts = rows.indptr[np.concatenate([[0], kept.cumsum()])]
+    return sparse.csr_array((rows.data, rows.indices, starts), shape=matrix.shape)
 
 
 def free_memory(device: torch.device) -> int:

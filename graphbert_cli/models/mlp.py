@@ -15,7 +15,7 @@ class Mlp(Stack):
         return Linear(inputs, outputs, rate)
 
     def forward(self, features: Rows) -> Encoding:
-        return self.encode(features, None)
+        return self.encode(features, [None] * self.config.num_hidden_layers)
 
     def batcher(self, graph: GraphData) -> "FeatureBatcher":
         return FeatureBatcher(graph, self.device)

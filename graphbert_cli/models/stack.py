@@ -103,23 +103,24 @@ class Stack(NodeModel):
     def last_layer(self, inputs: int, outputs: int, rate: float) -> nn.Module:
         return self.layer(inputs, outputs, rate)
 
-    def encode(self, features: Rows, edges: Edges | None) -> Encoding:
+    def encode(self, features: Rows, by_layer: Sequence[Edges | None]) -> Encoding:
         """Every row's vector, and its scores if the last layer gives them."""
+        edges = iter(by_layer)
         if self.inputs is None:  # a single layer, whose scores are the only vectors there are
             assert self.readout
-            scores = self.readout(features, edges)
+            scores = self.readout(features, next(edges))
             return Encoding(scores, scores)
-        vectors = self.inputs(features, edges)
         if self.norm:
-            vectors = dropout(vectors, self.config.dropout, self.training)
+            vectors = dropout(self.inputs(features), self.config.dropout, self.training)
             for block in self.layers:
-                vectors = block(vectors, edges)
+                vectors = block(vectors, next(edges))
             vectors = self.norm(vectors)
         else:
+            vectors = self.inputs(features, next(edges))
             for layer in self.layers:
-                vectors = layer(self.activation(vectors), edges)
+                vectors = layer(self.activation(vectors), next(edges))
             vectors = self.activation(vectors) if self.readout else vectors
-        return Encoding(vectors, self.readout and self.readout(vectors, edges))
+        return Encoding(vectors, self.readout and self.readout(vectors, next(edges)))
 
     @property
     def width(self) -> int:
