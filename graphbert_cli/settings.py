@@ -12,6 +12,7 @@ from graphbert_cli.errors import InputError, suggestion
 Scope = Literal["run", "encoder", "pretraining", "training", "both"]
 
 EMBEDDINGS = ("features", "role", "rank", "hop")
+VIEWS = ("own", "one-hop", "two-hop", "deep")
 METRICS = {
     "classify": ("accuracy", "macro_f1", "roc_auc", "average_precision"),
     "cluster": ("modularity", "silhouette"),
@@ -53,6 +54,9 @@ class Settings:
     text_model: str = _value("encoder", "A transformers encoder for text. Empty: TF-IDF.", "")
     scaling: str = _choice("encoder", "How each node's features are scaled.", "none", "row-sum")
 
+    view_width: int = _value("encoder", "Tokens read views of the features, reduced to this many "
+                             "columns. 0: they read the features themselves.", 0, high=4096)
+
     # Contexts
     k: int = _value("encoder", "Context size: the most intimate nodes that a node sees.",
                     7, 1, 1000)
@@ -72,7 +76,12 @@ class Settings:
     tables: str = _choice("encoder", "The role, rank and hop vectors.", "learned", "sinusoidal")
     residual: str = _choice("encoder", "The target's term, added to every token after each layer.",
                             "graph-raw", "raw", "none")
-    output_heads: int = _value("training", "GAT: the heads that its last layer averages.", 1, 1, 256)
+    fusion: str = _choice("encoder", "A node's vector: the mean of its tokens, or its own token.",
+                          "mean", "target")
+    token_views: str = _value("encoder", "The views that a token reads, joined by `+`.", "own+deep")
+    tuning_views: str = _value("training", "Further views that it reads in fine-tuning.", "")
+    head_views: bool = _value("training", "The head reads the target's views too.", True)
+    output_heads: int = _value("training", "GAT: the heads of its last layer.", 1, 1, 256)
     block: str = _choice("encoder", "GAT, GCN and MLP: their paper's plain layers, or layers with "
                          "skip connections and normalisation.", "plain", "residual")
     readout: str = _choice("training", "From vectors to scores: a linear map; that and a second "
@@ -80,24 +89,34 @@ class Settings:
                            "linear", "residual", "layer")
     dropout: float = _value("both", "Dropout on hidden vectors.", 0.5, high=0.99)
     input_dropout: float = _value("both", "Dropout on features.", 0.0, high=0.99)
+    view_dropout: float = _value("both", "Dropout on whole views.", 0.0, high=0.99)
+    context_dropout: float = _value("both", "Dropout on members of a context.", 0.0, high=0.99)
     attention_dropout: float = _value("both", "Dropout on attention.", 0.3, high=0.99)
 
     # Pretraining
     objective: str = _choice("pretraining", "What pretraining learns. `none`: no pretraining.",
                              "both", "attributes", "structure", "none")
+    objective_form: str = _choice("pretraining", "The paper's two losses in turn, or their "
+                                  "contrastive forms together.", "direct", "contrastive")
+    corruption: float = _value("pretraining", "Contrastive: the share of features, views and "
+                               "context members that is dropped.", 0.3, high=0.99)
     attribute_loss: str = _choice("pretraining", "Mean squared error, or mean Euclidean distance.",
                                   "squared", "euclidean")
     structure_loss: str = _choice("pretraining", "What the cosine of two vectors should be: Â or "
                                   "the cached intimacy.", "adjacency", "intimacy")
     pretrain_residual: bool = _value("pretraining", "Use the residual in pretraining too.", True)
-    pretrain_epochs: int = _value("pretraining", "Steps of pretraining, for each objective.",
+    pretrain_epochs: int = _value("pretraining", "Steps of pretraining, in each phase.",
                                   200, 1)
     pretrain_lr: float = _value("pretraining", "Pretraining's learning rate.", 0.001, 1e-12)
     pretrain_weight_decay: float = _value("pretraining", "Pretraining's L2 penalty.", 5e-4)
     pretrain_batch_size: int = _value("pretraining", "Most nodes in a pretraining step.", 4096, 4)
 
     # Fine-tuning
-    epochs: int = _value("training", "Steps of fine-tuning.", 150, 1)
+    probe_steps: int = _value("training", "With views: steps for each head on the frozen encoder.",
+                              60, 1)
+    agreement: bool = _value("training", "With views: heads also learn that a node and its context "
+                             "agree.", True)
+    epochs: int = _value("training", "Steps of fine-tuning.", 150)
     lr: float = _value("training", "Fine-tuning's learning rate.", 0.01, 1e-12)
     weight_decay: float = _value("training", "Fine-tuning's L2 penalty.", 5e-4)
     batch_size: int = _value("training", "Most nodes or links in a fine-tuning step.", 4096, 1)
@@ -127,6 +146,14 @@ class Settings:
             raise InputError(f"Sinusoidal tables need an even width, not hidden={self.hidden}.")
         if self.readout == ("layer" if self.model == "graphbert" else "residual"):
             raise InputError(f"readout={self.readout} does not apply to the model {self.model}.")
+        if not self.layers and self.model != "graphbert":
+            raise InputError(f"--model {self.model} needs at least 1 layer.")
+        if self.view_width and self.model != "graphbert":
+            raise InputError(f"view_width does not apply to the model {self.model}.")
+        if self.objective_form == "contrastive" and not self.view_width:
+            raise InputError("objective_form=contrastive needs views: set view_width above 0.")
+        if not self.epochs and not (self.view_width and self.task != "link"):
+            raise InputError("epochs must be at least 1, not 0.")
         if self.metric not in ("auto", *METRICS[self.task]):
             raise InputError(
                 f"--metric {self.metric} does not apply to --task {self.task}. "
@@ -147,6 +174,7 @@ class Settings:
 
 
 FIELDS = {spec.name: spec for spec in fields(Settings)}
+_PARTS = {"embeddings": EMBEDDINGS, "token_views": VIEWS, "tuning_views": VIEWS}
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -163,8 +191,8 @@ def parse_setting(name: str, value: Any) -> Any:
         if text.lower() not in _BOOLEANS:
             raise InputError(f"{name} must be true or false, not {text!r}.")
         return _BOOLEANS[text.lower()]
-    if name == "embeddings":
-        return _parse_embeddings(text)
+    if name in _PARTS:
+        return _parse_parts(name, text)
     if name == "label_separator" and value == "":
         raise InputError("label_separator cannot be empty.")
     if spec.type is str:
@@ -185,8 +213,11 @@ def parse_settings(given: Mapping[str, Any]) -> dict[str, Any]:
     return {name: parse_setting(name, value) for name, value in given.items()}
 
 
-def _parse_embeddings(text: str) -> str:
+def _parse_parts(setting: str, text: str) -> str:
+    valid = _PARTS[setting]
+    if not text and setting == "tuning_views":
+        return text
     names = {name.strip() for name in text.replace(",", "+").split("+")}
-    for name in names.difference(EMBEDDINGS):
-        raise InputError(f"embeddings has no part {name!r}. {suggestion(name, EMBEDDINGS)}")
-    return "+".join(name for name in EMBEDDINGS if name in names)
+    for name in names.difference(valid):
+        raise InputError(f"{setting} has no part {name!r}. {suggestion(name, valid)}")
+    return "+".join(name for name in valid if name in names)

@@ -1,8 +1,9 @@
 """What every model has in common, and what it may ask of a graph."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -37,6 +38,10 @@ class GraphData(Protocol):
         """Â·X."""
 
     @property
+    def views(self) -> Mapping[str, np.ndarray]:
+        """Each of `settings.VIEWS`, [N, width], and "size", [N, 2]."""
+
+    @property
     def contexts(self) -> Contexts: ...
     @property
     def wl_codes(self) -> np.ndarray: ...
@@ -45,6 +50,7 @@ class GraphData(Protocol):
 class Encoding(NamedTuple):
     vectors: Tensor  # [B, width]
     scores: Tensor | None = None  # [B, outputs]: the readout's own share of a task's scores
+    views: Mapping[str, Tensor] = MappingProxyType({})  # the targets' own, for a head to read
 
 
 class Batcher(Protocol):
@@ -80,6 +86,11 @@ class NodeModel(PreTrainedModel):
         """The length of a node's vector."""
         return self.config.hidden_size
 
+    @property
+    def view_widths(self) -> dict[str, int]:
+        """The views in an `Encoding`."""
+        return {}
+
     def batcher(self, graph: GraphData) -> Batcher:
         raise NotImplementedError
 
@@ -98,8 +109,8 @@ class Encoder:
     def __call__(self, nodes: np.ndarray) -> Encoding:
         mixed = self.device.type == "cuda" and self.model.training
         with torch.autocast("cuda", torch.bfloat16) if mixed else nullcontext():
-            vectors, scores = self.model(self.batcher.batch(nodes))
-        return Encoding(vectors.float(), None if scores is None else scores.float())
+            vectors, scores, views = self.model(self.batcher.batch(nodes))
+        return Encoding(vectors.float(), None if scores is None else scores.float(), views)
 
     def stream(self, nodes: np.ndarray) -> Iterator[Encoding]:
         """Encode any number of nodes in order, without dropout or gradients."""
@@ -121,6 +132,12 @@ class Encoder:
                 yield slice(done, done + count), encoding
                 done += count
                 advance(count)
+
+    def encode(self, nodes: np.ndarray) -> Encoding:
+        """The vectors and views of as many nodes as fit in memory."""
+        parts = list(self.stream(nodes))
+        views = {name: torch.cat([part.views[name] for part in parts]) for name in parts[0].views}
+        return Encoding(torch.cat([part.vectors for part in parts]), None, views)
 
     def vectors(self, nodes: np.ndarray) -> np.ndarray:
         return np.concatenate([encoding.vectors.cpu().numpy() for encoding in self.stream(nodes)])

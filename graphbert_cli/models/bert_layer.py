@@ -34,13 +34,26 @@ class BertLayer(nn.Module):
         With `target_only`, just the first token's output is computed: [B, 1, H].
         """
         dropout, on_attention = (self.dropout, self.attention_dropout) if self.training else (0, 0)
-        attend = short_attention if tokens.device.type == "cpu" else fused_attention
-        key_value = self.key_value(tokens)
-        tokens = tokens[:, :1] if target_only else tokens
-        mixed = attend(self.query(tokens), key_value, mask, self.heads, on_attention)
+        if target_only:
+            mixed, tokens = self._attend_from_target(tokens, mask, on_attention), tokens[:, :1]
+        else:
+            attend = short_attention if tokens.device.type == "cpu" else fused_attention
+            mixed = attend(
+                self.query(tokens), self.key_value(tokens), mask, self.heads, on_attention
+            )
         tokens = add_norm(self.attention_norm, tokens, self.attention_output(mixed), dropout)
         update = self.contract(functional.gelu(self.expand(tokens)))
         return add_norm(self.output_norm, tokens, update, dropout)
+
+    def _attend_from_target(self, tokens: Tensor, mask: Tensor, dropout: float) -> Tensor:
+        """As q·(Wₖ·h) = (Wₖᵀ·q)·h and Σ a·(Wᵥ·h) = Wᵥ·Σ a·h, no token needs a key or a value."""
+        keys, values = self.key_value.weight.unflatten(0, (2, self.heads, -1))  # [heads, d, H]
+        query = self.query(tokens[:, 0]).unflatten(1, (self.heads, -1)) * keys.shape[1] ** -0.5
+        scores = torch.einsum("bhd,hde->bhe", query, keys) @ tokens.transpose(1, 2)
+        weights = scores.masked_fill(~mask[:, None], -torch.inf).softmax(2)  # [B, heads, S]
+        weights = functional.dropout(weights, dropout)
+        bias = self.key_value.bias.view(2, self.heads, -1)[1] * weights.sum(2, keepdim=True)
+        return (torch.einsum("bhe,hde->bhd", weights @ tokens, values) + bias).flatten(1)[:, None]
 
     def attention(self, tokens: Tensor, mask: Tensor) -> Tensor:
         """softmax(Q·Kᵀ/√d), as [B, heads, query, key]."""

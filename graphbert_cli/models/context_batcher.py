@@ -1,5 +1,6 @@
 """GRAPH-BERT's batches: each target and its context, with the links between them thrown away."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -18,7 +19,9 @@ _INFERENCE_VALUES = 2**20
 class ContextBatch:
     """B sequences of S = k + 1 slots, the target first, over U distinct nodes."""
 
-    features: Rows  # [U, F]
+    features: Rows | None  # [U, F]; None where the tokens read views instead
+    views: dict[str, Tensor]  # [U, width] each: those that the tokens read
+    target_views: dict[str, Tensor]  # [B, width] each: all of them
     roles: Tensor  # [U]: each node's row in the role table
     slots: Tensor  # [B, S]: which of the U nodes is in each slot
     mask: Tensor  # [B, S]: False in empty slots
@@ -55,14 +58,20 @@ class ContextBatcher:
         vocabulary: np.ndarray,
         residual: str,
         hidden: int,
+        token_views: Sequence[str] = (),
     ) -> None:
         self.device = device
         self.contexts = graph.contexts
-        self.features = FeatureTable(graph.features, device)
+        self.token_views = token_views
+        self.views = (
+            {n: FeatureTable(v, device) for n, v in graph.views.items()} if token_views else {}
+        )
+        self.features = None if token_views else FeatureTable(graph.features, device)
         self.roles = role_rows(graph.wl_codes, vocabulary)
-        self.residual_features = self.features if residual == "raw" else None
-        self.residual_scale = None
-        if residual == "graph-raw":
+        self.residual_features, self.residual_scale = None, None
+        if residual == "raw":
+            self.residual_features = self.features or FeatureTable(graph.features, device)
+        elif residual == "graph-raw":
             self.residual_features = FeatureTable(graph.propagated_features, device)
             self.residual_scale = graph.normalised_adjacency.sum(axis=1)
         slots = self.contexts.neighbours.shape[1] + 1
@@ -81,7 +90,9 @@ class ContextBatcher:
         hops = np.column_stack([np.zeros_like(nodes), self.contexts.hops[nodes]])
         residual, scale = self.residual_features, self.residual_scale
         return ContextBatch(
-            features=self.features[distinct],
+            features=None if self.features is None else self.features[distinct],
+            views={name: self.views[name].dense(distinct) for name in self.token_views},
+            target_views={name: table.dense(nodes) for name, table in self.views.items()},
             roles=to_device(self.roles[distinct], self.device),
             slots=to_device(slots.reshape(members.shape), self.device),
             mask=to_device(mask, self.device),

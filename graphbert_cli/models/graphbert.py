@@ -17,10 +17,14 @@ from graphbert_cli.models.base import Encoding, GraphData, NodeModel
 from graphbert_cli.models.bert_layer import LAYER_NORM_EPS, BertLayer
 from graphbert_cli.models.context_batcher import ContextBatch, ContextBatcher, frequent_codes
 from graphbert_cli.models.dropout import dropout
-from graphbert_cli.models.rows import FeatureMap
-from graphbert_cli.settings import Settings
+from graphbert_cli.models.rows import FeatureMap, drop_features
+from graphbert_cli.models.view_map import ViewMap
+from graphbert_cli.settings import VIEWS, Settings
 
 _INITIAL_DEVIATION = 0.02
+# So small that what pretraining learns soon outweighs the random start.
+_VIEW_DEVIATION = 0.002
+_FEWEST_TO_DROP = 32  # fewer columns have no redundancy for dropout to lean on
 
 
 class GraphBertConfig(PreTrainedConfig):
@@ -36,6 +40,12 @@ class GraphBertConfig(PreTrainedConfig):
     embeddings: str = "features+role+rank+hop"
     tables: str = "learned"
     residual: str = "graph-raw"
+    fusion: str = "mean"
+    view_size: int = 0  # above 0, tokens read these views of the features instead of the features
+    token_views: list[str] | tuple[str, ...] = ()
+    input_dropout: float = 0.0
+    view_dropout: float = 0.0
+    context_dropout: float = 0.0
     dropout: float = 0.5
     attention_dropout: float = 0.3
     # The WL codes with a role vector, in hexadecimal: many JSON readers round 64-bit numbers.
@@ -49,7 +59,10 @@ class GraphBert(NodeModel):
         super().__init__(config)
         hidden, used = config.hidden_size, config.embeddings.split("+")
         self.inputs = nn.ModuleDict()
-        if "features" in used:
+        if config.view_size:
+            rates = (config.input_dropout, config.view_dropout)
+            self.inputs["views"] = ViewMap(config.token_views, config.view_size, hidden, *rates)
+        elif "features" in used:
             self.inputs["token"] = FeatureMap(config.feature_size, hidden)
         if config.residual != "none":
             self.inputs["residual"] = FeatureMap(config.feature_size, hidden)
@@ -74,34 +87,48 @@ class GraphBert(NodeModel):
         self.post_init()
 
     def forward(self, batch: ContextBatch) -> Encoding:
-        tokens = self.embed(batch)  # [B, S, H]
+        tokens, mask = self.embed(batch), self._thinned(batch.mask)  # [B, S, H], [B, S]
         residual = self.residual(batch)  # [B, 1, H]
+        by_target = self.config.fusion == "target"
         for layer in self.layers:
-            tokens = layer(tokens, batch.mask)
+            tokens = layer(tokens, mask, target_only=by_target and layer is self.layers[-1])
             if residual is not None:
                 tokens = tokens + residual
-        share = batch.mask / batch.mask.sum(1, keepdim=True)
-        vectors = (tokens * share[..., None]).sum(1)  # fusion: the mean of the filled slots
-        if self.readout is None:
-            return Encoding(vectors)
-        return Encoding(vectors, self.readout(batch.residual_features, batch.residual_scale))
+        if by_target:
+            vectors = tokens[:, 0]
+        else:  # the paper's fusion: the mean of the filled slots
+            vectors = (tokens * (mask / mask.sum(1, keepdim=True))[..., None]).sum(1)
+        scores = self.readout and self.readout(batch.residual_features, batch.residual_scale)
+        views = self.inputs["views"].scaled(batch.target_views) if self.config.view_size else {}
+        return Encoding(vectors, scores, views)
 
     def embed(self, batch: ContextBatch) -> Tensor:
         """A token is the sum of a node's features, its WL role, its rank and its hop distance."""
-        device, hidden = batch.slots.device, self.config.hidden_size
+        config, slots = self.config, batch.slots
         # Each distinct node is projected once; only the short vectors are gathered.
-        nodes = torch.zeros(len(batch.roles), hidden, device=device)  # [U, H]
-        if "token" in self.inputs:
-            nodes = nodes + self.inputs["token"](batch.features)
+        if "features" not in config.embeddings:
+            nodes = torch.zeros(len(batch.roles), config.hidden_size, device=slots.device)
+        elif config.view_size:
+            nodes = self.inputs["views"](batch.views)  # [U, H]
+        else:
+            features = drop_features(batch.features, config.input_dropout, self.training)
+            nodes = self.inputs["token"](features)
         if "role" in self.tables:
             nodes = nodes + _gather(self.tables["role"].weight, batch.roles)
-        tokens = _gather(nodes, batch.slots)  # [B, S, H]
+        tokens = _gather(nodes, slots)  # [B, S, H]
         if "rank" in self.tables:
-            tokens = tokens + self.tables["rank"].weight[: tokens.shape[1]]
+            tokens += self.tables["rank"].weight[: slots.shape[1]]
         if "hop" in self.tables:
-            hops = batch.hops.clamp(max=self.config.k + 1)
-            tokens = tokens + _gather(self.tables["hop"].weight, hops)
-        return dropout(self.token_norm(tokens), self.config.dropout, self.training)
+            tokens += _gather(self.tables["hop"].weight, batch.hops.clamp(max=config.k + 1))
+        return dropout(self.token_norm(tokens), config.dropout, self.training)
+
+    def _thinned(self, mask: Tensor) -> Tensor:
+        """Dropout on the members of a context. The target stays."""
+        if not self.training or not self.config.context_dropout:
+            return mask
+        kept = torch.rand(mask.shape, device=mask.device) >= self.config.context_dropout
+        kept[:, 0] = True
+        return mask & kept
 
     def residual(self, batch: ContextBatch) -> Tensor | None:
         """The target's row of Linear(X) (`raw`) or of Â·Linear(X) (`graph-raw`)."""
@@ -117,7 +144,17 @@ class GraphBert(NodeModel):
             codes = earlier.vocabulary
         else:
             codes = frequent_codes(np.concatenate([g.wl_codes for g in graphs]), settings.roles)
+        views = graphs[0].views if settings.view_width else {}
+        learned = earlier.config.token_views if earlier else settings.token_views.split("+")
+        added = [name for name in settings.tuning_views.split("+") if name and name not in learned]
+        view_size = views["own"].shape[1] if views else 0
         config = GraphBertConfig(
+            fusion=settings.fusion,
+            view_size=view_size,
+            token_views=[*learned, *added] if views else [],
+            input_dropout=0.0 if 0 < view_size < _FEWEST_TO_DROP else settings.input_dropout,
+            view_dropout=settings.view_dropout,
+            context_dropout=settings.context_dropout,
             feature_size=int(graphs[0].features.shape[1]),
             output_size=outputs if settings.readout == "residual" else 0,
             k=settings.k,
@@ -132,21 +169,36 @@ class GraphBert(NodeModel):
             attention_dropout=settings.attention_dropout,
             role_codes=[f"{code:016x}" for code in codes],
         )
-        return cls(config)
+        model = cls(config)
+        if views:
+            model.inputs["views"].measure(views)
+            for name, linear in model.inputs["views"].maps.items():
+                # An added view starts at zero, which leaves the pretrained output as it is.
+                nn.init.normal_(linear.weight, std=_VIEW_DEVIATION * (name in learned))
+        return model
+
+    @property
+    def view_widths(self) -> dict[str, int]:
+        size = self.config.view_size
+        return dict.fromkeys(VIEWS, size) | {"size": 2} if size else {}
 
     @property
     def vocabulary(self) -> np.ndarray:
         return np.array([int(code, 16) for code in self.config.role_codes], np.uint64)
 
     def batcher(self, graph: GraphData) -> ContextBatcher:
-        return ContextBatcher(graph, self.device, self.vocabulary, self.config.residual, self.width)
+        residual, views = self.config.residual, self.config.token_views
+        return ContextBatcher(graph, self.device, self.vocabulary, residual, self.width, views)
 
     def _init_weights(self, module: nn.Module) -> None:
         if isinstance(module, nn.LayerNorm):
             initialization.ones_(module.weight)
         elif isinstance(module, nn.Linear | nn.Embedding | FeatureMap):
             initialization.normal_(module.weight, std=_INITIAL_DEVIATION)
-        if isinstance(module, nn.LayerNorm | nn.Linear | FeatureMap):
+        if (
+            isinstance(module, nn.LayerNorm | nn.Linear | FeatureMap | ViewMap)
+            and module.bias is not None
+        ):
             initialization.zeros_(module.bias)
 
 

@@ -79,12 +79,14 @@ class FeatureTable:
             self.resident = self._dense(matrix)
 
     def __getitem__(self, nodes: np.ndarray) -> Rows:
+        if sparse.issparse(self.matrix) and self.device.type == "cpu":
+            return SparseRows(self.matrix[nodes])
+        return self.dense(nodes)
+
+    def dense(self, nodes: np.ndarray) -> Tensor:
         if self.resident is not None:
             return self.resident[to_device(nodes, self.device)].float()
-        rows = self.matrix[nodes]
-        if sparse.issparse(rows) and self.device.type == "cpu":
-            return SparseRows(rows)
-        return self._dense(rows).float()
+        return self._dense(self.matrix[nodes]).float()
 
     def _dense(self, rows: Matrix) -> Tensor:
         return to_device(rows if isinstance(rows, np.ndarray) else rows.toarray(), self.device)

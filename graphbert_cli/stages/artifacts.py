@@ -5,16 +5,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
 from graphbert_cli import progress
+from graphbert_cli.context import views
 from graphbert_cli.context.contexts import Contexts
 from graphbert_cli.context.propagation import normalised_adjacency
 from graphbert_cli.features.encoders import FeatureEncoders
+from graphbert_cli.features.reduction import Reduction
 from graphbert_cli.features.text_model import embed_texts
 from graphbert_cli.graph import Matrix
 from graphbert_cli.settings import Settings
@@ -59,7 +61,20 @@ class FittedFeatures:
 
         data = [dataset.unlabelled_key for dataset in datasets]
         key = key_of(code_key("features/*.py", "splits.py"), data, settings.text_model)
-        return cls(workspace.cache.artifact("encoders", key, build) / "features")
+        fitted = cls(workspace.cache.artifact("encoders", key, build) / "features")
+        if not settings.view_width:
+            return fitted
+        graphs = [Artifacts(workspace, dataset, settings, fitted) for dataset in datasets]
+
+        def reduce(folder: Path) -> None:
+            is_raw = all(graph.is_raw for graph in graphs)
+            with progress.track("Reducing the features"):
+                reduction = Reduction.fit([g.features for g in graphs], settings.view_width, is_raw)
+            fitted.copy_to(folder / "features")
+            reduction.save(folder / "features")
+
+        key = key_of([graph.features_key for graph in graphs], settings.view_width)
+        return cls(workspace.cache.artifact("reduction", key, reduce) / "features")
 
     @cached_property
     def encoders(self) -> FeatureEncoders:
@@ -68,6 +83,10 @@ class FittedFeatures:
     @cached_property
     def key(self) -> str:
         return key_of(folder_keys(self.folder))
+
+    @cached_property
+    def encoders_key(self) -> str:
+        return key_of({k: v for k, v in folder_keys(self.folder).items() if "reduction" not in k})
 
     def fits(self, dataset: Dataset, settings: Settings) -> bool:
         return self.encoders.fits(dataset.graph, settings.text_model or None)
@@ -103,10 +122,15 @@ class Artifacts:
         """Counts of the words and categories that the encoders were not fitted on."""
         return read_json(self._encoded / "unseen.json")
 
+    @property
+    def is_raw(self) -> bool:
+        """Whether the features are one column of vectors, just as they were read."""
+        return (self._encoded / "is-the-column").exists()
+
     @cached_property
     def encoded_features(self) -> Matrix:
         """The encoders' matrix, whose columns have names."""
-        if (self._encoded / "is-the-column").exists():
+        if self.is_raw:
             return self.dataset.graph.columns[0].values
         return read_matrix(self._encoded, "matrix")
 
@@ -114,13 +138,38 @@ class Artifacts:
     def features(self) -> Matrix:
         if self.settings.scaling == "none":
             return self.encoded_features
-        return self._matrix("scaled features", self._features_key, self._row_sums_of_one)
+        return self._matrix("scaled features", self.features_key, self._row_sums_of_one)
 
     @cached_property
     def propagated_features(self) -> Matrix:
         code = code_key("context/propagation.py")
-        key = key_of(code, self._features_key, self.dataset.keys.links)
+        key = key_of(code, self.features_key, self.dataset.keys.links)
         return self._matrix("propagation", key, lambda: self.normalised_adjacency @ self.features)
+
+    @cached_property
+    def views(self) -> dict[str, np.ndarray]:
+        reduction = Reduction.load(self.fitted.folder)
+        own_key = key_of(self.features_key, self.fitted.key)
+        own = self._matrix("views", own_key, lambda: reduction.transform(self.features))
+        key = key_of(code_key("context/*.py"), own_key, self.dataset.keys.links)
+
+        def spread(name: str, average: Any, matrix: Any, values: np.ndarray, steps: int) -> Matrix:
+            def build(folder: Path) -> None:
+                with progress.track(f"Computing the {name} view", steps * own.shape[1]) as advance:
+                    spreader = views.Spreader(matrix(), self.workspace.thread_count, advance)
+                    write_matrix(folder, "matrix", average(spreader, values))
+
+            return read_matrix(
+                self.workspace.cache.artifact("views", key_of(key, name), build), "matrix"
+            )
+
+        deep = spread(
+            "deep", views.deep_average, lambda: self.normalised_adjacency, own, views.DEEP_STEPS
+        )
+        one_hop = spread("one-hop", views.neighbour_mean, lambda: self.adjacency, own, 1)
+        two_hop = spread("two-hop", views.neighbour_mean, lambda: self.adjacency, one_hop, 1)
+        size = views.sizes(self.adjacency, self.features)
+        return {"own": own, "one-hop": one_hop, "two-hop": two_hop, "deep": deep, "size": size}
 
     @cached_property
     def wl_codes(self) -> np.ndarray:
@@ -168,10 +217,10 @@ class Artifacts:
     def _encoded_key(self) -> str:
         uses_links = self.fitted.encoders.uses_links
         data = self.dataset.unlabelled_key if uses_links else self.dataset.keys.features
-        return key_of(code_key("features/*.py", "splits.py"), self.fitted.key, data)
+        return key_of(code_key("features/*.py", "splits.py"), self.fitted.encoders_key, data)
 
     @property
-    def _features_key(self) -> str:
+    def features_key(self) -> str:
         return key_of(code_key("stages/artifacts.py"), self._encoded_key, self.settings.scaling)
 
     @cached_property

@@ -138,6 +138,7 @@ def create_run(
         "roles": plan.dataset.graph.findings.node_roles,
         "roles_were_given": plan.roles is not None,
         "pretrained": start and start.name,
+        "pretrained_created": start and start.created,
         "pretrained_at": stored.get("from_run"),
     }
     return workspace.runs.create(name, stem, stored, base | record)

@@ -114,7 +114,7 @@ def _check_options(run: Run, probabilities: bool, pairs: PathLike | None, top: i
 def _score_unlearned(
     trained: "Trained", outputs: np.ndarray, known: KnownLabels | None
 ) -> tuple[int, dict[str, float]]:
-    from graphbert_cli.tasks.cluster import scores_against_labels
+    from graphbert_cli.tasks.cluster_scores import scores_against_labels
     from graphbert_cli.tasks.supervised import NodeHead
 
     graph, head = trained.dataset.graph, trained.saved.head
@@ -161,7 +161,7 @@ def _scored_pairs(trained: "Trained", path: Path) -> Iterator[pa.Table]:
 
 
 def _new_links(trained: "Trained", top: int) -> Iterator[pa.Table]:
-    from graphbert_cli.tasks.link import best_new_links
+    from graphbert_cli.tasks.new_links import best_new_links
 
     graph, scorer = trained.dataset.graph, _scorer(trained)
     for pairs, scores in best_new_links(scorer, graph.user_order, top):

@@ -78,6 +78,7 @@ def prepare(
     needed = ["features"]
     if settings.model == "graphbert":
         needed += ["wl_codes", "contexts"]
+        needed += ["views"] * (settings.view_width > 0)
         needed += ["propagated_features"] * (settings.residual == "graph-raw")
     for name in needed:
         getattr(artifacts, name)

@@ -44,8 +44,7 @@ class SavedModel:
         if (folder / "config.json").exists():
             model = load_model(settings.model, folder).to(device).eval()
         if (folder / "head.json").exists():
-            width = model.width if model else 0
-            head = HEADS[settings.task].restore(read_json(folder / "head.json"), width, settings)
+            head = HEADS[settings.task].restore(read_json(folder / "head.json"), model, settings)
             head.load_state_dict(load_file(folder / "head.safetensors"))
             head.to(device).eval()
         return cls(model, head, FittedFeatures(folder / "features"))
@@ -83,9 +82,13 @@ def starting_model(
     return model
 
 
-def without_unlearned_parts(settings: Settings) -> Settings:
+def as_in_pretraining(settings: Settings) -> Settings:
     """The settings of the encoder that pretraining really trains."""
-    return settings if settings.pretrain_residual else replace(settings, residual="none")
+    if settings.objective_form == "contrastive":
+        rate = settings.corruption
+        settings = replace(settings, input_dropout=rate, view_dropout=rate, context_dropout=rate)
+    residual = settings.residual if settings.pretrain_residual else "none"
+    return replace(settings, residual=residual, tuning_views="")
 
 
 def continue_outputs(new: nn.Module | None, earlier: nn.Module | None) -> None:

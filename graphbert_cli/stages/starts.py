@@ -22,7 +22,13 @@ _FEATURE_SETTINGS = ("text_model",)
 
 def pretraining_code() -> str:
     return code_key(
-        "context/*.py", "features/*.py", "models/*.py", "tasks/pretraining.py", "training/loop.py"
+        "context/*.py",
+        "features/*.py",
+        "models/*.py",
+        "tasks/pretraining.py",
+        "tasks/contrastive.py",
+        "tasks/agreement.py",
+        "training/loop.py",
     )
 
 

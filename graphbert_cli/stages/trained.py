@@ -19,7 +19,7 @@ from graphbert_cli.stages.saved_models import SavedModel
 from graphbert_cli.stages.starts import Start
 from graphbert_cli.stages.workspace import Workspace
 from graphbert_cli.store.runs import Run
-from graphbert_cli.tasks.cluster import ClusterHead, cluster_points
+from graphbert_cli.tasks.cluster import ClusterHead
 from graphbert_cli.tasks.supervised import NodeHead
 
 
@@ -52,7 +52,7 @@ class Trained:
         """Every node's scores or cluster."""
         head = self.saved.head
         if isinstance(head, ClusterHead):
-            return head.assign(cluster_points(self.encoder, self.artifacts, self.run.settings))
+            return head.outputs(self.encoder, self.artifacts)
         assert isinstance(head, NodeHead) and self.encoder
         return head.outputs(self.encoder)
 

@@ -46,11 +46,20 @@ class Workspace:
             from graphbert_cli.training.devices import choose_device
 
             self._device = choose_device(self.device_name)
+            # Weight decay leaves tiny numbers behind, and those slow a CPU many times over.
+            torch.set_flush_denormal(True)
+            self._cleanup.callback(torch.set_flush_denormal, False)
             if self.threads:
                 self._cleanup.callback(torch.set_num_threads, torch.get_num_threads())
                 self._cleanup.enter_context(threadpool_limits(self.threads))
                 torch.set_num_threads(self.threads)
         return self._device
+
+    @property
+    def thread_count(self) -> int:
+        # OMP_NUM_THREADS is how torchrun keeps its ranks off each other's cores.
+        limit = os.environ.get("OMP_NUM_THREADS", "")
+        return self.threads or (limit.isdigit() and int(limit)) or os.cpu_count() or 1
 
     def join_ranks(self) -> None:
         self._cleanup.enter_context(self.ranks.joined(self.device.type))
@@ -63,11 +72,8 @@ class Workspace:
         # numba shares torch's OpenMP pool, and resizes it on starting.
         torch = sys.modules.get("torch")
         torch_threads = torch and torch.get_num_threads()
-        # numba ignores OMP_NUM_THREADS, which is how torchrun keeps ranks off each other's cores.
-        limit = os.environ.get("OMP_NUM_THREADS", "")
-        wanted = self.threads or (int(limit) if limit.isdigit() else 0)
         before = numba.get_num_threads()
-        numba.set_num_threads(min(wanted or before, numba.config.NUMBA_NUM_THREADS))
+        numba.set_num_threads(min(self.thread_count, numba.config.NUMBA_NUM_THREADS))
         try:
             yield
         finally:

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from torch import Tensor, nn
 
+from graphbert_cli.models.base import NodeModel
 from graphbert_cli.settings import Settings
 
 # The most nodes or links that choose the epoch.
@@ -25,7 +26,9 @@ class Head(nn.Module):
         raise NotImplementedError
 
     @classmethod
-    def restore(cls, description: dict[str, Any], width: int, settings: Settings) -> Self:
+    def restore(
+        cls, description: dict[str, Any], model: NodeModel | None, settings: Settings
+    ) -> Self:
         raise NotImplementedError
 
 
@@ -87,4 +90,12 @@ class Phase:
     validation: Validation | None = None
     # Called with the phase's first weights, also when it resumes.
     prepare: Callable[[], None] | None = None
-    frozen: nn.Module | None = None
+    frozen: tuple[nn.Module, ...] = ()
+    validates_start: bool = False  # whether the first weights are a candidate too
+    decays: bool = False  # the learning rate falls to zero over the second half
+    quick: nn.Module | None = None  # learns at `quick_lr` instead
+    quick_lr: float = 0.0
+    stop_after: int | None = None  # ends the phase early, on the same schedule
+
+    def lr_share(self, index: int) -> float:
+        return min(1.0, 2 * (1 - index / self.steps)) if self.decays else 1.0

@@ -1,124 +1,141 @@
 """Clustering: k-means on the encoder's vectors, or on raw features where there is no encoder."""
 
 import warnings
-from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 import torch
-from scipy import sparse
-from scipy.optimize import linear_sum_assignment
-from sklearn import metrics
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
-from torch import Tensor
+from torch import Tensor, nn
 
 from graphbert_cli import progress
 from graphbert_cli.graph import Matrix
-from graphbert_cli.models.base import Encoder, GraphData
+from graphbert_cli.models.base import Encoder, Encoding, GraphData, NodeModel
+from graphbert_cli.models.rows import to_device
 from graphbert_cli.settings import Settings
-from graphbert_cli.tasks.base import Head, Step
+from graphbert_cli.tasks.agreement import disagreement, sample_pairs
+from graphbert_cli.tasks.base import Head, Phase, Step
+from graphbert_cli.tasks.blend import Blend
 
-MOST_FITTED = 50_000
-_MOST_IN_SILHOUETTE = 3_000
+_MOST_FITTED = 20_000
+_SHARES = {"vector": 0.25, "deep": 0.75}
+_COMPONENTS, _SPREAD, _PENALTY = 32, 1.5, 0.002
+_PAIRS, _PAIRS_A_STEP = 16_384, 512
 _ROWS_AT_ONCE = 16_384
 
 
-def cluster_points(encoder: Encoder | None, graph: GraphData, settings: Settings) -> Matrix:
-    """What k-means sees of each node."""
-    if encoder is None:
-        return graph.features
-    points = np.empty((graph.node_count, encoder.model.width), np.float32)
-    for rows, encoding in encoder.stream_all("Encoding nodes"):
-        points[rows] = encoding.vectors.cpu().numpy()
-    return points
-
-
 class ClusterHead(Head):
-    """The centres, from the largest cluster to the smallest."""
+    """A node's cluster is the largest of linear scores. For k-means these are 2·c·x − ‖c‖²."""
 
-    def __init__(self, centres: Tensor) -> None:
+    def __init__(self, model: NodeModel | None, width: int, clusters: int) -> None:
         super().__init__()
-        self.centres: Tensor
-        self.register_buffer("centres", centres)
+        self.blend = None
+        if model and model.view_widths:
+            self.blend = Blend(model.width, {"deep": model.view_widths["deep"]})
+            self.mean: Tensor
+            self.register_buffer("mean", torch.zeros(width))
+        self.linear = nn.Linear(width, clusters)
 
     @classmethod
-    def fit(cls, points: Matrix, clusters: int, seed: int) -> Self:
-        count = points.shape[0]
-        if count > MOST_FITTED:
-            progress.note(f"k-means is fitted on a sample of {MOST_FITTED:,} of {count:,} nodes.")
-        sample = points[Step(0, np.random.default_rng(seed)).sample(count, MOST_FITTED)]
+    def new(cls, model: NodeModel | None, graph: GraphData, clusters: int) -> Self:
+        width = model.width + model.view_widths.get("deep", 0) if model else graph.features.shape[1]
+        return cls(model, int(width), clusters)
+
+    @torch.no_grad()
+    def points(self, encoder: Encoder | None, graph: GraphData, nodes: np.ndarray) -> Matrix:
+        """What is clustered of each node."""
+        if encoder is None:
+            return graph.features[nodes]
+        return np.concatenate([self._points(encoding) for encoding in encoder.stream(nodes)])
+
+    @torch.no_grad()
+    def outputs(self, encoder: Encoder | None, graph: GraphData) -> np.ndarray:
+        """Every node's cluster."""
+        if encoder:
+            blocks = (self._points(encoding) for _, encoding in encoder.stream_all("Clustering"))
+        else:
+            starts = range(0, graph.node_count, _ROWS_AT_ONCE)
+            blocks = (graph.features[at : at + _ROWS_AT_ONCE] for at in starts)
+        return np.concatenate([self.scores(points).argmax(1) for points in blocks])
+
+    def scores(self, points: Matrix) -> np.ndarray:
+        weight, bias = (tensor.detach().cpu().numpy() for tensor in self.linear.parameters())
+        return points @ weight.T + bias
+
+    @torch.no_grad()
+    def start(
+        self, encoder: Encoder | None, graph: GraphData, settings: Settings, seed: int
+    ) -> None:
+        """k-means."""
+        count, clusters = graph.node_count, self.linear.out_features
+        most = max(_MOST_FITTED, 10 * clusters)
+        if count > most:
+            progress.note(f"k-means is fitted on a sample of {most:,} of the {count:,} nodes.")
+        nodes = Step(0, np.random.default_rng(seed)).sample(count, most)
+        if encoder and self.blend:
+            self.blend.set_shares(_SHARES if settings.head_views else {"vector": 1.0})
+            self.blend.centre.copy_(
+                encoder.encode(nodes[:: 1 + len(nodes) // 2048]).vectors.mean(0)
+            )
+        points = self.points(encoder, graph, nodes)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
-            kmeans = KMeans(clusters, n_init=10, random_state=seed).fit(sample)
+            kmeans = KMeans(clusters, n_init=10, random_state=seed)
+            kmeans.fit(_main_directions(points, clusters) if self.blend else points)
         sizes = np.bincount(kmeans.labels_, minlength=clusters)
-        if (found := np.count_nonzero(sizes)) < clusters:
-            progress.warn(f"Only {found} of the {clusters} clusters could be told apart.")
-        centres = kmeans.cluster_centers_[np.argsort(-sizes, kind="stable")]
-        return cls(torch.tensor(centres, dtype=torch.float32))
+        order, centres = np.argsort(-sizes, kind="stable"), kmeans.cluster_centers_
+        weight, bias = 2 * centres, -np.square(centres).sum(1)
+        if self.blend:  # by the angle to each cluster's mean, with a spread that suits a softmax
+            self.mean.copy_(torch.from_numpy(points.mean(0)))
+            points = points - points.mean(0)
+            weight = (np.eye(clusters)[kmeans.labels_] / np.maximum(sizes, 1)).T @ points
+            weight *= _SPREAD / max((points @ weight.T).std(0).mean(), 1e-6)
+            bias = np.zeros(clusters)
+        self.linear.weight.copy_(torch.from_numpy(weight[order]))
+        self.linear.bias.copy_(torch.from_numpy(bias[order]))
+        self._prior = torch.tensor(sizes[order] / len(nodes) + 1e-6).to(self.linear.bias)
 
-    def distances(self, points: Matrix) -> np.ndarray:
-        """Squared distances to the centres, less what is the same for all centres."""
-        centres = self.centres.cpu().numpy()
-        return np.square(centres).sum(1) - 2 * (points @ centres.T)
+    def phases(self, encoder: Encoder | None, settings: Settings, seed: int) -> list[Phase]:
+        """With views, the borders between clusters then move to where few contexts cross them."""
+        if encoder is None or self.blend is None or not settings.agreement:
+            return []
+        pairs = sample_pairs(encoder.graph.contexts, _PAIRS, seed)
+        nodes, places = np.unique(pairs, return_inverse=True)
+        points = to_device(self.points(encoder, encoder.graph, nodes), encoder.device)
+        places = places.reshape(pairs.shape)
 
-    def assign(self, points: Matrix) -> np.ndarray:
-        return np.concatenate([self.distances(rows).argmin(1) for rows in _blocks(points)])
+        def losses(step: Step) -> dict[str, Tensor]:
+            rows = to_device(places[:, step.sample(_PAIRS, _PAIRS_A_STEP)], encoder.device)
+            return {
+                "agreement": disagreement(self.linear(points[rows]), self._prior, 2.0, balance=2.0),
+                "penalty": _PENALTY * self.linear.weight.square().sum(),
+            }
+
+        steps = settings.probe_steps
+        return [
+            Phase(name="agree", steps=steps, lr=0.1, weight_decay=0, losses=losses, decays=True)
+        ]
 
     def columns(self, outputs: np.ndarray, probabilities: bool = False) -> dict[str, Any]:
         return {"prediction": pa.array(outputs), "confidence": pa.nulls(len(outputs), pa.float64())}
 
     def describe(self) -> dict[str, Any]:
-        return {"shape": list(self.centres.shape)}
+        return {"width": self.linear.in_features, "clusters": self.linear.out_features}
 
     @classmethod
-    def restore(cls, description: dict[str, Any], width: int, settings: Settings) -> Self:
-        return cls(torch.empty(description["shape"]))
+    def restore(
+        cls, description: dict[str, Any], model: NodeModel | None, settings: Settings
+    ) -> Self:
+        return cls(model, **description)
+
+    def _points(self, encoding: Encoding) -> np.ndarray:
+        return (self.blend(encoding) - self.mean if self.blend else encoding.vectors).cpu().numpy()
 
 
-def _blocks(points: Matrix) -> Iterator[Matrix]:
-    return (points[at : at + _ROWS_AT_ONCE] for at in range(0, points.shape[0], _ROWS_AT_ONCE))
-
-
-def modularity(adjacency: sparse.csr_array, clusters: np.ndarray) -> float:
-    """The share of link weight inside clusters, less what chance would put there."""
-    if not adjacency.nnz:
-        return float("nan")
-    total = adjacency.data.sum(dtype=np.float64)
-    inside = np.repeat(clusters, np.diff(adjacency.indptr)) == clusters[adjacency.indices]
-    volumes = np.bincount(clusters, weights=adjacency.sum(axis=1))
-    expected = np.square(volumes / total).sum()
-    return float(adjacency.data[inside].sum(dtype=np.float64) / total - expected)
-
-
-def scores_without_labels(
-    points: Matrix, adjacency: sparse.csr_array, clusters: np.ndarray
-) -> dict[str, float]:
-    rows = Step(0, np.random.default_rng(0)).sample(len(clusters), _MOST_IN_SILHOUETTE)
-    silhouette = float("nan")
-    if 1 < len(np.unique(clusters[rows])) < len(rows):
-        silhouette = float(metrics.silhouette_score(points[rows], clusters[rows]))
-    return {
-        "modularity": modularity(adjacency, clusters.astype(np.int32)),
-        "silhouette": silhouette,
-    }
-
-
-def scores_against_labels(labels: np.ndarray, clusters: np.ndarray) -> dict[str, float]:
-    """`accuracy` is that of the best one-to-one match of clusters to classes."""
-    table = metrics.cluster.contingency_matrix(labels, clusters)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The number of unique classes")
-        homogeneity, completeness, v = metrics.homogeneity_completeness_v_measure(labels, clusters)
-        scores = {
-            "nmi": metrics.normalized_mutual_info_score(labels, clusters),
-            "ami": metrics.adjusted_mutual_info_score(labels, clusters),
-            "ari": metrics.adjusted_rand_score(labels, clusters),
-            "homogeneity": homogeneity,
-            "completeness": completeness,
-            "v_measure": v,
-            "fowlkes_mallows": metrics.fowlkes_mallows_score(labels, clusters),
-            "accuracy": table[linear_sum_assignment(table, maximize=True)].sum() / len(labels),
-        }
-    return {name: float(score) for name, score in scores.items()}
+def _main_directions(points: np.ndarray, clusters: int) -> np.ndarray:
+    """Unit rows in the first principal components: the others only blur the distances."""
+    centred = points - points.mean(0)
+    main = centred @ np.linalg.eigh(centred.T @ centred)[1][:, -max(_COMPONENTS, clusters) :]
+    return main / np.maximum(np.linalg.norm(main, axis=1, keepdims=True), 1e-9)

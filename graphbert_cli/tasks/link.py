@@ -5,7 +5,7 @@ flow along it. So the training links are dealt into folds, and a step learns one
 the graph without that fold: just as at test time, the link to find is missing.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -17,7 +17,7 @@ from scipy.special import expit
 from torch import Tensor, nn
 from torch.nn import functional
 
-from graphbert_cli.models.base import Encoder
+from graphbert_cli.models.base import Encoder, Encoding, NodeModel
 from graphbert_cli.models.rows import to_device
 from graphbert_cli.settings import Settings
 from graphbert_cli.splits import Pairs
@@ -25,24 +25,37 @@ from graphbert_cli.tasks import metrics
 from graphbert_cli.tasks.base import MOST_VALIDATED, Head, Phase, Step, Validation
 from graphbert_cli.tasks.pairs import PairEvidence, shared_neighbours
 
-_PAIRS_AT_ONCE = 16_384
+_PAIRS_AT_ONCE = 4096
 _HIDDEN = 64
+_VIEWS = ("own", "one-hop", "deep")
+_HEAD_LR = 0.01
 
 
 class LinkHead(Head):
-    """A small network on zᵢ ⊙ zⱼ, the cosine of zᵢ and zⱼ, and the pair's evidence."""
+    """A small network on the two nodes' descriptions and on the pair's evidence.
 
-    def __init__(self, width: int, slope: float = 1.0, offset: float = 0.0) -> None:
+    A description is the encoder's vector and any views, each of length 1. The network reads the
+    product of the two vectors, and the cosine of each block.
+    """
+
+    def __init__(self, model: NodeModel, slope: float = 1.0, offset: float = 0.0) -> None:
         super().__init__()
         self.slope, self.offset = slope, offset
-        self.product = nn.Linear(width, _HIDDEN, bias=False)
-        self.evidence = nn.Linear(PairEvidence.SIZE + 1, _HIDDEN)
+        self.views = [name for name in _VIEWS if name in model.view_widths]
+        self.widths = [model.width, *(model.view_widths[name] for name in self.views)]
+        self.product = nn.Linear(model.width, _HIDDEN, bias=False)
+        self.evidence = nn.Linear(PairEvidence.SIZE + len(self.widths), _HIDDEN)
         self.output = nn.Linear(_HIDDEN, 1)
 
+    def description(self, encoding: Encoding) -> Tensor:
+        blocks = (encoding.vectors, *(encoding.views[name] for name in self.views))
+        return torch.cat([functional.normalize(block) for block in blocks], dim=1)
+
     def forward(self, first: Tensor, second: Tensor, evidence: Tensor) -> Tensor:
-        product = functional.normalize(first) * functional.normalize(second)
-        evidence = torch.cat([evidence, 4 * product.sum(1, keepdim=True)], dim=1)
-        return self.output(functional.gelu(self.product(product) + self.evidence(evidence)))[:, 0]
+        products = (first * second).split(self.widths, dim=1)
+        evidence = torch.column_stack([evidence, *(4 * product.sum(1) for product in products)])
+        hidden = self.product(products[0]) + self.evidence(evidence)
+        return self.output(functional.gelu(hidden))[:, 0]
 
     def calibrate(self, scores: np.ndarray, linked: np.ndarray) -> None:
         """Platt scaling. The result is the chance of a link when half of all pairs are links."""
@@ -62,8 +75,11 @@ class LinkHead(Head):
         return {"slope": self.slope, "offset": self.offset}
 
     @classmethod
-    def restore(cls, description: dict[str, Any], width: int, settings: Settings) -> Self:
-        return cls(width, **description)
+    def restore(
+        cls, description: dict[str, Any], model: NodeModel | None, settings: Settings
+    ) -> Self:
+        assert model
+        return cls(model, **description)
 
 
 class PairScorer:
@@ -75,13 +91,15 @@ class PairScorer:
 
     def __call__(self, pairs: np.ndarray) -> Tensor:
         nodes, places = np.unique(pairs, return_inverse=True)
-        return self.from_vectors(self.encoder(nodes).vectors, places.reshape(-1, 2), pairs)
+        return self.from_vectors(
+            self.head.description(self.encoder(nodes)), places.reshape(-1, 2), pairs
+        )
 
     @torch.no_grad()
     def scores(self, pairs: np.ndarray) -> Tensor:
         """Any number of pairs, without dropout."""
         nodes, places = np.unique(pairs, return_inverse=True)
-        vectors = torch.cat([encoding.vectors for encoding in self.encoder.stream(nodes)])
+        vectors = torch.cat([self.head.description(part) for part in self.encoder.stream(nodes)])
         return self.from_vectors(vectors, places.reshape(-1, 2), pairs)
 
     def from_vectors(self, vectors: Tensor, places: np.ndarray, pairs: np.ndarray) -> Tensor:
@@ -147,40 +165,8 @@ def link_phases(
             weight_decay=settings.weight_decay,
             losses=losses,
             validation=validation,
+            decays=True,
+            quick=scorer.head,
+            quick_lr=max(_HEAD_LR, settings.lr),
         )
     ]
-
-
-# A node's candidates are the contexts of its context, and the nodes with the nearest vectors.
-_NEAREST = 20
-_MOST_SEARCHED = 100_000
-_SIMILARITIES_AT_ONCE = 2**23
-
-
-@torch.no_grad()
-def best_new_links(
-    scorer: PairScorer, nodes: np.ndarray, top: int
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """For blocks of `nodes`, each node's `top` best unlinked pairs [P, 2] and their scores."""
-    graph, near = scorer.encoder.graph, scorer.evidence.intimacy
-    vectors = torch.cat([e.vectors for _, e in scorer.encoder.stream_all("Encoding nodes")])
-    searched = Step(0, np.random.default_rng(0)).sample(graph.node_count, _MOST_SEARCHED)
-    pool = functional.normalize(vectors[searched])
-    block = max(1, _SIMILARITIES_AT_ONCE // len(searched))
-    for start in range(0, len(nodes), block):
-        sources = nodes[start : start + block]
-        rows, linked = np.arange(len(sources)), graph.adjacency[sources]
-        similarity = vectors[sources] @ pool.T
-        similarity[linked[:, searched].nonzero()] = -torch.inf
-        nearest = similarity.topk(min(top + _NEAREST, len(searched))).indices.cpu().numpy()
-        ends = (np.repeat(rows, nearest.shape[1]), searched[nearest].ravel())
-        similar = sparse.csr_array((np.ones(nearest.size), ends), shape=linked.shape)
-        candidates = (similar + near[sources] + near[sources] @ near).sign()
-        row, other = (candidates - candidates * linked.sign()).nonzero()
-        distinct = sources[row] != other
-        row, pairs = row[distinct], np.column_stack([sources[row], other])[distinct]
-        if len(pairs):
-            scores = scorer.from_vectors(vectors, pairs, pairs).cpu().numpy()
-            order = np.lexsort((pairs[:, 1], -scores, row))
-            kept = order[np.arange(len(order)) - np.searchsorted(row[order], row[order]) < top]
-            yield pairs[kept], scores[kept]

@@ -1,7 +1,7 @@
 """Regression: one number a node, in the user's own units."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,7 @@ from graphbert_cli.tasks import metrics
 from graphbert_cli.tasks.labels import label_numbers
 from graphbert_cli.tasks.targets import Loss, Target
 
+_MOST_DRAWN = 5000
 _HEAVY_KURTOSIS = 10  # a normal distribution has 3
 _MARGIN = 0.5  # how far past the labels that it saw a compressed prediction may go, in deviations
 
@@ -81,6 +82,11 @@ class Numbers(Target):
             "prediction": pa.array(self.numbers(scores)),
             "confidence": pa.nulls(len(scores), pa.float64()),
         }
+
+    def details(self, scores: np.ndarray, values: np.ndarray) -> dict[str, Any]:
+        rows = np.sort(np.random.default_rng(0).permutation(len(values))[:_MOST_DRAWN])
+        predicted = self.numbers(scores[rows])
+        return {"sample": {"true": values[rows].tolist(), "predicted": predicted.tolist()}}
 
     def mistakes(self, scores: np.ndarray, values: np.ndarray) -> np.ndarray:
         return np.abs(scores - self.goals(values))[:, 0]

@@ -1,6 +1,6 @@
 """Learning from labelled nodes, whatever kind of label they have."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, Self
 
@@ -9,38 +9,33 @@ import torch
 from torch import Tensor, nn
 
 from graphbert_cli import progress
-from graphbert_cli.models.base import Encoder, Encoding
+from graphbert_cli.models.base import Encoder, Encoding, NodeModel
 from graphbert_cli.models.rows import to_device
 from graphbert_cli.settings import Settings
 from graphbert_cli.tasks.base import MOST_VALIDATED, Head, Phase, Step, Validation
+from graphbert_cli.tasks.blend import Blend
 from graphbert_cli.tasks.classify import Classes
 from graphbert_cli.tasks.multilabel import LabelSets
+from graphbert_cli.tasks.probes import Probing
 from graphbert_cli.tasks.regress import Numbers
-from graphbert_cli.tasks.targets import Target
+from graphbert_cli.tasks.targets import Examples, Target
 
 TARGETS: dict[str, type[Target]] = {
     "classify": Classes,
     "regress": Numbers,
     "multilabel": LabelSets,
 }
-
-
-@dataclass(frozen=True)
-class Examples:
-    nodes: np.ndarray
-    values: np.ndarray
-
-    def sample(self, most: int, seed: int) -> "Examples":
-        rows = Step(0, np.random.default_rng(seed)).sample(len(self.nodes), most)
-        return Examples(self.nodes[rows], self.values[rows])
+_HEAD_PACE = 20  # a new head learns this many times faster than the pretrained encoder
 
 
 class NodeHead(Head):
     """A node's scores: a linear map of its vector, and what the model's own readout adds."""
 
-    def __init__(self, target: Target, width: int, settings: Settings) -> None:
+    def __init__(self, target: Target, model: NodeModel, settings: Settings) -> None:
         super().__init__()
         self.target = target
+        self.blend = Blend(model.width, model.view_widths) if model.view_widths else None
+        width = self.blend.size if self.blend else model.width
         self.linear = None if settings.readout == "layer" else nn.Linear(width, target.size)
         if self.linear:
             nn.init.normal_(self.linear.weight, std=0.02)
@@ -50,7 +45,7 @@ class NodeHead(Head):
         if self.linear is None:
             assert encoding.scores is not None
             return encoding.scores
-        scores = self.linear(encoding.vectors)
+        scores = self.linear(self.blend(encoding) if self.blend else encoding.vectors)
         return scores if encoding.scores is None else scores + encoding.scores
 
     @torch.no_grad()
@@ -76,12 +71,20 @@ class NodeHead(Head):
         return {"target": asdict(self.target)}  # type: ignore[call-overload]
 
     @classmethod
-    def restore(cls, description: dict[str, Any], width: int, settings: Settings) -> Self:
-        return cls(TARGETS[settings.task](**description["target"]), width, settings)
+    def restore(
+        cls, description: dict[str, Any], model: NodeModel | None, settings: Settings
+    ) -> Self:
+        assert model
+        return cls(TARGETS[settings.task](**description["target"]), model, settings)
 
 
 def supervised_phases(
-    encoder: Encoder, head: NodeHead, train: Examples, val: Examples | None, settings: Settings
+    encoder: Encoder,
+    head: NodeHead,
+    train: Examples,
+    val: Examples | None,
+    settings: Settings,
+    seed: int,
 ) -> list[Phase]:
     """Without `val`, as when refitting, each phase keeps its last step."""
     goals, loss = head.target.goals(train.values), head.target.loss(train.values, settings)
@@ -91,27 +94,34 @@ def supervised_phases(
         scores = head(encoder(train.nodes[rows]))
         return {"train": loss(scores, to_device(goals[rows], encoder.device))}
 
-    return [
-        Phase(
-            name="finetune",
-            steps=settings.epochs,
-            lr=settings.lr,
-            weight_decay=settings.weight_decay,
-            losses=losses,
-            validation=val and _validation(encoder, head, val, settings),
-        )
-    ]
-
-
-def _validation(encoder: Encoder, head: NodeHead, val: Examples, settings: Settings) -> Validation:
-    if len(val.nodes) > (most := encoder.batch_limit(MOST_VALIDATED)):
-        progress.note(
-            f"The epoch is chosen on a sample of {most:,} of the {len(val.nodes):,} validation "
-            "nodes. The final scores use them all."
-        )
-        val = val.sample(most, seed=0)
-    return Validation.of(
+    val = val and _at_most(encoder.batch_limit(MOST_VALIDATED), val)
+    validation = val and Validation.of(
         settings,
         scores=partial(head.scores, encoder, val.nodes),
         measure=lambda scores: head.target.measure_uncalibrated(scores.cpu().numpy(), val.values),
     )
+    whole = Phase(
+        name="finetune",
+        steps=settings.epochs,
+        lr=settings.lr,
+        weight_decay=settings.weight_decay,
+        losses=losses,
+        validation=validation,
+    )
+    if head.blend is None:
+        return [whole]
+    probing = Probing(encoder, head, train, settings, seed)
+    whole = replace(whole, decays=True)
+    if settings.tuning_views:  # there are labels enough to learn a head with all the evidence
+        quick_lr = _HEAD_PACE * settings.lr
+        whole = replace(whole, prepare=probing.widen_head, quick=head, quick_lr=quick_lr)
+    return probing.phases(val and val.nodes, validation) + [whole] * (settings.epochs > 0)
+
+
+def _at_most(most: int, val: Examples) -> Examples:
+    if len(val.nodes) > most:
+        progress.note(
+            f"The epoch is chosen on a sample of {most:,} of the {len(val.nodes):,} validation "
+            "nodes. The final scores use them all."
+        )
+    return val.sample(most, seed=0)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -10,10 +11,21 @@ from torch import Tensor
 
 from graphbert_cli.graph import Graph
 from graphbert_cli.settings import Settings
+from graphbert_cli.tasks.base import Step
 
 MOST_CLASSES = 10_000
 
 Loss = Callable[[Tensor, Tensor], Tensor]
+
+
+@dataclass(frozen=True)
+class Examples:
+    nodes: np.ndarray
+    values: np.ndarray
+
+    def sample(self, most: int, seed: int) -> "Examples":
+        rows = Step(0, np.random.default_rng(seed)).sample(len(self.nodes), most)
+        return Examples(self.nodes[rows], self.values[rows])
 
 
 class Target(ABC):

@@ -15,8 +15,7 @@ from graphbert_cli.graph import Matrix
 from graphbert_cli.scores import signed
 from graphbert_cli.tasks.classify import Classes
 from graphbert_cli.tasks.multilabel import LabelSets
-from graphbert_cli.tasks.supervised import Examples
-from graphbert_cli.tasks.targets import Target
+from graphbert_cli.tasks.targets import Examples, Target
 
 MOST_FITTED = 20_000
 MOST_SCORED = 50_000

@@ -102,10 +102,11 @@ class Trainer:
         first_weights = self._copy_weights()
         if phase.prepare:
             phase.prepare()
-        if phase.frozen:
-            phase.frozen.requires_grad_(False)
-        learned = [p for p in self.network.parameters() if p.requires_grad]
-        optimiser = torch.optim.Adam(learned, phase.lr, weight_decay=phase.weight_decay, fused=True)
+        for module in phase.frozen:
+            module.requires_grad_(False)
+        optimiser = self._optimiser(phase)
+        if phase.validation and phase.validates_start and not saved:
+            self._read(phase, _Unread(0, {}, phase.validation.scores(), None), advance)
         if saved:
             self.network.load_state_dict(saved.tensors["current"])
             restore_optimiser(optimiser, saved.tensors.get("optimiser", {}))
@@ -114,9 +115,10 @@ class Trainer:
             losses = nn.parallel.DistributedDataParallel(losses, find_unused_parameters=True)
         unread: list[_Unread] = []
         with deferred_stop() as stop_was_asked:
-            for index in range(self.position.step, phase.steps):
+            steps = phase.steps if phase.stop_after is None else phase.stop_after
+            for index in range(self.position.step, steps):
                 unread.append(self._step(phase, index, losses, optimiser))
-                if len(unread) < self.steps_ahead and index + 1 < phase.steps:
+                if len(unread) < self.steps_ahead and index + 1 < steps:
                     continue
                 if not all(self._read(phase, step, advance) for step in unread):
                     break
@@ -127,6 +129,16 @@ class Trainer:
                 if stopping:
                     raise KeyboardInterrupt
         self.network.requires_grad_(True)
+
+    def _optimiser(self, phase: Phase) -> torch.optim.Optimizer:
+        quick = set(phase.quick.parameters()) if phase.quick else set()
+        learned = [p for p in self.network.parameters() if p.requires_grad]
+        groups = [
+            {"params": [p for p in learned if (p in quick) == is_quick], "full_lr": lr}
+            for is_quick, lr in ((False, phase.lr), (True, phase.quick_lr))
+        ]
+        groups = [group for group in groups if group["params"]]
+        return torch.optim.Adam(groups, weight_decay=phase.weight_decay, fused=True)
 
     def _step(
         self,
@@ -141,6 +153,8 @@ class Trainer:
         terms = losses(Step(index, rng, self.ranks.rank, self.ranks.size))
         optimiser.zero_grad()
         torch.stack(list(terms.values())).sum().backward()
+        for group in optimiser.param_groups:
+            group["lr"] = group["full_lr"] * phase.lr_share(index)
         optimiser.step()
         done, scores, weights = index + 1, None, None
         if phase.validation and (done % phase.validation.every == 0 or done == phase.steps):
@@ -153,26 +167,34 @@ class Trainer:
         at = self.position
         terms = {name: float(term) for name, term in step.losses.items()}
         if not math.isfinite(loss := sum(terms.values())):
-            raise GraphBertError(
-                f"{self.title} stopped: the loss turned NaN or infinite in step {step.step} of "
-                f"the phase '{phase.name}'. Try a lower learning rate than {phase.lr:g}, and look "
-                "for huge values among the features."
-            )
-        row: dict[str, Any] = {"phase": phase.name, "step": len(at.history) + 1, "loss": loss}
-        row |= {f"{name}_loss": value for name, value in terms.items()}
+            raise self._diverged(phase, step)
+        # A row of step 0 in its phase has no loss, and shares its number with the row before it.
+        number = (at.history[-1]["step"] if at.history else 0) + (step.step > 0)
+        row: dict[str, Any] = {"phase": phase.name, "step": number, "phase_step": step.step}
+        if terms:
+            row |= {"loss": loss} | {f"{name}_loss": value for name, value in terms.items()}
         at.step = step.step
         if phase.validation is None:
             at.kept_steps[phase.name] = step.step
             self._status = f"loss {loss:.4g}"
         elif step.scores is not None:
             # The first rank's verdict counts, so that all ranks stop at the same step.
+            if not step.scores.isfinite().all():
+                raise self._diverged(phase, step)
             measured = self.ranks.from_leader(partial(phase.validation.measure, step.scores))
             row |= {f"val_{name}": value for name, value in measured.items()}
             self._select(phase.name, phase.validation, measured, step)
         at.history.append(row)
-        advance(1, self._status)
+        advance(min(step.step, 1), self._status)
         patience = phase.validation.patience if phase.validation else 0
         return not patience or at.step - at.last_gain < patience
+
+    def _diverged(self, phase: Phase, step: _Unread) -> GraphBertError:
+        return GraphBertError(
+            f"{self.title} stopped: the loss turned NaN or infinite in step {step.step} of the "
+            f"phase '{phase.name}'. Try a lower learning rate than {phase.lr:g}, and look for "
+            "huge values among the features."
+        )
 
     def _select(
         self, phase: str, validation: Validation, measured: dict[str, float], step: _Unread

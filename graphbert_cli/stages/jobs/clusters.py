@@ -1,20 +1,24 @@
 """Clustering. Labels, where there are any, only score the result."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from graphbert_cli import progress
 from graphbert_cli.errors import InputError
-from graphbert_cli.graph import Graph
+from graphbert_cli.graph import Graph, Matrix
 from graphbert_cli.models.base import Encoder
 from graphbert_cli.settings import Settings
 from graphbert_cli.stages.datasets import Dataset
 from graphbert_cli.stages.jobs.finetuning import FinetuningJob
 from graphbert_cli.stages.outcomes import Outcome
 from graphbert_cli.stages.saved_models import SavedModel, load_start
-from graphbert_cli.tasks import cluster
 from graphbert_cli.tasks.cluster import ClusterHead
+from graphbert_cli.tasks.cluster_scores import scores_against_labels, scores_without_labels
 
 _MOST_CLASSES_AS_CLUSTERS = 200
 
@@ -25,30 +29,44 @@ class ClusterJob(FinetuningJob):
         _cluster_count(dataset.graph, settings)
 
     def fit(self, seed: int, folder: Path) -> None:
-        self.ranks.from_leader(lambda: self._fit(seed, folder))
-
-    def _fit(self, seed: int, folder: Path) -> None:
-        bench, graph = self.bench, self.dataset.graph
+        bench, settings, device = self.bench, self.settings, self.bench.workspace.device
         start = bench.start(self.dataset, seed)
         artifacts = bench.artifacts(self.dataset, bench.fitted([self.dataset], start))
         earlier = load_start(start)
-        model = earlier.model.to(bench.workspace.device) if earlier and earlier.model else None
-        points = cluster.cluster_points(
-            model and Encoder(model, artifacts), artifacts, self.settings
-        )
-        head = ClusterHead.fit(points, _cluster_count(graph, self.settings), seed)
-        clusters = head.assign(points)
-        SavedModel(model, head, artifacts.fitted).save(folder / "model", [self.dataset], start)
-        np.save(folder / "outputs.npy", clusters)
-        scores = {"val": cluster.scores_without_labels(points, graph.adjacency, clusters)}
-        details: dict[str, Any] = {"cluster_sizes": np.bincount(clusters).tolist()}
+        model = earlier.model.to(device) if earlier and earlier.model else None
+        encoder = model and Encoder(model, artifacts)
+        head = ClusterHead.new(model, artifacts, _cluster_count(self.dataset.graph, settings))
+        with progress.track("Running k-means"):
+            head.to(device).start(encoder, artifacts, settings, seed)
+        phases = head.phases(encoder, settings, seed)
+        history = bench.train("Refining", seed, folder, phases, head).history if phases else []
+
+        def evaluate() -> None:
+            clusters = head.outputs(encoder, artifacts)
+            SavedModel(model, head, artifacts.fitted).save(folder / "model", [self.dataset], start)
+            np.save(folder / "outputs.npy", clusters)
+            outcome = self._score(seed, clusters, partial(head.points, encoder, artifacts))
+            replace(outcome, history=history).write(folder)
+
+        self.ranks.from_leader(evaluate)
+
+    def _score(
+        self, seed: int, clusters: np.ndarray, points_of: Callable[[np.ndarray], Matrix]
+    ) -> Outcome:
+        graph = self.dataset.graph
+        sizes = np.bincount(clusters, minlength=_cluster_count(graph, self.settings))
+        if not sizes.all():
+            progress.warn(f"Only {(sizes > 0).sum()} of the {len(sizes)} clusters have any node.")
+        scores = {"val": scores_without_labels(points_of, graph.adjacency, clusters)}
+        details: dict[str, Any] = {"cluster_sizes": sizes.tolist()}
         codes = graph.label_codes()
         labelled = codes >= 0
         if labelled.any():
-            scores["all"] = cluster.scores_against_labels(codes[labelled], clusters[labelled])
-            details |= _confusion(graph, codes[labelled], clusters[labelled], len(head.centres))
-        counts = {"all": int(labelled.sum())}
-        Outcome(seed=seed, scores=scores, counts=counts, details=details).write(folder)
+            scores["all"] = scores_against_labels(codes[labelled], clusters[labelled])
+            details |= _confusion(graph, codes[labelled], clusters[labelled], len(sizes))
+        return Outcome(
+            seed=seed, scores=scores, counts={"all": int(labelled.sum())}, details=details
+        )
 
 
 def _cluster_count(graph: Graph, settings: Settings) -> int:

@@ -36,7 +36,7 @@ class LinkJob(FinetuningJob):
         fitted = bench.fitted([training], start)
         artifacts = bench.artifacts(training, fitted)
         model = starting_model(settings, [artifacts], 0, start, seed).to(device)
-        head = LinkHead(model.width)
+        head = LinkHead(model)
         if (earlier := load_start(start)) and isinstance(earlier.head, LinkHead):
             continue_outputs(head, earlier.head)
         scorer = PairScorer(Encoder(model, artifacts), head.to(device))

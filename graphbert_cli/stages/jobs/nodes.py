@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from torch import nn
 
 from graphbert_cli import progress
 from graphbert_cli.errors import InputError
@@ -28,9 +29,11 @@ from graphbert_cli.stages.splitting import node_split
 from graphbert_cli.stages.starts import Start
 from graphbert_cli.store.files import code_key, key_of, read_json, write_json
 from graphbert_cli.tasks import metrics
+from graphbert_cli.tasks.base import Phase
 from graphbert_cli.tasks.classify import Classes
-from graphbert_cli.tasks.supervised import TARGETS, Examples, NodeHead, supervised_phases
-from graphbert_cli.tasks.targets import Target
+from graphbert_cli.tasks.contrastive import ContrastivePretraining
+from graphbert_cli.tasks.supervised import TARGETS, NodeHead, supervised_phases
+from graphbert_cli.tasks.targets import Examples, Target
 from graphbert_cli.tasks.yardsticks import Yardsticks
 
 _MOST_MISTAKES = 50
@@ -42,6 +45,7 @@ class _Network:
     artifacts: Artifacts
     encoder: Encoder
     head: NodeHead
+    continues: bool  # the head is an earlier run's
 
 
 class NodeJob(FinetuningJob):
@@ -69,8 +73,8 @@ class NodeJob(FinetuningJob):
         network = self._network(seed, _nodes(split, TRAIN, VAL))
         head, encoder = network.head, network.encoder
         train, val = (_examples(head.target, graph, split, part) for part in (TRAIN, VAL))
-        phases = supervised_phases(encoder, head, train, val, self.settings)
-        position = self.bench.train("Fine-tuning", seed, folder, phases, encoder.model, head)
+        phases, parts = self._phases(network, train, val, seed)
+        position = self.bench.train("Fine-tuning", seed, folder, phases, *parts)
 
         def evaluate() -> None:
             outputs = head.outputs(encoder)
@@ -95,17 +99,30 @@ class NodeJob(FinetuningJob):
         head, encoder = network.head, network.encoder
         head.adopt_choices(scored)
         everything = Examples(labelled, head.target.values(graph, labelled))
-        phases = [
-            replace(phase, steps=best.kept_steps[phase.name])
-            for phase in supervised_phases(encoder, head, everything, None, self.settings)
-            if phase.name in best.kept_steps
-        ]
+        phases, parts = self._phases(network, everything, None, best.seed)
+        kept = best.kept_steps
+        phases = [replace(p, stop_after=kept[p.name]) for p in phases if p.name in kept]
         folder = self.bench.run.work / "refit"
-        self.bench.train("Refitting on all labels", best.seed, folder, phases, encoder.model, head)
+        self.bench.train("Refitting on all labels", best.seed, folder, phases, *parts)
         self.ranks.from_leader(
             lambda: self._save(folder, network, head.outputs(encoder), split, learned=None)
         )
         return folder
+
+    def _phases(
+        self, network: _Network, train: Examples, val: Examples | None, seed: int
+    ) -> tuple[list[Phase], list[nn.Module]]:
+        """The phases, and the modules that they train."""
+        encoder, head, start = network.encoder, network.head, network.start
+        phases = supervised_phases(encoder, head, train, val, self.settings, seed)
+        if start and not start.shares_features and self.settings.objective_form == "contrastive":
+            task = ContrastivePretraining([encoder], self.settings).to(encoder.device)
+            return [task.input_map_phase(), *phases], [encoder.model, head, task]
+        if network.continues and head.blend and self.settings.epochs:
+            # Each probe starts a new head, so the earlier one competes as it stands.
+            unchanged = replace(phases[-1], name="earlier head", steps=0, prepare=None)
+            phases = [replace(unchanged, validates_start=True), *phases]
+        return phases, [encoder.model, head]
 
     def _split(self, seed: int) -> np.ndarray:
         """The seed's split, less any test on a label that an earlier model has learned."""
@@ -135,8 +152,9 @@ class NodeJob(FinetuningJob):
         old = earlier.head.target if earlier and isinstance(earlier.head, NodeHead) else None
         target = TARGETS[settings.task].fit(self.dataset.graph, known, settings, old)
         model = starting_model(settings, [artifacts], target.size, start, seed)
-        head = NodeHead(target, model.width, settings)
-        if earlier and earlier.model and old and target.continues(old):
+        head = NodeHead(target, model, settings)
+        continues = old is not None and target.continues(old)
+        if earlier and earlier.model and old and continues:
             continue_outputs(head, earlier.head)
             continue_outputs(model.readout, earlier.model.readout)
             if seed == settings.seed:
@@ -145,7 +163,13 @@ class NodeJob(FinetuningJob):
                     "Kept its head too" + f", and added {added} new classes" * (added > 0) + "."
                 )
         encoder = Encoder(model.to(device), artifacts)
-        return _Network(start=start, artifacts=artifacts, encoder=encoder, head=head.to(device))
+        return _Network(
+            start=start,
+            artifacts=artifacts,
+            encoder=encoder,
+            head=head.to(device),
+            continues=continues,
+        )
 
     def _earlier_on_same_task(self, start: Start | None) -> SavedModel | None:
         if not start or not start.shares_features or start.run.settings.task != self.settings.task:
@@ -212,7 +236,11 @@ class NodeJob(FinetuningJob):
                 scores = Yardsticks(target, features, transition, train).scores(parts, metric)
             write_json(folder / "scores.json", scores)
 
-        data = (self.dataset.unlabelled_key, self.dataset.keys.labels, artifacts.fitted.key)
+        data = (
+            self.dataset.unlabelled_key,
+            self.dataset.keys.labels,
+            artifacts.fitted.encoders_key,
+        )
         task = (self.settings.task, self.settings.label_separator, metric, target.size)
         key = key_of(code_key("tasks/*.py"), data, task, split)
         return read_json(

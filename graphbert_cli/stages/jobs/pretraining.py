@@ -12,12 +12,13 @@ from graphbert_cli.stages.preprocess import summarise
 from graphbert_cli.stages.saved_models import (
     SavedModel,
     announce,
+    as_in_pretraining,
     starting_model,
-    without_unlearned_parts,
 )
 from graphbert_cli.stages.splitting import visible_graph
 from graphbert_cli.stages.workspace import Workspace
 from graphbert_cli.store.runs import Run
+from graphbert_cli.tasks.contrastive import ContrastivePretraining
 from graphbert_cli.tasks.pretraining import Pretraining
 
 
@@ -45,7 +46,7 @@ class PretrainingJob:
 
     def _fit(self, seed: int, folder: Path) -> None:
         bench, device = self.bench, self.bench.workspace.device
-        settings = without_unlearned_parts(bench.settings)
+        settings = as_in_pretraining(bench.settings)
         groups = [[visible_graph(d, settings, seed) for d in group] for group in self.groups]
         starts = [bench.start(group[0], seed) for group in groups]
         fitted = [bench.fitted(group, start) for group, start in zip(groups, starts, strict=True)]
@@ -62,7 +63,8 @@ class PretrainingJob:
                     setattr(model, name, part)
             models.append(model)
         encoders = [Encoder(model, graph) for i, model in enumerate(models) for graph in graphs[i]]
-        task = Pretraining(encoders, settings).to(device)
+        form = ContrastivePretraining if settings.objective_form == "contrastive" else Pretraining
+        task = form(encoders, settings).to(device)
         position = bench.train("Pretraining", seed, folder, task.phases(), *models, task)
 
         def save() -> None:

@@ -1,0 +1,176 @@
+"""The default recipe's first phases: linear heads on the frozen encoder. Validation keeps one.
+
+With few labels, moving the encoder overfits, and which evidence to trust differs between graphs:
+wide surroundings where neighbours share a class, the node's own features where they do not.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from graphbert_cli.models.base import Encoder, Encoding
+from graphbert_cli.models.rows import to_device
+from graphbert_cli.settings import Settings
+from graphbert_cli.tasks.agreement import disagreement, sample_pairs
+from graphbert_cli.tasks.base import Phase, Step, Validation
+from graphbert_cli.tasks.classify import Classes
+from graphbert_cli.tasks.regress import Numbers
+from graphbert_cli.tasks.targets import Examples
+
+if TYPE_CHECKING:
+    from graphbert_cli.tasks.supervised import NodeHead
+
+
+@dataclass(frozen=True)
+class Probe:
+    shares: dict[str, float]  # of the blocks of `Blend`
+    penalty: float  # L2, before it is divided by the number of labels
+    agreement: float = 0.0
+
+
+PROBES = {
+    "deep": Probe({"vector": 0.25, "deep": 0.75}, 0.28, agreement=1.5),
+    "deep and own": Probe({"vector": 0.3, "own": 0.15, "deep": 0.55}, 0.7, agreement=3.0),
+    "vector": Probe({"vector": 0.8, "deep": 0.2}, 0.28),
+    "own": Probe({"vector": 0.1, "own": 0.8, "size": 0.1}, 1.5),
+    "all": Probe(
+        {"vector": 0.2, "own": 0.1, "one-hop": 0.1, "two-hop": 0.1, "deep": 0.45, "size": 0.05},
+        0.28,
+    ),
+}
+_LR = 0.1
+_MOST_LABELS, _LABELS_A_STEP = 16_384, 1024
+_PAIRS, _PAIRS_A_STEP = 8192, 256
+_FEWEST_LABELS_IN_PENALTY = 140
+_RIDGE, _SPREAD = 0.2, 1.5
+_VECTOR_SHARE_IN_TUNING = 10.0
+
+
+class Probing:
+    """The encoder is frozen, so the few nodes that the probes need are encoded once."""
+
+    def __init__(
+        self, encoder: Encoder, head: "NodeHead", train: Examples, settings: Settings, seed: int
+    ) -> None:
+        assert head.blend and head.linear
+        self.encoder, self.settings, self.target = encoder, settings, head.target
+        self.blend, self.linear = head.blend, head.linear
+        self.train = train.sample(_MOST_LABELS, seed)
+        self.loss = head.target.loss(train.values, settings)
+        self.goals = to_device(head.target.goals(self.train.values), encoder.device)
+        self.pairs = sample_pairs(encoder.graph.contexts, _PAIRS, seed)
+        self.val_nodes = np.zeros(0, np.int64)
+
+    def phases(self, val_nodes: np.ndarray | None, validation: Validation | None) -> list[Phase]:
+        if validation and val_nodes is not None:
+            self.val_nodes = val_nodes
+            every = self.settings.probe_steps
+            validation = replace(validation, scores=self._val_scores, every=every, patience=0)
+        phases = []
+        for name, probe in PROBES.items():
+            if not (isinstance(self.target, Classes) and self.settings.agreement):
+                probe = replace(probe, agreement=0.0)
+            if not self.settings.head_views:
+                probe = replace(probe, shares={"vector": 1.0})
+            phases.append(
+                Phase(
+                    name=f"probe: {name}",
+                    steps=self.settings.probe_steps,
+                    lr=_LR,
+                    weight_decay=0.0,
+                    losses=partial(self._losses, probe),
+                    validation=validation,
+                    validates_start=not probe.agreement,
+                    prepare=partial(self._start_from_ridge, probe),
+                    frozen=(self.encoder.model,),
+                    decays=True,
+                )
+            )
+        return phases
+
+    @torch.no_grad()
+    def widen_head(self) -> None:
+        """A blank head that reads every block, for fine-tuning the whole model."""
+        views = dict.fromkeys(self.blend.widths, float(self.settings.head_views))
+        self.blend.set_shares(views | {"vector": _VECTOR_SHARE_IN_TUNING})
+        self.linear.weight.zero_()
+        self.linear.bias.copy_(self._level)
+
+    @cached_property
+    def _wide_goals(self) -> Tensor:
+        is_class = isinstance(self.target, Classes)
+        return functional.one_hot(self.goals, self.target.size).float() if is_class else self.goals
+
+    @property
+    def _level(self) -> Tensor:
+        """The scores of a node of which nothing is known."""
+        goals = self._wide_goals
+        if isinstance(self.target, Numbers):
+            return goals.mean(0)
+        return ((goals.sum(0) + 1) / (len(goals) + 2)).log()
+
+    @cached_property
+    def _nodes(self) -> np.ndarray:
+        return np.unique(np.concatenate([self.train.nodes, self.val_nodes, self.pairs.ravel()]))
+
+    @cached_property
+    def _encoding(self) -> Encoding:
+        return self.encoder.encode(self._nodes)
+
+    def _rows(self, nodes: np.ndarray) -> Tensor:
+        return self._inputs[to_device(np.searchsorted(self._nodes, nodes), self.encoder.device)]
+
+    def _scores(self, rows: Tensor) -> Tensor:
+        return functional.linear(rows, self.linear.weight[:, self._used], self.linear.bias)
+
+    @torch.no_grad()
+    def _val_scores(self) -> Tensor:
+        return self._scores(self._rows(self.val_nodes))
+
+    @torch.no_grad()
+    def _start_from_ridge(self, probe: Probe) -> None:
+        """Ridge regression is a good head already, and tells the classes' shares in the graph."""
+        anyone = np.searchsorted(self._nodes, self.pairs[0, :2048])
+        self.blend.centre.copy_(self._encoding.vectors[anyone].mean(0))
+        self.blend.set_shares(probe.shares)
+        self._used = self.blend.scale.nonzero()[:, 0]
+        self._inputs = self.blend(self._encoding)[:, self._used]
+        self._labelled, unlabelled = self._rows(self.train.nodes), self._inputs[anyone]
+        goals, mean = self._wide_goals, self._labelled.mean(0)
+        weight = ridge(self._labelled - mean, goals, _RIDGE * min(len(goals) / goals.shape[1], 20))
+        if not isinstance(self.target, Numbers):
+            weight *= _SPREAD / (unlabelled @ weight).std(0).mean().clamp(min=1e-3)
+        self.linear.weight.zero_()[:, self._used] = weight.T
+        self.linear.bias.copy_(self._level - mean @ weight)
+        self._prior = (3 * self._scores(unlabelled)).softmax(1).mean(0) + 1e-3
+
+    def _losses(self, probe: Probe, step: Step) -> dict[str, Tensor]:
+        count = len(self.goals)
+        rows = to_device(step.sample(count, _LABELS_A_STEP), self.encoder.device)
+        penalty = probe.penalty / max(count, _FEWEST_LABELS_IN_PENALTY) / 2
+        if not isinstance(self.target, Classes):  # their losses are means over the outputs too
+            penalty /= self.target.size
+        losses = {
+            "train": self.loss(self._scores(self._labelled[rows]), self.goals[rows]),
+            "penalty": penalty * self.linear.weight.square().sum(),
+        }
+        if probe.agreement:
+            pairs = self.pairs[:, step.sample(_PAIRS, _PAIRS_A_STEP)]
+            scores = self._scores(self._rows(pairs))
+            losses["agreement"] = disagreement(scores, self._prior, probe.agreement, balance=1.0)
+        return losses
+
+
+def ridge(rows: Tensor, goals: Tensor, penalty: float) -> Tensor:
+    """argmin ‖rows·W − goals‖² + penalty·‖W‖², through the smaller of the two Gram matrices."""
+    is_wide = len(rows) < rows.shape[1]
+    gram = rows @ rows.T if is_wide else rows.T @ rows
+    gram.diagonal().add_(penalty)
+    if is_wide:
+        return rows.T @ torch.linalg.solve(gram, goals)
+    return torch.linalg.solve(gram, rows.T @ goals)
