@@ -15,7 +15,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers import PreTrainedConfig, initialization
 
-from graphbert_cli.errors import InputError
 from graphbert_cli.models.base import Batcher, Encoding, GraphData, NodeModel
 from graphbert_cli.models.dropout import dropout
 from graphbert_cli.models.edges import Edges
@@ -130,8 +129,6 @@ class Stack(NodeModel):
     def create(
         cls, settings: Settings, graphs: Sequence[GraphData], outputs: int, earlier: Self | None
     ) -> Self:
-        if not settings.layers:
-            raise InputError(f"--model {settings.model} needs --layers 1 or more.")
         config = StackConfig(
             feature_size=int(graphs[0].features.shape[1]),
             output_size=outputs if settings.readout == "layer" else 0,
@@ -161,9 +158,8 @@ class GraphStack(Stack):
 
     def forward(self, batch: GraphBatch) -> Encoding:
         every = self.encode(batch.needed.features, batch.needed.edges)
-        vectors, scores = (x if x is None else x.index_select(0, batch.places) for x in every)
-        assert vectors is not None
-        return Encoding(vectors, scores)
+        scores = None if every.scores is None else every.scores.index_select(0, batch.places)
+        return Encoding(every.vectors.index_select(0, batch.places), scores)
 
     def batcher(self, graph: GraphData) -> Batcher:
         refuse_unless_it_fits(self.name, self.memory(graph), graph, self.device)

@@ -152,7 +152,7 @@ def test_a_few_nodes_get_what_the_whole_graph_gives(model, block, layers, output
     few, every = encoder(np.array(nodes)), encoder(np.arange(60))
     assert few.vectors.shape == (len(nodes), encoder.model.width)
     assert (few.scores is None) == (outputs == 0)
-    few, every = (torch.cat([x for x in each if x is not None], 1) for each in (few, every))
+    few, every = (torch.cat([x for x in each[:2] if x is not None], 1) for each in (few, every))
     torch.testing.assert_close(few, every[nodes])
     direction, leaves = torch.randn_like(few), list(encoder.model.parameters())
     found, expected = (torch.autograd.grad(x, leaves, direction) for x in (few, every[nodes]))
@@ -177,7 +177,7 @@ def test_parts_for_transfer_and_saving(model, block, tmp_path):
     assert {name for name in base.state_dict() if not name.startswith("readout.")} <= pretrained
     save_model(base, tmp_path)
     models = (base, load_model(model, tmp_path))
-    torch.testing.assert_close(*(Encoder(each, graph)(np.arange(30)) for each in models))
+    torch.testing.assert_close(*(Encoder(each, graph)(np.arange(30))[:2] for each in models))
 
 
 @pytest.mark.parametrize("block", ["plain", "residual"])
