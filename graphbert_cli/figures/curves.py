@@ -93,7 +93,7 @@ def draw_learning(runs: Mapping[str, Run]) -> Figure:
         lines = [_draw(losses, curve, i) for curve, i in zip(both, (1, 0), strict=True)]
         style.legend(losses, lines, ["training", "validation"])
         losses.set(title="Loss", ylabel="Loss")
-        _fit_scale(losses, both)
+        _fit_scale(losses, both, may_be_log=_spans_widely(curves["val_loss"]))
     else:
         figure, (*panels, scores) = _panels(runs, "learning curves", curves)
         for axes, key, title in zip(panels, keys, ("Training", "Validation"), strict=False):
@@ -167,13 +167,20 @@ def _chosen_mark(color: str, marker: str) -> dict[str, Any]:
     return edge | {"marker": marker, "markersize": 6, "linestyle": "", "zorder": 4}
 
 
+def _finite_values(curves: list[Curve]) -> np.ndarray:
+    return np.concatenate([curve.values[np.isfinite(curve.values)] for curve in curves])
+
+
+def _spans_widely(curves: list[Curve]) -> bool:
+    values = _finite_values(curves)
+    return bool(len(values) and values.max() > 50 * values.min() > 0)
+
+
 def _fit_scale(axes: Axes, curves: list[Curve], may_be_log: bool = True) -> None:
-    values = np.concatenate([curve.values[np.isfinite(curve.values)] for curve in curves])
-    if not len(values):
-        return
-    if may_be_log and values.max() > 50 * values.min() > 0:
+    values = _finite_values(curves)
+    if may_be_log and _spans_widely(curves):
         axes.set_yscale("log")
         axes.set_ylim(values.min() / 1.3, values.max() * 1.3)  # a band may reach below zero
         style.plain_ticks(axes.yaxis)
-    elif values.max() >= 10_000:
+    elif values.max(initial=0) >= 10_000:
         style.plain_ticks(axes.yaxis)

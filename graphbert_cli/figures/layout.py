@@ -6,6 +6,9 @@ With w(i,j) = 1/(1 + |yᵢ − yⱼ|²), the gradient at yᵢ is, up to a factor
 
 P joins nearest neighbours only, so the attraction is sparse. The repulsion is a convolution, done
 on a grid by FFT. A step is thus linear in the number of points. Points are complex numbers.
+
+In the last steps the attraction turns to a push at very short range. Nodes with the same context
+have nearly the same vector, and would otherwise hide one another.
 """
 
 from functools import lru_cache
@@ -17,7 +20,8 @@ from graphbert_cli import progress
 
 _WIDTH = 50  # wider vectors are cut to their principal components
 _NEIGHBOURS, _PERPLEXITY = 30, 15
-_EARLY_STEPS, _STEPS = 60, 260
+_EARLY_STEPS, _LATE_STEPS, _STEPS = 50, 30, 210
+_ELBOW_ROOM = 0.55
 _MOST_EXACT = 400  # up to here all pairs cost less than the grid
 _CELLS = 128
 _BLOCK = 512
@@ -52,7 +56,7 @@ def affinities(vectors: np.ndarray) -> sparse.csr_array:
     neighbours, distances = _nearest(vectors, k)
     distances -= distances.min(1, keepdims=True)
     distances /= distances.mean(1, keepdims=True) + 1e-30
-    wanted = np.log(min(_PERPLEXITY, max(1.5, k / 3 if k < _NEIGHBOURS else k)))
+    wanted = np.log(min(_PERPLEXITY, max(1.5, count / 5)))
     log_precision = np.zeros((count, 1), np.float32)
     for stride in 6 / 2 ** np.arange(12):  # bisection
         shares = np.exp(-distances * np.exp(log_precision))
@@ -94,7 +98,10 @@ def _descend(start: np.ndarray, affinity: sparse.csr_array) -> np.ndarray:
         for step in range(_STEPS):
             exaggeration, momentum = (8, 0.5) if step < _EARLY_STEPS else (1.3, 0.8)
             apart = points.take(first) - points.take(second)
-            weights = strengths / (1 + np.square(apart.real) + np.square(apart.imag))
+            squares = np.square(apart.real) + np.square(apart.imag)
+            weights = strengths / (1 + squares)
+            if step >= _STEPS - _LATE_STEPS:
+                weights *= (squares - _ELBOW_ROOM**2) / (squares + _ELBOW_ROOM**2)
             pulls.data = pulls_back.data = weights
             attraction = points * (pulls @ ones + pulls_back @ ones)
             for part, coordinate in (

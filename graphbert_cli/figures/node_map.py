@@ -26,6 +26,7 @@ from graphbert_cli.store.runs import Run
 
 GREY = "#c4c9cf"
 _MOST_AS_VECTORS = 5000  # more dots than this are a picture inside an SVG or PDF file
+_FEWEST_FOR_NAMES = 300  # with fewer dots, a name would hide too many of them
 _SIDE = 5.4  # inches
 
 
@@ -98,7 +99,7 @@ def draw_map(name: str, node_map: NodeMap) -> Figure:
         _draw_amounts(figure, axes, points, colouring, size)
     else:
         _draw_groups(figure, axes, points, colouring, size)
-        if len(colouring.names) > 1:
+        if len(colouring.names) > 1 and len(points) >= _FEWEST_FOR_NAMES:
             _name_groups(axes, (points - low) / (2 * reach), colouring)
     return figure
 

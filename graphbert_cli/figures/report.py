@@ -227,10 +227,7 @@ def _roles(roles: dict[str, str]) -> Markup:
 
 def _settings(run: Run) -> list[Markup]:
     values = asdict(run.settings) | run.sources[0].options
-    listed = (
-        tag("div", tag("dt", name), tag("dd", str(v).lower() if isinstance(v, bool) else v))
-        for name, v in values.items()
-    )
+    listed = (tag("div", tag("dt", n), tag("dd", _setting(value))) for n, value in values.items())
     versions = ", ".join(f"{name} {version}" for name, version in run.record["versions"].items())
     return [
         tag("p", "This command repeats the run:"),
@@ -238,3 +235,9 @@ def _settings(run: Run) -> list[Markup]:
         tag("dl", *listed),
         tag("p", f"Made with {versions}.", class_="note"),
     ]
+
+
+def _setting(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return ", ".join(map(str, value))
+    return str(value).lower() if isinstance(value, bool) else str(value)

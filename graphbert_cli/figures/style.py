@@ -62,6 +62,8 @@ _SETTINGS: dict[str, Any] = {
     "axes.formatter.limits": (-4, 7),
     "figure.titlesize": 11.5,
     "figure.titleweight": "bold",
+    "figure.constrained_layout.w_pad": 0.08,
+    "figure.constrained_layout.h_pad": 0.07,
     "grid.color": "#e7eaee",
     "grid.linewidth": 0.7,
     "xtick.color": MUTED,
