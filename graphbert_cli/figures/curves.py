@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from graphbert_cli.scores import METRIC_NAMES, PERCENTAGES
 from graphbert_cli.store.runs import Run
 
 _OBJECTIVES = {"attributes": "Attribute reconstruction", "structure": "Structure recovery"}
+_MOST_DOTTED = 12  # a phase with this few values shows each as a dot
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,28 +25,30 @@ class Curve:
     """One number of a history. Each phase starts at the same epoch for every seed."""
 
     seeds: list[int]
+    phases: np.ndarray  # [T], each value's place in `spans`
     epochs: np.ndarray  # [T]
     values: np.ndarray  # [seeds, T]; NaN where a seed had stopped
-    starts: dict[str, int]  # phase -> the epochs before it
+    spans: dict[str, tuple[int, int]]  # phase -> the epochs before it, and its last
 
     @classmethod
     def of(cls, history: list[dict[str, Any]], key: str, *, own_phases: bool = False) -> Self:
         """With `own_phases`, the phases that never record `key` take up no epochs."""
-        phases = {row["phase"] for row in history if key in row or not own_phases}
-        rows = [row for row in history if row["phase"] in phases]
-        before: dict[tuple[int, str], int] = {}
-        lengths: dict[str, int] = {}
-        for row in rows:
-            first = before.setdefault((row["seed"], row["phase"]), row["step"] - 1)
-            lengths[row["phase"]] = max(lengths.get(row["phase"], 0), row["step"] - first)
-        starts = dict(zip(lengths, np.cumsum([0, *lengths.values()]).tolist(), strict=False))
-        rows = [row for row in rows if key in row]
-        at = [starts[r["phase"]] + r["step"] - before[r["seed"], r["phase"]] for r in rows]
-        epochs, columns = np.unique(np.array(at, int), return_inverse=True)
+        lengths = {row["phase"]: 0 for row in history if key in row or not own_phases}
+        for row in history:
+            if row["phase"] in lengths:
+                lengths[row["phase"]] = max(lengths[row["phase"]], row["phase_step"])
+        ends = list(accumulate(lengths.values(), initial=0))
+        spans = dict(zip(lengths, pairwise(ends), strict=True))
+        places = {phase: place for place, phase in enumerate(spans)}
+        rows = [row for row in history if key in row]
+        # A phase's step 0 and the last step before it share an epoch, but not a column.
+        at = [(places[r["phase"]], spans[r["phase"]][0] + r["phase_step"]) for r in rows]
+        distinct, columns = np.unique(np.array(at, int).reshape(-1, 2), axis=0, return_inverse=True)
         seeds, lines = np.unique(np.array([r["seed"] for r in rows], int), return_inverse=True)
-        values = np.full((len(seeds), len(epochs)), np.nan)
-        values[lines, columns] = [row[key] for row in rows]
-        return cls(seeds=seeds.tolist(), epochs=epochs, values=values, starts=starts)
+        values = np.full((len(seeds), len(distinct)), np.nan)
+        values[lines, columns.ravel()] = [row[key] for row in rows]
+        phases, epochs = distinct.T
+        return cls(seeds=seeds.tolist(), phases=phases, epochs=epochs, values=values, spans=spans)
 
     def band(self) -> tuple[np.ndarray, np.ndarray]:
         """The mean and the sample deviation over the seeds still running; NaN for too few."""
@@ -56,26 +60,33 @@ class Curve:
         found = []
         for seed, values in zip(self.seeds, self.values, strict=True):
             kept = kept_steps.get(str(seed), {})
-            epoch = max((self.starts[phase] + step for phase, step in kept.items()), default=0)
-            found += [(epoch, float(value)) for value in values[self.epochs == epoch]]
+            candidates = [
+                (place, start + kept[phase])
+                for place, (phase, (start, _)) in enumerate(self.spans.items())
+                if phase in kept
+            ]
+            place, epoch = max(candidates, default=(-1, 0))
+            there = (self.phases == place) & (self.epochs == epoch)
+            found += [(epoch, float(value)) for value in values[there]]
         return found
 
 
-def draw_pretraining(runs: Mapping[str, Run]) -> Figure:
-    """A panel for each objective, since their losses differ in size."""
+def draw_losses(runs: Mapping[str, Run], subject: str = "pretraining losses") -> Figure:
+    """Training without validation: a panel for each objective, as their losses differ in size."""
     keys = [key for run in runs.values() for row in run.history for key in row]
     terms = [k for k in dict.fromkeys(keys) if k.endswith("_loss") and not k.startswith("val_")]
     curves = {
         term: [Curve.of(run.history, term, own_phases=True) for run in runs.values()]
         for term in terms or ["loss"]
     }
-    figure, panels = _panels(runs, "pretraining losses", curves)
+    figure, panels = _panels(runs, subject, curves)
     lines: dict[int, Line2D] = {}
     for axes, (term, own) in zip(panels, curves.items(), strict=True):
         name = term.removesuffix("_loss")
         axes.set(title=_OBJECTIVES.get(name, name.replace("_", " ").capitalize()), ylabel="Loss")
         lines |= {i: _draw(axes, curve, i) for i, curve in enumerate(own) if curve.seeds}
         _fit_scale(axes, own)
+        _mark_phases(axes, own)
     if len(runs) > 1:
         style.legend(figure, list(lines.values()), [list(runs)[i] for i in lines])
     return figure
@@ -84,21 +95,21 @@ def draw_pretraining(runs: Mapping[str, Run]) -> Figure:
 def draw_learning(runs: Mapping[str, Run]) -> Figure:
     """The runs share a task. The score is the one that the first of them selected by."""
     metric = next(iter(runs.values())).details["metric"]
-    keys = ("loss", "val_loss", f"val_{metric}")
+    keys = ("train_loss", "val_loss", f"val_{metric}")
     curves = {key: [Curve.of(run.history, key) for run in runs.values()] for key in keys}
     handles: list[Artist] = []
     if len(runs) == 1:
-        both = curves["loss"] + curves["val_loss"]
+        both = curves["train_loss"] + curves["val_loss"]
         figure, (losses, scores) = _panels(runs, "learning curves", {"": both, metric: []})
         lines = [_draw(losses, curve, i) for curve, i in zip(both, (1, 0), strict=True)]
         style.legend(losses, lines, ["training", "validation"])
-        losses.set(title="Loss", ylabel="Loss")
+        losses.set_ylabel("Loss")
         _fit_scale(losses, both, may_be_log=_spans_widely(curves["val_loss"]))
     else:
         figure, (*panels, scores) = _panels(runs, "learning curves", curves)
         for axes, key, title in zip(panels, keys, ("Training", "Validation"), strict=False):
             handles = [_draw(axes, curve, i) for i, curve in enumerate(curves[key])]
-            axes.set(title=f"{title} loss", ylabel="Loss")
+            axes.set_ylabel(f"{title} loss")
             _fit_scale(axes, curves[key])
     epochs = []
     for i, (run, curve) in enumerate(zip(runs.values(), curves[keys[2]], strict=True)):
@@ -106,8 +117,9 @@ def draw_learning(runs: Mapping[str, Run]) -> Figure:
         for epoch, value in curve.chosen(run.details["kept_steps"]):
             scores.plot(epoch, value, **_chosen_mark(style.color(i), style.marker(i)))
             epochs.append(epoch)
-    name = METRIC_NAMES[metric]
-    scores.set(title=f"Validation {name}", ylabel=name[0].upper() + name[1:])
+    scores.set_ylabel(f"Validation {METRIC_NAMES[metric]}")
+    for axes in figure.axes:
+        _mark_phases(axes, curves["val_loss"])
     if metric in PERCENTAGES:
         scores.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
         scores.yaxis.set_major_formatter(PercentFormatter(1))
@@ -137,7 +149,9 @@ def _panels(
         title = subject.capitalize()
         longest = max(24, *(len(style.shown(name, 40)) for name in runs))
         width += (0.6 + 0.065 * longest) * (1 + len(runs) // 24)
-    figure = style.blank_figure(title, (width, max(3.5, 0.21 * min(len(runs), 24) + 1.2)), note)
+    has_phases = any(len(curve.spans) > 1 for curve in every)
+    height = max(3.5, 0.21 * min(len(runs), 24) + 1.2) + 0.7 * has_phases
+    figure = style.blank_figure(title, (width + 0.8 * has_phases, height), note)
     panels = list(figure.subplots(1, len(curves), squeeze=False)[0])
     for axes in panels:
         axes.set_xlabel("Epoch")
@@ -150,16 +164,36 @@ def _panels(
 
 
 def _draw(axes: Axes, curve: Curve, index: int) -> Line2D:
-    mean, deviation = curve.band()
+    """No line joins two phases, since each may start from other weights."""
+    breaks = np.flatnonzero(np.diff(curve.phases)) + 1
+    epochs, mean, deviation = (
+        np.insert(part.astype(float), breaks, np.nan) for part in (curve.epochs, *curve.band())
+    )
+    is_sparse = np.bincount(curve.phases)[curve.phases] <= _MOST_DOTTED
+    dotted, color = np.insert(is_sparse, breaks, False), style.color(index)
     if len(curve.seeds) > 1:
-        edges = (mean - deviation, mean + deviation)
-        axes.fill_between(curve.epochs, *edges, color=style.color(index), alpha=0.18, linewidth=0)
-    for phase, start in list(curve.starts.items())[1:] if index == 0 else ():
-        axes.axvline(start + 0.5, color=style.FAINT, linewidth=1, zorder=0)
-        place = {"transform": axes.get_xaxis_transform(), "rotation": 90, "ha": "right"}
-        axes.text(start + 0.5, 0.5, phase, size=7.5, color=style.MUTED, va="center", **place)  # type: ignore[arg-type]
-    marker = style.marker(index) if len(mean) < 4 else ""  # one epoch makes no line
-    return axes.plot(curve.epochs, mean, marker=marker, markersize=4, **style.line_style(index))[0]
+        low, high = mean - deviation, mean + deviation
+        axes.fill_between(epochs, low, high, color=color, alpha=0.18, linewidth=0)
+        if dotted.any():  # a lone value has no band to show
+            axes.vlines(epochs[dotted], low[dotted], high[dotted], color=color, alpha=0.35)
+    dots: dict[str, Any] = {"marker": style.marker(index), "markevery": dotted.tolist()}
+    look = style.line_style(index) | (dots if dotted.any() else {})
+    return axes.plot(epochs, mean, markersize=3.5, **look)[0]
+
+
+def _mark_phases(axes: Axes, curves: list[Curve]) -> None:
+    """Shade every other phase and name each above the panel, if all the curves share them."""
+    spans = curves[0].spans
+    if len(spans) < 2 or any(curve.spans != spans for curve in curves):
+        return
+    total, last = max(end for _, end in spans.values()), -np.inf
+    above = axes.get_xaxis_transform()
+    for place, (phase, (start, end)) in enumerate(spans.items()):
+        if place % 2 == 0:
+            axes.axvspan(start, end, color="#f3f5f7", linewidth=0, zorder=0)
+        last = max((start + end) / 2, last + total / 16)  # so that names never overlap
+        slant: dict[str, Any] = {"rotation": 35, "rotation_mode": "anchor"}
+        axes.text(last, 1.02, phase, transform=above, size=7.5, color=style.MUTED, **slant)
 
 
 def _chosen_mark(color: str, marker: str) -> dict[str, Any]:

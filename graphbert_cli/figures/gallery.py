@@ -16,7 +16,7 @@ def figures_of(run: Run, node_map: NodeMap) -> Figures:
     if run.stage == "pretrain":
         yield from pretraining_figures(run)
     elif run.history:
-        yield "learning-curves", curves.draw_learning({name: run})
+        yield "learning-curves", _curves({name: run})
     yield "map", draw_map(name, node_map)
     if "confusion" in details:
         yield "confusion", results.draw_confusion(name, run)
@@ -30,7 +30,7 @@ def figures_of(run: Run, node_map: NodeMap) -> Figures:
 
 def pretraining_figures(run: Run) -> Figures:
     if run.history:
-        yield "pretraining-losses", curves.draw_pretraining({run.name: run})
+        yield "pretraining-losses", _curves({run.name: run})
 
 
 def comparisons(runs: Mapping[str, Run]) -> Figures:
@@ -42,5 +42,13 @@ def comparisons(runs: Mapping[str, Run]) -> Figures:
             kinds.setdefault(kind, {})[name] = run
     for kind, alike in kinds.items():
         if len(alike) > 1:
-            draw = curves.draw_pretraining if kind == "pretrain" else curves.draw_learning
-            yield f"compared-{kind}", draw(alike)
+            yield f"compared-{kind}", _curves(alike)
+
+
+def _curves(runs: Mapping[str, Run]) -> Figure:
+    first = next(iter(runs.values()))
+    if first.stage == "pretrain":
+        return curves.draw_losses(runs)
+    if first.settings.task == "cluster":  # nothing validates its steps
+        return curves.draw_losses(runs, "refining the clusters")
+    return curves.draw_learning(runs)

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -28,6 +28,12 @@ GREY = "#c4c9cf"
 _MOST_AS_VECTORS = 5000  # more dots than this are a picture inside an SVG or PDF file
 _FEWEST_FOR_NAMES = 300  # with fewer dots, a name would hide too many of them
 _SIDE = 5.4  # inches
+_NAME_STYLE: dict[str, Any] = {
+    "ha": "center",
+    "va": "center",
+    "size": 8,
+    "bbox": {"boxstyle": "round,pad=0.2", "facecolor": "white", "alpha": 0.85, "linewidth": 0},
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -156,12 +162,12 @@ def _name_groups(axes: Axes, points: np.ndarray, groups: Groups) -> None:
         half = (0.035 * len(name) + 0.06) / _SIDE
         x, y = np.median(points[(groups.codes == code) & (cells == cell)], axis=0)
         x = float(np.clip(x, half, 1 - half))
-        if all(abs(x - a) > half + reach or abs(y - b) > 0.04 for a, b, reach in taken):
-            taken.append((x, y, half))
-            box = {"boxstyle": "round,pad=0.2", "facecolor": "white", "alpha": 0.85, "linewidth": 0}
-            axes.text(
-                x, y, name, transform=axes.transAxes, ha="center", va="center", size=8, bbox=box
-            )
+        is_tight = np.ptp(np.quantile(points[groups.codes == code, 1], [0.1, 0.9])) < 0.04
+        for height in y + np.array([0.03, -0.03] if is_tight else [0, 0.02, -0.02]):
+            if all(abs(x - a) > half + reach or abs(height - b) > 0.033 for a, b, reach in taken):
+                taken.append((x, height, half))
+                axes.text(x, height, name, transform=axes.transAxes, **_NAME_STYLE)
+                break
 
 
 def _draw_amounts(

@@ -89,7 +89,7 @@ def _subtitle(run: Run) -> str:
     settings, earlier = run.settings, run.record["pretrained"]
     task = "Pretraining" if run.stage == "pretrain" else _TASKS.get(settings.task, settings.task)
     model = MODEL_NAMES.get(settings.model, settings.model)
-    model += f", started from {earlier}" if earlier else ", from scratch"
+    model += f", started from {earlier}" if earlier else ", from scratch" * (task != "Pretraining")
     if task == "Clustering" and not earlier:
         model = "k-means on the raw features"
     seeds = f"{settings.repeats} seeds" if settings.repeats > 1 else f"seed {settings.seed}"

@@ -42,7 +42,7 @@ def draw_scores(name: str, run: Run) -> Figure:
     if run.settings.repeats > 1:
         note += f" Mean ± standard deviation over {run.settings.repeats} seeds."
     metrics = list(run.metrics[part])
-    size = (1.6 + 2.9 * len(metrics), 1.5 + 0.4 * len(rows))
+    size = (1.6 + 2.9 * max(len(metrics), 2), 1.5 + 0.4 * len(rows))
     figure = style.blank_figure(f"{name}: scores beside the yardsticks", size, note)
     panels = figure.subplots(1, len(metrics), sharey=True, squeeze=False)[0]
     for axes, metric in zip(panels, metrics, strict=True):
@@ -104,7 +104,7 @@ def draw_confusion(name: str, run: Run) -> Figure:
         text = str(count) if count < 10_000 else style.short_number(float(f"{count:.3g}"))
         axes.text(column, row, text, ha="center", va="center", size=8, color=color, in_layout=False)
     bar = figure.colorbar(
-        cells, label="Share of the true class", format=PercentFormatter(1), ticks=[0, 0.5, 1]
+        cells, label="Share of the true class", format=PercentFormatter(1), ticks=[0, 0.5, 1], shrink=min(1, 4.5 / size[1])
     )
     bar.outline.set_visible(False)  # type: ignore[operator]
     return figure

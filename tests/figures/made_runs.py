@@ -26,7 +26,7 @@ def history(phases, metric="accuracy"):
     rows = []
     for phase, (steps, terms, validated) in phases.items():
         for step in range(1, steps + 1):
-            row = {"phase": phase, "step": len(rows) + 1, "loss": len(terms) / step}
+            row = {"phase": phase, "step": len(rows) + 1, "phase_step": step, "loss": len(terms) / step}
             row |= {f"{term}_loss": 1 / step for term in terms}
             rows.append(
                 row | ({"val_loss": 2 / step, f"val_{metric}": step / 100} if validated else {})
