@@ -28,10 +28,9 @@ def run_once(command: str, name: str, *datasets: Any, **options: Any) -> Run:
     return runs.find(name)
 
 
-def pretrained_and_tuned(name: str, dataset: Any, pretraining: str, **options: Any) -> Run:
-    """What `graphbert run` does, less the figures. Cells can share the run `pretraining`."""
-    shared = {key: value for key, value in options.items() if key != "labels_per_class"}
-    start = run_once("pretrain", f"{pretraining}-pretrain", dataset, **shared)
+def pretrained_and_tuned(name: str, dataset: Any, **options: Any) -> Run:
+    """What `graphbert run` does, less the figures."""
+    start = run_once("pretrain", f"{name}-pretrain", dataset, **options)
     return run_once("finetune", name, dataset, from_run=start.name, **options)
 
 

@@ -43,7 +43,7 @@ def default(situation: Situation) -> Settings:
     has_many_labels = situation.labelled >= _MANY_LABELS and situation.task != "link"
     settings = Settings(
         view_width=256,
-        k=8,
+        k=5,
         layers=1,
         hidden=128,
         feed_forward=128,
@@ -60,12 +60,13 @@ def default(situation: Situation) -> Settings:
         pretrain_batch_size=512,
         pretrain_weight_decay=0.0,
         tuning_views="one-hop+two-hop" if has_many_labels else "",
-        epochs=300 if has_many_labels else 20,
+        # A few labels overfit an encoder that moves, so it stays frozen unless the user asks.
+        epochs=300 if has_many_labels else 50 * situation.has_own_lr,
         validate_every=50 if has_many_labels else 10,
         lr=0.001,
         weight_decay=0.0,
         batch_size=256,
     )
     if situation.task == "link":
-        return replace(settings, epochs=160, validate_every=20, batch_size=128)
+        return replace(settings, epochs=100, validate_every=20, batch_size=128)
     return settings

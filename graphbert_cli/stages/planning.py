@@ -112,6 +112,7 @@ def _situation(datasets: Sequence[Dataset], given: dict[str, Any]) -> recipes.Si
         nodes=sum(dataset.graph.node_count for dataset in datasets),
         links=sum(dataset.graph.link_count for dataset in datasets),
         labelled=training_size(graph, given),
+        has_own_lr="lr" in given,
         vector_width=graph.columns[0].values.shape[1] if is_vector else 0,
     )
 

@@ -48,11 +48,9 @@ def pretrain(
 
     `options` are settings and reading options. With `task="link"` it sees training links only.
     """
-    options = {
-        f"pretrain_{name}" if name in _SHORT_NAMES else name: value
-        for name, value in options.items()
-        if value is not None
-    }
+    options = {key: value for key, value in options.items() if value is not None}
+    for short in options.keys() & _SHORT_NAMES:
+        options.setdefault(f"pretrain_{short}", options.pop(short))
     request = parse_request(options, config, from_run=from_run)
     with open_workspace(cache, force=force, device=device, threads=threads) as workspace:
         if resume:

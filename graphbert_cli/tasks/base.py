@@ -60,6 +60,7 @@ class Validation:
     selection: str
     every: int
     patience: int
+    margin: float = 0.0  # by how much the metric must beat the best so far
 
     @classmethod
     def of(

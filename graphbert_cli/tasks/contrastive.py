@@ -13,7 +13,7 @@ from graphbert_cli.settings import Settings
 from graphbert_cli.tasks.agreement import partners
 from graphbert_cli.tasks.base import Phase, Step
 
-_ATTRIBUTE_WEIGHT = 2.0
+_ATTRIBUTE_WEIGHT = 4.0
 
 
 class ContrastivePretraining(nn.Module):

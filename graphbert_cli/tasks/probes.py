@@ -44,6 +44,7 @@ PROBES = {
     ),
 }
 _LR = 0.1
+_SMALL_VALIDATION = 100
 _MOST_LABELS, _LABELS_A_STEP = 16_384, 1024
 _PAIRS, _PAIRS_A_STEP = 8192, 256
 _FEWEST_LABELS_IN_PENALTY = 140
@@ -73,6 +74,8 @@ class Probing:
             validation = replace(validation, scores=self._val_scores, every=every, patience=0)
         phases = []
         for name, probe in PROBES.items():
+            if validation and not probe.agreement and self._validation_is_small:
+                validation = replace(validation, margin=0.5 / len(self.val_nodes) ** 0.5)
             if not (isinstance(self.target, Classes) and self.settings.agreement):
                 probe = replace(probe, agreement=0.0)
             if not self.settings.head_views:
@@ -92,6 +95,11 @@ class Probing:
                 )
             )
         return phases
+
+    @property
+    def _validation_is_small(self) -> bool:
+        """Then luck picks the winner, so the later probes must lead by a standard error."""
+        return isinstance(self.target, Classes) and len(self.val_nodes) < _SMALL_VALIDATION
 
     @torch.no_grad()
     def widen_head(self) -> None:

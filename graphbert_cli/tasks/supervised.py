@@ -112,10 +112,10 @@ def supervised_phases(
         return [whole]
     probing = Probing(encoder, head, train, settings, seed)
     whole = replace(whole, decays=True)
-    if settings.tuning_views:  # there are labels enough to learn a head with all the evidence
+    if settings.tuning_views and settings.epochs:  # labels enough for a head on all the evidence
         quick_lr = _HEAD_PACE * settings.lr
         whole = replace(whole, prepare=probing.widen_head, quick=head, quick_lr=quick_lr)
-    return probing.phases(val and val.nodes, validation) + [whole] * (settings.epochs > 0)
+    return [*probing.phases(val and val.nodes, validation), whole]
 
 
 def _at_most(most: int, val: Examples) -> Examples:

@@ -206,7 +206,7 @@ class Trainer:
             gain = score >= at.best_score or loss <= at.best_loss
             at.best_score, at.best_loss = max(score, at.best_score), min(loss, at.best_loss)
         else:
-            keep = gain = (score, -loss) > (at.best_score, -at.best_loss)
+            keep = gain = (score - validation.margin, -loss) > (at.best_score, -at.best_loss)
             if keep:
                 at.best_score, at.best_loss = score, loss
         if gain:

@@ -59,8 +59,12 @@ class NodeJob(FinetuningJob):
                 f"column with --label{f' (there are: {columns})' if columns else ''}, or use "
                 "--task cluster --clusters N or --task link, which need none."
             )
-        split = _checked(node_split(graph, settings, settings.seed))
-        target = TARGETS[settings.task].fit(graph, _nodes(split, TRAIN, VAL), settings, None)
+        split = node_split(graph, settings, settings.seed)
+        known = _nodes(split, TRAIN, VAL)
+        if not len(known):
+            _checked(split)
+        target = TARGETS[settings.task].fit(graph, known, settings, None)
+        _checked(split)
         needs_two = settings.metric in ("roc_auc", "average_precision")
         if isinstance(target, Classes) and needs_two and target.size != 2:
             raise InputError(
@@ -118,7 +122,7 @@ class NodeJob(FinetuningJob):
         if start and not start.shares_features and self.settings.objective_form == "contrastive":
             task = ContrastivePretraining([encoder], self.settings).to(encoder.device)
             return [task.input_map_phase(), *phases], [encoder.model, head, task]
-        if network.continues and head.blend and self.settings.epochs:
+        if network.continues and head.blend:
             # Each probe starts a new head, so the earlier one competes as it stands.
             unchanged = replace(phases[-1], name="earlier head", steps=0, prepare=None)
             phases = [replace(unchanged, validates_start=True), *phases]

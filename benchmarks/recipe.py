@@ -1,0 +1,236 @@
+"""The tables of docs/recipe.md, docs/transfer.md and docs/tasks.md.
+
+python -m benchmarks.recipe [SECTION...]
+"""
+
+import shutil
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+from scipy import sparse
+
+import graphbert_cli
+from benchmarks.results import DATA, cell, markdown, mean, pretrained_and_tuned, run_once
+from graphbert_cli.scores import format_summary
+from graphbert_cli.store.runs import Run
+
+CITATIONS = ("cora", "citeseer", "pubmed")
+MINILM = {"text_model": "sentence-transformers/all-MiniLM-L6-v2"}
+TWITCH = {"id": "new_id", "ignore": "id", "label": "mature", "text": "tags"}
+GRAPHS: dict[str, tuple[Any, dict[str, Any]]] = {
+    **{name: (name, {}) for name in CITATIONS},
+    **{n: (DATA / "npz" / f"{n}.npz", {}) for n in ("chameleon_filtered", "actor", "minesweeper")},
+    **{f"twitch-{name}": (DATA / f"twitch-{name}", TWITCH) for name in ("engb", "es", "ptbr")},
+    "cora-text": (DATA / "cora-text", {}),
+    "cora-text-minilm": (DATA / "cora-text", MINILM),
+    "arxiv-2023": (DATA / "arxiv-2023", MINILM),
+}
+# These act only after pretraining, so runs that differ in nothing else share theirs.
+AFTER_PRETRAINING = ("task", "labels_per_class", "agreement", "head_views", "epochs")
+
+
+def measured(graph: str, repeats: int = 5, **changes: Any) -> Run:
+    """`graphbert run GRAPH --repeats 5`, with `changes`."""
+    dataset, options = GRAPHS[graph]
+    name = "-".join([graph, f"x{repeats}", *(f"{k}={v}" for k, v in changes.items())])
+    if changes.get("scratch") or "from_run" in changes or "model" in changes:
+        return run_once("finetune", name, dataset, repeats=repeats, **options, **changes)
+    before = {k: v for k, v in changes.items() if k not in AFTER_PRETRAINING or v == "link"}
+    start = pretrained(graph, repeats, **before)
+    return run_once(
+        "finetune", name, dataset, from_run=start, repeats=repeats, **options, **changes
+    )
+
+
+def pretrained(graph: str, repeats: int = 5, **changes: Any) -> str:
+    dataset, options = GRAPHS[graph]
+    name = "-".join([graph, f"x{repeats}", *(f"{k}={v}" for k, v in changes.items()), "pretrain"])
+    return run_once("pretrain", name, dataset, repeats=repeats, **options, **changes).name
+
+
+def score(graph: str, run: Run, part: str = "test") -> str:
+    return cell(run, "roc_auc" if graph == "minesweeper" else "accuracy", part)
+
+
+def against_baselines(graphs: tuple[str, ...], models: tuple[str, ...]) -> str:
+    rows = [
+        [g, score(g, measured(g)), *(score(g, measured(g, model=m, scratch=True)) for m in models)]
+        for g in graphs
+    ]
+    return markdown(["graph", "GRAPH-BERT", *(model.upper() for model in models)], rows)
+
+
+def citations() -> str:
+    rows = [
+        ["accuracy", *(cell(measured(graph)) for graph in CITATIONS)],
+        ["NMI", *(cell(measured(graph, task="cluster"), "nmi", "all") for graph in CITATIONS)],
+    ]
+    return markdown(["", *CITATIONS], rows)
+
+
+def citation_baselines() -> str:
+    return against_baselines(CITATIONS, ("gat", "gcn"))
+
+
+def other_graphs() -> str:
+    graphs = ("chameleon_filtered", "actor", "minesweeper", "twitch-engb", "cora-text")
+    return against_baselines(graphs, ("gat", "gcn", "mlp"))
+
+
+def few_labels() -> str:
+    variants: dict[str, dict[str, Any]] = {
+        "pretrained": {},
+        "`--scratch`": {"scratch": True},
+        "`--scratch --epochs 50`": {"scratch": True, "epochs": 50},
+    }
+    rows = []
+    for title, changes in variants.items():
+        runs = [measured(graph, labels_per_class=5, **changes) for graph in CITATIONS]
+        rows.append([title, *map(cell, runs), f"{statistics.fmean(map(mean, runs)):.1f}"])
+    return markdown(["5 labels a class", *CITATIONS, "mean"], rows)
+
+
+def arxiv() -> str:
+    run = measured("arxiv-2023", repeats=1)
+    linear = run.details["yardsticks"]["linear model on features"]
+    rows = [
+        [p, cell(run, part=p), format_summary("accuracy", linear[p]["accuracy"])] for p in linear
+    ]
+    return markdown(["arxiv-2023", "GRAPH-BERT", "titles alone"], rows)
+
+
+def ablation() -> str:
+    """On validation, where the recipe was developed."""
+    graphs = (*CITATIONS, "minesweeper")
+    variants: dict[str, dict[str, Any]] = {
+        "the recipe": {},
+        "no transformer layer": {"layers": 0},
+        "no pretraining": {"scratch": True},
+        "attributes only": {"objective": "attributes"},
+        "structure only": {"objective": "structure"},
+        "tokens without the deep view": {"token_views": "own"},
+        "no views in the head": {"head_views": False},
+        "no agreement loss": {"agreement": False},
+        "encoder always frozen": {"epochs": 0},
+        "with role and hop embeddings": {"embeddings": "features+role+rank+hop"},
+    }
+
+    def entry(graph: str, changes: dict[str, Any]) -> str:
+        is_same = "epochs" in changes and graph in CITATIONS  # few labels: frozen anyway
+        return score(graph, measured(graph, repeats=2, **({} if is_same else changes)), "val")
+
+    rows = [[title, *(entry(g, changes) for g in graphs)] for title, changes in variants.items()]
+    unrefined = (measured(g, task="cluster", agreement=False) for g in CITATIONS)
+    rows.append(["NMI of k-means alone", *(cell(run, "nmi", "all") for run in unrefined), ""])
+    return markdown(["", *graphs], rows)
+
+
+def transfer() -> str:
+    both = [GRAPHS[f"twitch-{name}"][0] for name in ("es", "ptbr")]
+    sources = {
+        ("pubmed", "cora"): lambda: pretrained("pubmed"),
+        ("cora", "citeseer"): lambda: pretrained("cora"),
+        ("twitch-es + twitch-ptbr", "twitch-engb"): lambda: (
+            run_once("pretrain", "twitch-es+ptbr", *both, repeats=5, **TWITCH).name
+        ),
+        ("arxiv-2023", "cora-text-minilm"): lambda: pretrained("arxiv-2023", repeats=1),
+    }
+    rows = [
+        [source, graph, labels]
+        + [
+            cell(measured(graph, labels_per_class=labels, **start))
+            for start in ({"scratch": True}, {}, {"from_run": foreign()})
+        ]
+        for (source, graph), foreign in sources.items()
+        for labels in (5, 20)
+    ]
+    return markdown(["from", "to", "labels a class", "scratch", "own", "foreign"], rows)
+
+
+def beside_yardsticks(title: str, run: Run, *metrics: str) -> list[list[str]]:
+    scores = {"GRAPH-BERT": run.metrics} | run.details["yardsticks"]
+    return [
+        [title, name]
+        + [format_summary(m, found["test"][m]) if m in found["test"] else "" for m in metrics]
+        for name, found in scores.items()
+    ]
+
+
+def links() -> str:
+    runs = {graph: measured(graph, task="link") for graph in CITATIONS}
+    rng = np.random.default_rng(0)
+    ends = tuple(rng.integers(2000, size=(2, 6000)))
+    adjacency = sparse.csr_array((np.ones(6000), ends), shape=(2000, 2000)).sign()
+    noise = {"adjacency": adjacency, "features": rng.normal(size=(2000, 32))}
+    runs["random"] = pretrained_and_tuned("random-link", noise, task="link", repeats=5)
+    metrics = ("roc_auc", "average_precision")
+    rows = [row for graph, run in runs.items() for row in beside_yardsticks(graph, run, *metrics)]
+    return markdown(["graph", "", *metrics], rows)
+
+
+def regression() -> str:
+    options = TWITCH | {"label": "views", "task": "regress", "repeats": 5}
+    run = pretrained_and_tuned("twitch-views", DATA / "twitch-engb", **options)
+    metrics = ("spearman", "r2", "mae", "rmse")
+    return markdown(["", "", *metrics], beside_yardsticks("twitch-engb", run, *metrics))
+
+
+def several_labels() -> str:
+    run = pretrained_and_tuned("dblp-venues", DATA / "dblp", label="venues", task="multilabel")
+    metrics = ("micro_f1", "macro_f1")
+    return markdown(["", "", *metrics], beside_yardsticks("dblp", run, *metrics))
+
+
+def unseen_nodes() -> str:
+    """A fifth of cora-text is removed, or only unlabelled; both models then predict for it."""
+    source = DATA / "cora-text"
+    text = csv.ConvertOptions(
+        column_types=dict.fromkeys(("id", "label", "source", "target"), "string")
+    )
+    nodes, edges = (
+        csv.read_csv(source / f"{n}.csv", convert_options=text) for n in ("nodes", "edges")
+    )
+    scores: dict[str, list[float]] = {"removed": [], "unlabelled": []}
+    for seed in range(3):
+        hidden = np.random.default_rng(seed).permutation(len(nodes)) < len(nodes) // 5
+        gone = nodes["id"].filter(hidden)
+        touches = pc.or_(*(pc.is_in(edges[end], gone) for end in ("source", "target")))
+        graphs = {
+            "removed": (nodes.filter(~hidden), edges.filter(pc.invert(touches))),
+            "unlabelled": (
+                nodes.set_column(1, "label", pc.if_else(hidden, "", nodes["label"])),
+                edges,
+            ),
+        }
+        scored = hidden & (np.array(nodes["label"]) != "")
+        for kind, graph in graphs.items():
+            run = pretrained_and_tuned(f"cora-text-{kind}-{seed}", graph, seed=seed)
+            output = Path(tempfile.mkdtemp()) / "predictions.csv"
+            graphbert_cli.predict(run.name, source, output=output)
+            predicted = csv.read_csv(output)["prediction"].cast(pa.string())
+            shutil.rmtree(output.parent)
+            scores[kind].append(100 * np.array(pc.equal(predicted, nodes["label"]))[scored].mean())
+    rows = [
+        [k, f"{statistics.fmean(v):.1f} ± {statistics.stdev(v):.1f}"] for k, v in scores.items()
+    ]
+    return markdown(["in training, the fifth was", "accuracy on it"], rows)
+
+
+SECTIONS = {
+    section.__name__: section
+    for section in (
+        *(citations, citation_baselines, other_graphs, few_labels, arxiv, ablation),
+        *(transfer, unseen_nodes, links, regression, several_labels),
+    )
+}
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or SECTIONS:
+        print(f"\n## {name}\n\n{SECTIONS[name]()}", flush=True)

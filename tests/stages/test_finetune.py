@@ -1,0 +1,209 @@
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+from sklearn.metrics import accuracy_score, normalized_mutual_info_score
+
+import graphbert_cli as gb
+from graphbert_cli import InputError
+from graphbert_cli.store.runs import Run
+from tests.graphs import QUICK, QUICK_OFFICIAL, planted, read_csv, write_tables
+
+RECIPES = pytest.mark.parametrize("quick", [QUICK, QUICK_OFFICIAL], ids=["default", "official"])
+
+
+def weights(result):
+    return load_file(result.path / "model" / "model.safetensors")
+
+
+def answers(result):
+    return [(row["prediction"], row["confidence"]) for row in read_csv(result.predictions)]
+
+
+def with_split(graph):
+    nodes = len(graph["labels"])
+    return graph | {"split": [("train", "val", "test", "test")[i // 3 % 4] for i in range(nodes)]}
+
+
+@RECIPES
+def test_the_score_is_that_of_the_predictions_of_the_best_seed_on_validation(quick):
+    result = gb.finetune(planted(noise=2), repeats=3, **quick)
+    val, test = (result.metrics[part]["accuracy"] for part in ("val", "test"))
+    rows = [row for row in read_csv(result.predictions) if row["split"] == "test"]
+    accuracy = accuracy_score([r["label"] for r in rows], [r["prediction"] for r in rows])
+    assert accuracy == pytest.approx(test["values"][np.argmax(val["values"])])
+    assert test["mean"] == pytest.approx(np.mean(test["values"]))
+    assert test["std"] == pytest.approx(np.std(test["values"], ddof=1))
+    assert test["mean"] > 0.8
+    assert result.yardsticks["commonest class"]["test"]["accuracy"]["mean"] == pytest.approx(1 / 3)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [QUICK, QUICK_OFFICIAL, QUICK | {"labels_per_class": 3}, {"model": "gat", "epochs": 5}],
+)
+def test_scrambled_test_labels_change_no_prediction(options):
+    graph, rng = with_split(planted()), np.random.default_rng(0)
+    scrambled = [
+        str(rng.choice(["class 0", "class 2", "a class of its own"])) if part == "test" else label
+        for label, part in zip(graph["labels"], graph["split"], strict=True)
+    ]
+    honest, blind = (
+        gb.finetune(graph | {"labels": labels}, repeats=2, **options)
+        for labels in (graph["labels"], scrambled)
+    )
+    assert answers(honest) == answers(blind)
+    assert blind.metrics["test"]["accuracy"]["mean"] < 0.4
+    assert blind.metrics["val"] == honest.metrics["val"]
+
+
+@RECIPES
+def test_finetuning_starts_from_the_pretrained_weights(quick):
+    graph = planted()
+    start = gb.pretrain(graph, **quick | {"seed": 5})
+    tuned, scratch = (gb.finetune(graph, lr=1e-12, scratch=s, **quick) for s in (False, True))
+    assert (tuned.pretrained, scratch.pretrained) == (start.run, None)
+    for name, pretrained in weights(start).items():
+        assert weights(tuned)[name] == pytest.approx(pretrained, abs=1e-6)
+    assert not np.allclose(*(weights(r)["layers.0.query.weight"] for r in (scratch, start)))
+
+
+def test_the_newest_pretraining_that_fits_is_picked():
+    graph = planted()
+    runs = [gb.pretrain(graph, epochs=2, objective=o).run for o in ("structure", "attributes")]
+    gb.pretrain(graph, epochs=2, layers=2)
+    gb.pretrain(planted(seed=1), epochs=2)
+    quick = {"epochs": 1, "probe_steps": 1}
+    assert gb.finetune(graph, **quick).pretrained == runs[1]
+    assert gb.finetune(graph, objective="structure", **quick).pretrained == runs[0]
+    assert gb.finetune(graph, k=3, **quick).pretrained is None
+    with pytest.raises(InputError, match=r"does not fit.*layers=1 \(not 3\)"):
+        gb.finetune(graph, from_run=runs[0], layers=3)
+
+
+@RECIPES
+def test_saved_settings_repeat_a_run_even_in_another_cache(tmp_path, quick):
+    folder = write_tables(tmp_path / "papers")
+    gb.pretrain(folder, label="topic", ignore="f0", seed=3, **quick | {"pretrain_epochs": 2})
+    first = gb.finetune(
+        folder, label="topic", ignore="f0", seed=3, epochs=5, from_run=gb.runs().runs[0].run
+    )
+    again = gb.finetune(folder, config=first.path / "settings.toml", cache=tmp_path / "other")
+    assert again.predictions.read_bytes() == first.predictions.read_bytes()
+    assert answers(gb.finetune(folder, config=first.path / "settings.toml", seed=4)) != answers(
+        first
+    )
+
+
+@RECIPES
+def test_clustering_pretrains_first_and_labels_only_score_it(quick):
+    graph = planted()
+    labelled = gb.finetune(graph, task="cluster", **quick)
+    rows = read_csv(labelled.predictions)
+    nmi = normalized_mutual_info_score(graph["labels"], [row["prediction"] for row in rows])
+    assert labelled.metrics["all"]["nmi"]["mean"] == pytest.approx(nmi)
+    assert nmi > 0.7 and labelled.pretrained
+    bare = gb.finetune(graph | {"labels": None}, task="cluster", clusters=3, **quick)
+    assert answers(bare) == answers(labelled)
+    assert list(bare.metrics) == ["val"]
+
+
+def test_clustering_from_scratch_is_k_means_on_the_features(tmp_path):
+    graph = planted(noise=0.05)
+    graph["adjacency"] = graph["adjacency"][::-1, ::-1]
+    result = gb.finetune(graph, task="cluster", scratch=True)
+    assert result.metrics["all"]["ari"]["mean"] == 1
+    gb.predict(result.run, output=tmp_path / "again.csv")
+    assert read_csv(tmp_path / "again.csv") == read_csv(result.predictions)
+
+
+@pytest.mark.parametrize("model", ["graphbert", "gcn", "gat", "mlp"])
+@pytest.mark.parametrize("task", ["regress", "multilabel", "link", "cluster"])
+def test_every_model_learns_every_task_and_predicts(tmp_path, task, model):
+    graph = planted(noise=0.5)
+    classes = np.arange(120) % 3
+    if task == "regress":
+        graph["labels"] = 1e6 + 1000 * classes + np.random.default_rng(0).normal(0, 50, 120)
+    if task == "multilabel":
+        graph["labels"] = [("a; b", "b", "c;a")[number] for number in classes]
+    options = {"hidden": 16, "heads": 2, "epochs": 25, "lr": 0.02, "pretrain_epochs": 3}
+    result = gb.finetune(graph, task=task, model=model, probe_steps=10, **options)
+    part, metric, least = {
+        "regress": ("test", "r2", 0.6),
+        "multilabel": ("test", "micro_f1", 0.9),
+        "link": ("test", "roc_auc", 0.65),
+        "cluster": ("all", "nmi", 0.5),
+    }[task]
+    assert result.metrics[part][metric]["mean"] > least
+    gb.predict(result.run, output=tmp_path / "again.csv")
+    if task != "link":
+        assert read_csv(tmp_path / "again.csv") == read_csv(result.predictions)
+
+
+def test_a_heavy_tail_does_not_drown_the_small_values():
+    graph = planted(nodes=300, noise=0.3)
+    graph["labels"] = np.exp(3 * graph["features"][:, 0])
+    graph["labels"][:3] = 1e9
+    result = gb.finetune(graph, task="regress", **QUICK | {"probe_steps": 40})
+    rows = [row for row in read_csv(result.predictions) if row["split"] == "test"]
+    truth = np.array([float(row["label"]) for row in rows])
+    errors = np.abs([float(row["prediction"]) for row in rows] - truth)
+    assert result.metrics["test"]["mae"]["mean"] == pytest.approx(errors.mean())
+    assert result.metrics["test"]["spearman"]["mean"] > 0.8
+
+
+def test_refit_keeps_the_score_and_learns_the_test_labels():
+    graph = with_split(planted(noise=0.3))
+    graph["labels"][6:120:12] = ["only in test"] * 10
+    graph["features"][6:120:12] += 9
+    plain, refit = (gb.finetune(graph, refit=refit, **QUICK) for refit in (False, True))
+    assert refit.metrics == plain.metrics
+    found = [[answer for answer, _ in answers(r)].count("only in test") for r in (plain, refit)]
+    assert found[0] == 0 and found[1] >= 5
+
+
+def test_class_weights_find_more_of_a_rare_class():
+    graph = planted(nodes=400, classes=10, noise=4)
+    graph["labels"] = ["rare" if label == "class 0" else "common" for label in graph["labels"]]
+    options = {"model": "mlp", "epochs": 20, "metric": "roc_auc", "validate_every": 20}
+    plain, weighted = (gb.finetune(graph, class_weight=w, **options) for w in ("none", "balanced"))
+    counts = [[answer for answer, _ in answers(r)].count("rare") for r in (plain, weighted)]
+    assert counts[1] > counts[0]
+    assert Run(weighted.path).details["positive"] == "rare"
+
+
+def test_a_model_that_loses_to_a_yardstick_says_so():
+    result = gb.finetune(planted(), recipe="paper", epochs=1, lr=1e-9)
+    assert {"linear model on features", "label propagation on links"} <= set(result.not_beaten)
+
+
+@pytest.mark.parametrize(
+    ("changes", "options", "cause"),
+    [
+        ({"labels": None}, {}, "needs labels"),
+        ({"labels": None}, {"task": "cluster"}, "--clusters N"),
+        ({"labels": ["same"] * 120}, {}, "two classes"),
+        ({"labels": np.arange(120) / 7}, {}, "--task regress"),
+        ({}, {"task": "regress"}, "needs numbers.*'class 0'"),
+        ({}, {"metric": "roc_auc"}, "needs two classes"),
+        ({}, {"metric": "rmse"}, "does not apply"),
+        ({}, {"task": "cluster", "clusters": 500}, "more than"),
+        ({}, {"layrs": 2}, "Unknown setting 'layrs'.*'layers'"),
+        ({}, {"k": 0}, "k must be"),
+        ({}, {"lr": "nan"}, "lr must be"),
+        ({}, {"heads": 5}, "multiple of heads"),
+        ({}, {"split": "60/20"}, "60/20"),
+        ({}, {"name": "../escape"}, "cannot name a folder"),
+        ({}, {"from_run": "absent"}, "no run 'absent'"),
+        ({}, {"device": "tpu"}, "--device"),
+    ],
+)
+def test_bad_input_names_its_cause_and_leaves_no_run(changes, options, cause):
+    with pytest.raises(InputError, match=cause):
+        gb.finetune(planted() | changes, **options)
+    assert not gb.runs().runs
+
+
+def test_a_nan_loss_stops_the_run():
+    with pytest.raises(gb.GraphBertError, match="turned NaN"):
+        gb.finetune(planted(), recipe="official", lr=1e30)
+    assert not gb.runs().runs

@@ -1,0 +1,97 @@
+import shutil
+from collections import defaultdict
+
+import networkx as nx
+import pytest
+
+import graphbert_cli as gb
+from graphbert_cli.store import files
+from tests.graphs import QUICK, read_csv, write_csv, write_tables
+
+
+def test_export_matches_the_authors_contexts(datasets, tmp_path):
+    gb.preprocess("cora-linqs", recipe="official", export=tmp_path / "contexts.csv")
+    ours = read_csv(tmp_path / "contexts.csv")
+    theirs = read_csv(datasets.parent / "reference" / "cora-linqs-context.csv")
+    assert list(ours[0]) == list(theirs[0])
+    codes = [{row["node"]: row["wl_code"] for row in table} for table in (ours, theirs)]
+    matched = {(codes[0][node], code) for node, code in codes[1].items()}
+    assert len(matched) == len(set(codes[0].values())) == len(set(codes[1].values())) == 37
+    found = defaultdict(dict)
+    for row in ours:
+        found[row["node"]][row["neighbour"]] = row
+    wanted, hits = [row for row in theirs if float(row["intimacy"]) > 0], 0
+    least = {row["node"]: float(row["intimacy"]) for row in wanted}
+    for row in wanted:
+        if mine := found[row["node"]].get(row["neighbour"]):
+            assert mine["hops"] == row["hops"]
+        is_tie = abs(float(row["intimacy"]) - least[row["node"]]) < 1e-9 and any(
+            float(other["intimacy"]) == pytest.approx(least[row["node"]], rel=0.02)
+            for other in found[row["node"]].values()
+        )
+        hits += bool(mine) or is_tie
+    assert hits / len(wanted) >= 0.99
+
+
+def test_only_what_an_edit_touches_is_recomputed(tmp_path):
+    folder = write_tables(tmp_path / "papers")
+    first = gb.preprocess(folder, label="topic")
+    assert (first.dataset, first.nodes, first.features, first.classes) == ("papers", 120, 4, 3)
+    assert first.split == {"train": 72, "val": 24, "test": 24}
+    assert {"contexts", "WL codes", "views"} <= set(first.computed)
+    assert gb.preprocess(folder).computed == gb.preprocess("papers").computed == []
+    nodes = read_csv(folder / "nodes.csv")
+    nodes[0]["topic"] = ""
+    write_csv(folder / "nodes.csv", nodes)
+    edited = gb.preprocess("papers")
+    assert (edited.computed, edited.labelled) == (["graph"], 119)
+    write_csv(folder / "edges.csv", read_csv(folder / "edges.csv")[1:])
+    assert "contexts" in gb.preprocess("papers").computed
+    assert "contexts" in gb.preprocess("papers", force=True).computed
+
+
+def test_an_edit_of_the_code_outdates_its_artifacts(tmp_path, monkeypatch):
+    folder = write_tables(tmp_path / "papers")
+    gb.preprocess(folder)
+    edited = shutil.copytree(files._PACKAGE, tmp_path / "code", ignore=lambda *_: ["__pycache__"])
+    (edited / "context" / "hops.py").write_text("# edited")
+    monkeypatch.setattr(files, "_PACKAGE", edited)
+    files.code_key.cache_clear()
+    try:
+        computed = gb.preprocess(folder).computed
+    finally:
+        files.code_key.cache_clear()
+    assert "contexts" in computed and "graph" not in computed
+
+
+def test_names_do_not_collide(tmp_path):
+    places = ("a/papers", "b/papers", "c/karate", "a/papers")
+    names = [gb.preprocess(write_tables(tmp_path / place)).dataset for place in places]
+    assert names == ["papers", "papers-2", "karate-2", "papers"]
+    assert gb.preprocess("karate").nodes == 34
+
+
+def test_a_column_that_gets_a_new_role_loses_the_remembered_one(tmp_path):
+    gb.preprocess(write_tables(tmp_path / "papers"), ignore=["topic", "f0"])
+    roles = gb.preprocess("papers", label="topic").node_roles
+    assert (roles["topic"], roles["f0"]) == ("label", "ignored")
+
+
+def test_a_graph_from_python_outlives_clearing_the_cache():
+    gb.preprocess(nx.path_graph(9), dataset_name="path")
+    assert gb.cache(clear=True).freed > 0
+    assert gb.preprocess("path").edges == 8
+    assert gb.cache(forget="path", clear=True).artifacts == {}
+
+
+@pytest.mark.parametrize("recipe", ["default", "paper"])
+@pytest.mark.parametrize("links", [[], [(0, 1), (1, 2)]])
+def test_isolated_nodes_no_links_and_a_large_k_simply_work(links, recipe):
+    graph = nx.empty_graph(10)
+    graph.add_edges_from(links)
+    nx.set_node_attributes(graph, {node: "ab"[node % 2] for node in graph}, "label")
+    options = QUICK | {"k": 50, "recipe": recipe}
+    assert gb.preprocess(graph, **options).isolated == (7 if links else 10)
+    start = gb.pretrain(graph, **options)
+    result = gb.finetune(graph, **options)
+    assert (result.pretrained, len(read_csv(result.predictions))) == (start.run, 10)
