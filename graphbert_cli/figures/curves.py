@@ -101,8 +101,7 @@ def draw_learning(runs: Mapping[str, Run]) -> Figure:
     if len(runs) == 1:
         both = curves["train_loss"] + curves["val_loss"]
         figure, (losses, scores) = _panels(runs, "learning curves", {"": both, metric: []})
-        lines = [_draw(losses, curve, i) for curve, i in zip(both, (1, 0), strict=True)]
-        style.legend(losses, lines, ["training", "validation"])
+        handles = [_draw(losses, curve, i) for curve, i in zip(both, (1, 0), strict=True)]
         losses.set_ylabel("Loss")
         _fit_scale(losses, both, may_be_log=_spans_widely(curves["val_loss"]))
     else:
@@ -125,12 +124,10 @@ def draw_learning(runs: Mapping[str, Run]) -> Figure:
         scores.yaxis.set_major_formatter(PercentFormatter(1))
     else:
         _fit_scale(scores, curves[keys[2]], may_be_log=metric in ("rmse", "mae"))
-    chosen = f"chosen epoch: {epochs[0]}" if len(epochs) == 1 else "each seed's chosen epoch"
-    mark = Line2D([], [], **_chosen_mark(style.INK if handles else style.color(0), "o"))
-    if handles:
-        style.legend(figure, [*handles, mark], [*runs, chosen])
-    else:
-        style.legend(scores, [mark], [chosen], handletextpad=0.2)
+    chosen = f"chosen: epoch {epochs[0]}" if len(epochs) == 1 else "chosen epochs"
+    mark = Line2D([], [], **_chosen_mark(style.INK if len(runs) > 1 else style.color(0), "o"))
+    names = list(runs) if len(runs) > 1 else ["training", "validation"]
+    style.legend(figure, [*handles, mark], [*names, chosen])
     return figure
 
 
@@ -145,13 +142,15 @@ def _panels(
         if any(np.isnan(curve.values).any() for curve in every):
             note += " A seed counts until it stops."
     title, width = f"{next(iter(runs))}: {subject}", max(3.7 * len(curves), 5.4)
-    if len(runs) > 1:
+    if len(runs) == 1:
+        width += 1.3 * (subject == "learning curves")  # for the legend
+    else:
         title = subject.capitalize()
         longest = max(24, *(len(style.shown(name, 40)) for name in runs))
         width += (0.6 + 0.065 * longest) * (1 + len(runs) // 24)
     has_phases = any(len(curve.spans) > 1 for curve in every)
     height = max(3.5, 0.21 * min(len(runs), 24) + 1.2) + 0.7 * has_phases
-    figure = style.blank_figure(title, (width + 0.8 * has_phases, height), note)
+    figure = style.blank_figure(title, (width + 0.4 * has_phases, height), note)
     panels = list(figure.subplots(1, len(curves), squeeze=False)[0])
     for axes in panels:
         axes.set_xlabel("Epoch")

@@ -32,7 +32,7 @@ _NAME_STYLE: dict[str, Any] = {
     "ha": "center",
     "va": "center",
     "size": 8,
-    "bbox": {"boxstyle": "round,pad=0.2", "facecolor": "white", "alpha": 0.85, "linewidth": 0},
+    "bbox": {"boxstyle": "round,pad=0.25", "fc": "#ffffffe6", "ec": style.MUTED, "lw": 0.5},
 }
 
 
@@ -159,12 +159,12 @@ def _name_groups(axes: Axes, points: np.ndarray, groups: Groups) -> None:
         if own[cell] < 8 or 2 * own[cell] <= crowd[cell]:
             continue
         name = style.shown(groups.names[code], 24)
-        half = (0.035 * len(name) + 0.06) / _SIDE
+        half = (0.035 * len(name) + 0.07) / _SIDE
         x, y = np.median(points[(groups.codes == code) & (cells == cell)], axis=0)
         x = float(np.clip(x, half, 1 - half))
         is_tight = np.ptp(np.quantile(points[groups.codes == code, 1], [0.1, 0.9])) < 0.04
         for height in y + np.array([0.03, -0.03] if is_tight else [0, 0.02, -0.02]):
-            if all(abs(x - a) > half + reach or abs(height - b) > 0.033 for a, b, reach in taken):
+            if all(abs(x - a) > half + reach or abs(height - b) > 0.036 for a, b, reach in taken):
                 taken.append((x, height, half))
                 axes.text(x, height, name, transform=axes.transAxes, **_NAME_STYLE)
                 break
@@ -179,7 +179,8 @@ def _draw_amounts(
         style.legend(axes, [blank], ["no label"], loc="upper right", markerscale=7 / size)
     knee = logarithmic_knee(amounts.values)
     dots = axes.scatter(
-        *points[known].T,
+        points[known, 0],
+        points[known, 1],
         c=amounts.values[known],
         s=size**2,
         cmap=style.SCALE,
@@ -189,6 +190,6 @@ def _draw_amounts(
         rasterized=many,
     )
     bar = figure.colorbar(dots, label=amounts.title.capitalize(), shrink=0.7, aspect=25)
-    bar.outline.set_visible(False)  # type: ignore[operator]
+    bar.outline.set_visible(False)
     if knee:
         style.plain_ticks(bar.ax.yaxis)

@@ -10,7 +10,13 @@ from typing import Any
 from graphbert_cli.figures.markup import Markup, joined, table, tag
 from graphbert_cli.figures.node_map import NodeMap
 from graphbert_cli.figures.report_map import map_section
-from graphbert_cli.figures.results import MODEL_NAMES, PART_WORDS, scored_nodes, scored_part
+from graphbert_cli.figures.results import (
+    MODEL_NAMES,
+    PART_WORDS,
+    scored_examples,
+    scored_part,
+    unit_of,
+)
 from graphbert_cli.scores import METRIC_NAMES, format_score, format_summary
 from graphbert_cli.store.files import replacing
 from graphbert_cli.store.runs import Run
@@ -124,8 +130,7 @@ def _scores(run: Run) -> list[Markup]:
     rows += [row(f"{name}, {word}", own[part]) for name, own in details["yardsticks"].items()]
     if part == "test":
         rows.append(row("model, validation", run.metrics["val"], "em"))
-    unit = "links and as many non-links" if run.settings.task == "link" else "nodes"
-    basis = f"The {word} score rests on {details['counts'][part]:,} {unit}"
+    basis = f"The {word} score rests on {details['counts'][part]:,} {unit_of(run)}"
     if details["interval"]:
         low, high = (format_score(metric, end) for end in details["interval"])
         basis += f": the 95% interval of its {METRIC_NAMES[metric]} is {low} to {high}"
@@ -166,7 +171,7 @@ def _classes(run: Run) -> list[Markup]:
         ]
         for row in run.details["classes"]
     ]
-    note = f"On {scored_nodes(run)}."
+    note = f"On {scored_examples(run)}."
     if "positive" in run.details:
         note += f" Average precision is about the class “{run.details['positive']}”."
     header = ["label" if run.settings.task == "multilabel" else "class", "precision", "recall"]
@@ -188,9 +193,11 @@ def _mistakes(run: Run) -> list[Markup]:
         return f"{value:.1%}" if name == "confidence" and value is not None else value
 
     kind = "largest errors" if task == "regress" else "most confident mistakes"
-    among = f"the {PART_WORDS[scored_part(run)]} pairs" if task == "link" else scored_nodes(run)
     rows = [[cell(name, row[name]) for name in columns] for row in mistakes]
-    return [tag("p", f"The {kind} among {among}.", class_="note"), table(columns, rows)]
+    return [
+        tag("p", f"The {kind} among {scored_examples(run)}.", class_="note"),
+        table(columns, rows),
+    ]
 
 
 def _data(data: dict[str, Any]) -> list[Markup]:

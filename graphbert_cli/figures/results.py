@@ -25,11 +25,15 @@ def scored_part(run: Run) -> str:
     return next(part for part in ("all", "test", "val") if part in run.metrics)
 
 
-def scored_nodes(run: Run) -> str:
+def scored_examples(run: Run) -> str:
     """What the results of a single seed rest on."""
     part, details = scored_part(run), run.details
     seed = f" of seed {details['best_seed']}, the best on validation" * (run.settings.repeats > 1)
-    return f"the {details['counts'][part]:,} {PART_WORDS[part]} nodes{seed}"
+    return f"the {details['counts'][part]:,} {PART_WORDS[part]} {unit_of(run)}{seed}"
+
+
+def unit_of(run: Run) -> str:
+    return "links and as many non-links" if run.settings.task == "link" else "nodes"
 
 
 def draw_scores(name: str, run: Run) -> Figure:
@@ -37,8 +41,7 @@ def draw_scores(name: str, run: Run) -> Figure:
     part, details = scored_part(run), run.details
     rows = {MODEL_NAMES.get(run.settings.model, run.settings.model): run.metrics[part]}
     rows |= {title: scores[part] for title, scores in details["yardsticks"].items()}
-    unit = "links and as many non-links" if run.settings.task == "link" else "nodes"
-    note = f"On {details['counts'][part]:,} {PART_WORDS[part]} {unit}."
+    note = f"On {details['counts'][part]:,} {PART_WORDS[part]} {unit_of(run)}."
     if run.settings.repeats > 1:
         note += f" Mean ± standard deviation over {run.settings.repeats} seeds."
     metrics = list(run.metrics[part])
@@ -67,7 +70,7 @@ def draw_confusion(name: str, run: Run) -> Figure:
     confusion, is_clustering = run.details["confusion"], run.settings.task == "cluster"
     counts = np.array(confusion["counts"])
     labels, predictions = confusion["labels"], confusion["predictions"]
-    note = f"Counts of {scored_nodes(run)}."
+    note = f"Counts of {scored_examples(run)}."
     if is_clustering:
         order = cluster_order(counts)
         counts, predictions = counts[:, order], [predictions[column] for column in order]
@@ -104,9 +107,13 @@ def draw_confusion(name: str, run: Run) -> Figure:
         text = str(count) if count < 10_000 else style.short_number(float(f"{count:.3g}"))
         axes.text(column, row, text, ha="center", va="center", size=8, color=color, in_layout=False)
     bar = figure.colorbar(
-        cells, label="Share of the true class", format=PercentFormatter(1), ticks=[0, 0.5, 1], shrink=min(1, 4.5 / size[1])
+        cells,
+        label="Share of the true class",
+        format=PercentFormatter(1),
+        ticks=[0, 0.5, 1],
+        shrink=min(1, 4.5 / size[1]),
     )
-    bar.outline.set_visible(False)  # type: ignore[operator]
+    bar.outline.set_visible(False)
     return figure
 
 
@@ -128,7 +135,7 @@ def draw_class_f1(name: str, run: Run) -> Figure:
     present = [row for row in run.details["classes"] if row["nodes"]]
     frequent = sorted(present, key=lambda row: -row["nodes"])[:_MOST_BARS]
     rows = sorted(frequent, key=lambda row: -row["f1"])
-    note = f"On {scored_nodes(run)}. In brackets: how many have the {word}."
+    note = f"On {scored_examples(run)}. In brackets: how many have the {word}."
     if len(rows) < len(present):
         note += f" The {len(rows)} most frequent of {len(present):,}."
     size = (6.4, max(2.8, 1.4 + 0.22 * len(rows)))
@@ -148,7 +155,7 @@ def draw_class_f1(name: str, run: Run) -> Figure:
 def draw_predicted_against_true(name: str, run: Run) -> Figure:
     true, predicted = (np.array(run.details["sample"][key], float) for key in ("true", "predicted"))
     is_sample = len(true) < run.details["counts"][scored_part(run)]
-    note = f"A dot for {f'{len(true):,}' if is_sample else 'each'} of {scored_nodes(run)}."
+    note = f"A dot for {f'{len(true):,}' if is_sample else 'each'} of {scored_examples(run)}."
     roles = run.details["data"]["node_roles"]
     label = next((style.shown(c) for c, role in roles.items() if role == "label"), "value")
     figure, axes = style.new_figure(

@@ -127,7 +127,7 @@ def _pretraining_of(workspace: Workspace, run: Run) -> Run | None:
         with suppress(InputError):
             found = workspace.runs.find(place).check()
             # Names such as cora-pretrain-1 recur from one machine to the next.
-            if found.created == run.record.get("pretrained_created", found.created):
+            if found.created == run.record["pretrained_created"]:
                 return found if found.stage == "pretrain" else None
     progress.note(f"{run.name} started from {name}, which is not here, so its losses are left out.")
     return None

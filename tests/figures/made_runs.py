@@ -26,7 +26,12 @@ def history(phases, metric="accuracy"):
     rows = []
     for phase, (steps, terms, validated) in phases.items():
         for step in range(1, steps + 1):
-            row = {"phase": phase, "step": len(rows) + 1, "phase_step": step, "loss": len(terms) / step}
+            row = {
+                "phase": phase,
+                "step": len(rows) + 1,
+                "phase_step": step,
+                "loss": len(terms) / step,
+            }
             row |= {f"{term}_loss": 1 / step for term in terms}
             rows.append(
                 row | ({"val_loss": 2 / step, f"val_{metric}": step / 100} if validated else {})
@@ -89,7 +94,8 @@ def make_run(
             outcomes.append(Outcome(seed=seed, history=rows))
         elif task == "cluster":
             scores = {"val": {metric: 0.4}, "all": {"nmi": 0.321}}
-            outcomes.append(Outcome(seed=seed, scores=scores))
+            rows = history({"agree": (5, ["agreement"], False)}) if pretrained else []
+            outcomes.append(Outcome(seed=seed, scores=scores, history=rows))
         else:
             outcomes.append(
                 Outcome(

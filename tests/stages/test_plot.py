@@ -38,12 +38,14 @@ def names(result):
         ("link", {"classes": []}, "scores"),
     ],
 )
-def test_every_task_is_drawn_and_reported(tmp_path, task, options, last):
+def test_every_task_is_drawn_and_reported(tmp_path, monkeypatch, task, options, last):
+    monkeypatch.setitem(style._SETTINGS, "savefig.dpi", 40)
+    format, start = ("svg", b"<?xml") if task == "classify" else ("png", b"\x89PNG")
     run = make_run(task=task, **options)
-    result = plot("run", format="SVG", report=tmp_path / "new" / "page.html")
+    result = plot("run", format=format.upper(), report=tmp_path / "new" / "page.html")
     expected = dict.fromkeys(["learning-curves"] * (task != "cluster") + ["map", last])
-    assert result.figures == [run.path / "figures" / f"{name}.svg" for name in expected]
-    assert all(path.read_text(encoding="utf-8").startswith("<?xml") for path in result.figures)
+    assert result.figures == [run.path / "figures" / f"{name}.{format}" for name in expected]
+    assert all(path.read_bytes().startswith(start) for path in result.figures)
     page = result.report.read_text(encoding="utf-8")
     assert page.count('<img src="data:image/png;base64,iVBOR') == len(expected) - 1
     assert not result.warnings
@@ -104,7 +106,10 @@ def test_a_copied_run_needs_no_cache_and_no_heavy_library(tmp_path):
     )
     loaded = subprocess.check_output([sys.executable, "-c", code, copy, tmp_path / "no"], text=True)
     assert loaded.strip() == "set()" and not (tmp_path / "no").exists()
-    assert [path.name for path in copy.glob("figures/*.png")] == ["map.png"]
+    assert sorted(path.name for path in copy.glob("figures/*.png")) == [
+        "learning-curves.png",
+        "map.png",
+    ]
     Run(copy).check()
 
 
