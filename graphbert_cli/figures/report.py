@@ -153,8 +153,7 @@ def _scores(run: Run) -> list[Markup]:
 
 
 def _warnings(run: Run) -> list[Markup]:
-    said = dict.fromkeys(run.details["data"]["warnings"] + run.details.get("warnings", []))
-    return [tag("p", text, class_="warning") for text in said]
+    return [tag("p", text, class_="warning") for text in run.details["data"]["warnings"]]
 
 
 def _classes(run: Run) -> list[Markup]:

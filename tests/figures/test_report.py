@@ -70,18 +70,13 @@ def hover(page, node):
 
 
 def test_the_page_is_complete_and_users_text_stays_text(browser):
-    run = make_run(
-        classes=AWKWARD, ids=AWKWARD, columns=AWKWARD, repeats=2, details={"warnings": ["A leak."]}
-    )
+    run = make_run(classes=AWKWARD, ids=AWKWARD, columns=AWKWARD, repeats=2)
     with opened(browser, run) as page:
         scores = page.text_content("#scores")
         for fact in ("81.0% ± 1.4", "71.2% to 88.8%", "95.0%", "does not beat: linear model"):
             assert fact in scores
         assert page.text_content("pre") == run.details["repeat_command"]
-        assert page.locator("#warnings p").all_text_contents() == [
-            *run.details["data"]["warnings"],
-            "A leak.",
-        ]
+        assert page.locator("#warnings p").all_text_contents() == run.details["data"]["warnings"]
         assert page.locator("#data code").all_text_contents() == [*AWKWARD, "topic"]
         assert page.locator("#classes td:first-child").all_text_contents() == AWKWARD
         assert sorted(page.locator("#legend span").all_text_contents()) == sorted(AWKWARD)
