@@ -1,0 +1,124 @@
+"""An explanation, for people."""
+
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.text import Text
+
+from graphbert_cli.cli.show import short
+from graphbert_cli.cli.terminal import plain, say, table
+
+if TYPE_CHECKING:
+    from graphbert_cli.stages.explanation.result import ExplainResult, Influence
+
+_MOST_NODES, _MOST_FEATURES = 15, 10
+_SHORTEST_TEXT = 24  # with less room than this, a node's text gets a line of its own
+_PARTS = {"train": "a training node", "val": "a validation node", "test": "a test node"}
+
+
+def show(console: Console, result: "ExplainResult") -> None:
+    node = result.node
+    about = [_PARTS[result.part]] if result.part else []
+    about += [f"labelled {node.label}"] if node.label else []
+    console.print(_line(node.id, "bold") + _line(f"  {', '.join(about)}".rstrip(), "dim"))
+    if node.text:
+        console.print(_line(node.text))
+    sure = "" if result.confidence is None else f" (confidence {result.confidence:.1%})"
+    console.print(Text("Prediction: ") + _line(result.headline, "bold") + Text(sure))
+    unit = ", in percentage points" if result.is_probability else ""
+    unit += f" (now {result.value:.3g})" if result.task == "cluster" else ""
+    console.print()
+    meaning = f"An effect is what a thing adds to {result.explained}{unit}: the model's answer"
+    console.print(_line(f"{meaning} with it, less its answer without it.", "dim"))
+    totals: list[tuple[str, Influence]] = [("all its own features", node)]
+    if result.whole_context:
+        totals.append((f"all its {_kind(result)}", result.whole_context))
+    _effects(console, result, "overall", totals + [(f"all of {c.name}", c) for c in result.columns])
+    _context(console, result)
+    if features := result.features[:_MOST_FEATURES]:
+        _effects(console, result, "own feature", [(one.name, one) for one in features])
+        _left_out(console, "features", len(features), len(result.features), result.feature_count)
+    if result.figure:
+        console.print()
+        say(console, f"Figure: {short(result.figure)}")
+
+
+def _kind(result: "ExplainResult") -> str:
+    return "context nodes" if result.model == "graphbert" else "neighbours"
+
+
+def _context(console: Console, result: "ExplainResult") -> None:
+    console.print()
+    if not result.context:
+        reason = {None: "This run clusters raw features", "mlp": "The MLP reads no links"}
+        cause = reason.get(result.model, "The node has no links")
+        console.print(f"{cause}, so there is no context.")
+        return
+    nodes = result.context[:_MOST_NODES]
+    columns: dict[str, list] = {
+        _kind(result)[:-1]: [_line(one.id, width=20) for one in nodes],
+        "training label": [_line(one.label or "", width=16) for one in nodes],
+        "intimacy": [Text("" if n.intimacy is None else f"{n.intimacy:.3f}") for n in nodes],
+        "hops": [Text(str(one.hops) * (one.intimacy is not None)) for one in nodes],
+        "attention": [Text("" if n.attention is None else f"{n.attention:.0%}") for n in nodes],
+        "effect": [_effect(result, one) for one in nodes],
+    }
+    columns = {name: cells for name, cells in columns.items() if any(cells)}
+    used = sum(2 + max(len(name), *(c.cell_len for c in cells)) for name, cells in columns.items())
+    beside = console.width - used >= _SHORTEST_TEXT and any(one.text for one in nodes)
+    if beside:
+        columns["text"] = [_line(one.text or "", "dim", console.width - used) for one in nodes]
+    rows = [list(row) for row in zip(*columns.values(), strict=True)]
+    grid = table(list(columns), rows, numbers_from=1 + ("training label" in columns))
+    if beside:
+        grid.columns[-1].justify = "left"
+    header, *lines = console.render_lines(grid, pad=False)
+    for line, one in zip([header, *lines], [None, *nodes, *[None] * len(lines)], strict=False):
+        console.print(Text.assemble(*((part.text, part.style or "") for part in line)))
+        if one and one.text and not beside:
+            console.print(_line(f"  {one.text}", "dim", console.width))
+    for one in nodes:
+        if one.instead is not None:
+            console.print(_line(f"Without {one.id}, the prediction is {_other(result, one)}."))
+    if result.node.attention is not None:
+        console.print(f"The node gives {result.node.attention:.0%} of its attention to itself.")
+    _left_out(console, _kind(result), len(nodes), len(result.context), result.context_size)
+
+
+def _effects(
+    console: Console, result: "ExplainResult", title: str, named: "list[tuple[str, Influence]]"
+) -> None:
+    rows: list[list[object]] = [
+        [_line(name, width=40), _effect(result, one), _line(_other(result, one), width=24)]
+        for name, one in named
+    ]
+    flips = any(one.instead is not None for _, one in named)
+    grid = table([title, "effect", "prediction without" * flips], rows)
+    grid.columns[1].justify = "right"
+    console.print()
+    console.print(grid)
+
+
+def _left_out(console: Console, things: str, shown: int, measured: int, count: int) -> None:
+    if shown < count:
+        among = f"{count:,}" if measured == count else f"{measured:,} measured, out of {count:,}"
+        sentence = f"The {shown} {things} that count most, of {among}. --json lists more."
+        console.print(plain(sentence, "dim"))
+
+
+def _effect(result: "ExplainResult", influence: "Influence") -> Text:
+    return Text(result.shown(influence.effect), "blue" if influence.effect > 0 else "yellow")
+
+
+def _other(result: "ExplainResult", influence: "Influence") -> str:
+    if influence.instead is None:
+        return ""
+    return "cluster " * (result.task == "cluster") + (influence.instead or "no label")
+
+
+def _line(text: str, style: str = "", width: int | None = None) -> Text:
+    """A user's text on one line, so that it cannot pass for a row of its own."""
+    line = plain(" ".join(text.splitlines()), style)
+    if width:
+        line.truncate(width, overflow="ellipsis")
+    return line
