@@ -41,7 +41,7 @@ def format_score(metric: str, score: float) -> str:
         return f"{score:.1%}"
     if metric in LOWER_IS_BETTER:  # in the user's units, of any size
         return f"{score:,.0f}" if 1000 <= abs(score) < 1e15 else f"{score:.4g}"
-    return f"{score:.3f}"
+    return f"{score:z.3f}"
 
 
 def format_summary(metric: str, summary: Mapping[str, Any]) -> str:
@@ -49,4 +49,6 @@ def format_summary(metric: str, summary: Mapping[str, Any]) -> str:
     mean = format_score(metric, summary["mean"])
     if len(summary["values"]) < 2:
         return mean
-    return f"{mean} ± {format_score(metric, summary['std']).removesuffix('%')}"
+    decimals = len(mean.removesuffix("%").partition(".")[2])
+    deviation = summary["std"] * (100 if metric in PERCENTAGES else 1)
+    return f"{mean} ± {deviation:.2g}" if "e" in mean else f"{mean} ± {deviation:,.{decimals}f}"

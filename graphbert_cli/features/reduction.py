@@ -50,7 +50,7 @@ class Reduction:
             from sklearn.utils.extmath import randomized_svd
 
             centred = rows if is_sparse else rows - rows.mean(axis=0)
-            components = randomized_svd(centred, min(width, count), n_iter=3, random_state=0)[2].T
+            components = randomized_svd(centred, min(width, count), n_iter=5, random_state=0)[2].T
         reduced = _projected(rows, components).astype(np.float64)
         mean = reduced.mean(axis=0)
         return cls(

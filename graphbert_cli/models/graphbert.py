@@ -175,6 +175,8 @@ class GraphBert(NodeModel):
             for name, linear in model.inputs["views"].maps.items():
                 # An added view starts at zero, which leaves the pretrained output as it is.
                 nn.init.normal_(linear.weight, std=_VIEW_DEVIATION * (name in learned))
+            for table in model.tables.parameters():  # they would drown so small a start
+                nn.init.zeros_(table)
         return model
 
     @property

@@ -12,6 +12,8 @@ class Situation:
     links: int
     labelled: int  # about how many nodes will train
     vector_width: int  # of a graph whose only column is a vector, else 0
+    vector_is_sparse: bool = False
+    has_text: bool = False
     has_own_lr: bool = False  # the user gave a learning rate
 
     @property

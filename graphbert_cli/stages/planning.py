@@ -7,6 +7,8 @@ from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from scipy import sparse
+
 from graphbert_cli import progress, recipes
 from graphbert_cli.errors import GraphBertError, InputError
 from graphbert_cli.settings import FIELDS, Settings
@@ -112,6 +114,8 @@ def _situation(datasets: Sequence[Dataset], given: dict[str, Any]) -> recipes.Si
         nodes=sum(dataset.graph.node_count for dataset in datasets),
         links=sum(dataset.graph.link_count for dataset in datasets),
         labelled=training_size(graph, given),
+        vector_is_sparse=is_vector and sparse.issparse(graph.columns[0].values),
+        has_text=any(column.kind == "text" for column in graph.columns),
         has_own_lr="lr" in given,
         vector_width=graph.columns[0].values.shape[1] if is_vector else 0,
     )
