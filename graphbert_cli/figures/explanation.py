@@ -116,7 +116,7 @@ def _subgraph(axes: Axes, result: "ExplainResult", context: "list[NodeInfluence]
     ]
     if result.task == "regress":
         names[:2] = "raises it", "lowers it"
-    hint = "Larger: more effect." + " Further out: more hops." * (hops.max() > 1)
+    hint = "Larger: more effect." + " Further out: more hops." * int(hops.max() > 1)
     hint += " In brackets: training label." * any(node.label for node in nodes)
     style.legend(
         axes, keys, names, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=3, title=hint
