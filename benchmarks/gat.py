@@ -14,6 +14,7 @@ import statistics
 import subprocess
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,7 @@ Result = dict[str, Any]
 
 
 def accuracy(options: argparse.Namespace) -> Iterator[Result]:
-    for model in ("gcn", "gat"):
+    for model in options.models:
         for graph in options.graphs:
             began = time.process_time()
             result = graphbert_cli.finetune(
@@ -87,6 +88,7 @@ def _epochs(name: str) -> dict[str, Callable[[], None]]:
     from graphbert_cli.stages.workspace import open_workspace
 
     torch.set_num_threads(1)
+    warnings.filterwarnings("ignore", "Sparse (CSR|invariant)")
     with open_workspace(None) as workspace:
         plan = make_plan(workspace, [name], parse_request({"model": "gat", "recipe": "paper"}))
         graph, settings = plan.dataset.graph, plan.settings
@@ -149,6 +151,7 @@ def main() -> None:
     )
     parser.add_argument("measures", nargs="+", choices=list(measures))
     parser.add_argument("--graphs", nargs="+", choices=GRAPHS, default=GRAPHS)
+    parser.add_argument("--models", nargs="+", choices=list(PUBLISHED), default=list(PUBLISHED))
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--epochs", type=int, default=20, help="how many are timed")
     parser.add_argument("--results", type=Path)

@@ -36,7 +36,8 @@ def draw_sweep(
 ) -> Path:
     along = max(grid, key=lambda name: (_is_scale(grid[name]), len(grid[name])))
     others = [name for name in grid if name != along]
-    series = [dict(zip(others, v, strict=True)) for v in itertools.product(*map(grid.get, others))]  # type: ignore[arg-type]
+    combinations = itertools.product(*(grid[name] for name in others))
+    series = [dict(zip(others, values, strict=True)) for values in combinations]
     xs = sorted(grid[along]) if _is_scale(grid[along]) else grid[along]
     lines = [[tuple((own | {along: x})[name] for name in grid) for x in xs] for own in series]
     repeated = any(len(score["values"]) > 1 for score in panels[0].scores.values())
@@ -72,7 +73,9 @@ def _draw_panel(
             unit * np.array([panel.scores.get(cell, {}).get(name, np.nan) for cell in cells])
             for name in ("mean", "std")
         )
-        look = style.line_style(i) | ({} if _is_scale(xs) else {"linestyle": "none"})
+        look = style.line_style(i)
+        if not _is_scale(xs):
+            look["linestyle"] = "none"
         handles += axes.plot(places, means, marker=style.marker(i), markersize=4.5, **look)
         if (deviations > 0).any():
             axes.errorbar(places, means, deviations, fmt="none", color=look["color"], capsize=2.5)

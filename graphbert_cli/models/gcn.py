@@ -11,6 +11,7 @@ class GraphConvolution(Linear):
     """Â·X·W + b, where Â = D̃^-½·(A + I)·D̃^-½ and A holds the links' weights."""
 
     def forward(self, rows: Rows, edges: Edges) -> Tensor:  # type: ignore[override]
+        assert self.bias is not None
         projected = drop_features(rows, self.rate, self.training) @ self.weight
         return weighted_sum(edges.weights, projected[:, None], edges).flatten(1) + self.bias
 

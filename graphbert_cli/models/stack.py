@@ -119,7 +119,7 @@ class Stack(NodeModel):
             for layer in self.layers:
                 vectors = layer(self.activation(vectors), next(edges))
             vectors = self.activation(vectors) if self.readout else vectors
-        return Encoding(vectors, self.readout and self.readout(vectors, next(edges)))
+        return Encoding(vectors, self.readout(vectors, next(edges)) if self.readout else None)
 
     @property
     def width(self) -> int:
@@ -183,5 +183,6 @@ class GraphStack(Stack):
         if self.training:
             masks = max(heads, 1) if is_dense and not self.norm else 1
             inputs *= 1 + (masks + 1) * bool(config.input_dropout)
-        layers = config.num_hidden_layers + 1 if self.training else 1
-        return 4 * (inputs + layers * layer + edges * 4)
+        layers = config.num_hidden_layers + (not config.output_size) if self.training else 1
+        scores = nodes * config.output_size * config.output_heads * 4
+        return 4 * (inputs + layers * layer + scores + edges * 4)

@@ -104,16 +104,17 @@ def _for_many_labels(base: Settings, situation: Situation) -> Settings:
     elif base.model == "gat":
         settings = replace(settings, attention_dropout=0.3)
     if situation.labelled >= _PLENTY_OF_LABELS:
+        settings = replace(settings, input_dropout=min(settings.input_dropout, 0.3))
         return replace(settings, hidden=2 * settings.hidden, epochs=1000, patience=100)
     return settings
 
 
 def _is_bag_of_words(situation: Situation) -> bool:
-    return situation.vector_width >= 400
+    return situation.vector_is_sparse and situation.vector_width >= _WIDE
 
 
 def _has_words(situation: Situation) -> bool:
-    return _is_bag_of_words(situation) or not situation.vector_width
+    return _is_bag_of_words(situation) or situation.has_text
 
 
 def _is_wide(situation: Situation) -> bool:

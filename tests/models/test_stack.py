@@ -224,13 +224,26 @@ def test_a_graph_too_large_for_memory_is_refused(model, monkeypatch):
     nodes=st.sampled_from([3, 3327, 19_717, 2_000_000]),
     labelled=st.sampled_from([0, 0.01, 0.6]),
     width=st.sampled_from([0, 7, 500, 3703]),
+    sparse_vector=st.booleans(),
 )
-def test_recipes_are_valid_and_the_default_knows_no_benchmark(model, task, nodes, labelled, width):
+def test_recipes_are_valid_and_the_default_knows_no_benchmark(
+    model, task, nodes, labelled, width, sparse_vector
+):
     known = {"links": 4 * nodes, "labelled": int(labelled * nodes), "vector_width": width}
-    situation = Situation(task=task, nodes=nodes, **known)
+    situation = Situation(task=task, nodes=nodes, vector_is_sparse=sparse_vector, **known)
     for recipe in ("default", "official", "paper"):
         settings = resolve({"model": model, "recipe": recipe, "task": task}, situation)
         assert (settings.model, settings.recipe) == (model, recipe)
     assert RECIPES[model, "official"](situation) == RECIPES[model, "paper"](situation)
     default = RECIPES[model, "default"]
     assert default(situation) == default(replace(situation, nodes=nodes + 1))
+
+
+@pytest.mark.parametrize("model", ["gat", "gcn"])
+def test_another_device_takes_the_plain_path(model):
+    """Tensors on the meta device have shapes alone, and mix with no tensor of the CPU."""
+    graph = random_graph()
+    network = create(graph, model=model, input_dropout=0.5).train().to("meta")
+    scores = Encoder(network, graph)(np.array([3, 1])).scores
+    scores.sum().backward()
+    assert (scores.shape, network.inputs.weight.grad.device.type) == ((2, 3), "meta")
