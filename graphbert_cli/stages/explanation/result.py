@@ -63,4 +63,4 @@ class ExplainResult:
         scale = 100 if self.is_probability else 1
         largest = scale * max(abs(one.effect) for one in (self.node, *self.context, *self.features))
         decimals = min(max(2 - math.floor(math.log10(largest or 1)), int(self.is_probability)), 12)
-        return f"{scale * effect:+z,.{decimals}f}"
+        return f"{scale * effect:+,.{decimals}f}"
