@@ -1,7 +1,7 @@
 """An explanation as a picture: the node among its context, and bars for what counted most."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -36,7 +36,8 @@ def draw_explanation(result: "ExplainResult") -> Figure:
         _bars(figure.add_subplot(xlabel="Effect"), result, own_title, own)
         return figure
     figure = style.blank_figure(title, (12, max(5.4, 2 + 0.22 * (len(nodes) + len(own)))), note)
-    left, right = figure.subfigures(1, 2, width_ratios=[4, 5])
+    halves = figure.add_gridspec(1, 2, width_ratios=[4, 5])
+    left, right = figure.add_subfigure(halves[0]), figure.add_subfigure(halves[1])
     _subgraph(left.add_subplot(), result, nodes)
     upper, lower = right.subplots(2, sharex=True, height_ratios=[len(nodes) + 1, len(own) + 1])
     kind = "Its context" if result.model == "graphbert" else "Its neighbours"
@@ -96,7 +97,9 @@ def _subgraph(axes: Axes, result: "ExplainResult", context: "list[NodeInfluence]
     largest = max(abs(node.effect) for node in context) or 1
     areas = [420, *(40 + 620 * abs(node.effect) / largest for node in context)]
     colors = [style.INK, *(_color(node.effect) for node in context)]
-    axes.scatter(*points.T, s=areas, c=colors, edgecolors="white", linewidths=1.2, zorder=2)
+    axes.scatter(
+        points[:, 0], points[:, 1], areas, colors, edgecolors="white", linewidths=1.2, zorder=2
+    )
     for node, point, area in zip(nodes, points, areas, strict=True):
         name = style.shown(node.id, 18) + (
             f"\n[{style.shown(node.label, 18)}]" if node.label else ""
@@ -123,7 +126,7 @@ def _subgraph(axes: Axes, result: "ExplainResult", context: "list[NodeInfluence]
     ).get_title().set(fontsize=8.5, color=style.MUTED)
 
 
-def _write(axes: Axes, text: str, point: np.ndarray, offset: tuple, **options: object) -> None:
+def _write(axes: Axes, text: str, point: np.ndarray, offset: tuple, **options: Any) -> None:
     look: dict = {"fontsize": 8.5, "path_effects": [withStroke(linewidth=3, foreground="white")]}
     axes.annotate(
         text, tuple(point), offset, textcoords="offset points", ha="center", **(look | options)
