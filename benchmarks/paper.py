@@ -19,12 +19,12 @@ GRAPHS = {"Cora": "cora-linqs", "Citeseer": "citeseer", "Pubmed": "pubmed"}
 SEEDS = {"cora-linqs": 5, "citeseer": 3, "pubmed": 3}
 FIFTH_OF_EPOCHS = {"cora-linqs": 30, "citeseer": 400, "pubmed": 200}
 OBJECTIVES = ("none", "attributes", "structure", "both")
-DEPTHS = (1, 2, 3, 5, 10, 50)
+DEPTHS = (1, 2, 3, 10, 50)
 
 # Zhang, Zhang, Xia and Sun, 2020. Triples are Cora, Citeseer and Pubmed.
 RESIDUALS = {"none": (80.4, 61.6, 78.6), "raw": (81.7, 65.3, 78.6), "graph-raw": (84.3, 71.2, 79.3)}
 EMBEDDINGS = {"features": 79.5, "role": 45.7, "rank": 32.3, "hop": 30.7}
-BY_K = {1: 80.4, 3: 81.9, 5: 82.4, 7: 84.3, 10: 81.9, 20: 81.9, 30: 80.1, 50: 75.9}
+BY_K = {1: 80.4, 3: 81.9, 5: 82.4, 7: 84.3, 20: 81.9, 50: 75.9}
 PRETRAINED = ((80.5, 65.4, 78.6), (82.7, 64.9, 78.0), (82.3, 66.2, 78.8), (83.6, 67.2, 79.1))
 CLUSTERED = ((8.0, 24.9, 28.1), (40.0, 31.2, 2.7), (12.3, 9.0, 13.2), (17.7, 20.3, 15.9))
 # The published figure, and the official code's with its epoch chosen on validation.
@@ -37,9 +37,11 @@ HEADLINES = {
 UNCHANGED = {"residual": "graph-raw", "k": 7, "layers": 2}
 
 
-def official(dataset: str, repeats: int | None = None, **changes: Any) -> Run:
+def official(dataset: str, **changes: Any) -> Run:
     changes = {name: value for name, value in changes.items() if UNCHANGED.get(name) != value}
-    repeats = repeats or SEEDS[dataset]
+    repeats = SEEDS[dataset] if changes else 10
+    if changes.get("k", 0) >= 20 or changes.get("layers", 0) >= 10:
+        changes["validate_every"] = 5
     name = "-".join(["paper", dataset, f"x{repeats}", *(f"{k}={v}" for k, v in changes.items())])
     start = changes.pop("start", None)
     origin = {"from_run": pretraining(dataset, start).name} if start else {"scratch": True}
@@ -82,7 +84,7 @@ def claims(rows: dict[str, Callable[[str], str]]) -> str:
 
 
 def headline() -> str:
-    rows = [[f"`{d}`", *others, cell(official(d, repeats=10))] for d, others in HEADLINES.items()]
+    rows = [[f"`{d}`", *others, cell(official(d))] for d, others in HEADLINES.items()]
     own = cell(official("cora-linqs", recipe="paper"))
     return (
         "## The headline figures\n\nTen seeds. The second column of figures is the authors' code "
@@ -207,6 +209,8 @@ INTRODUCTION = """# The paper, reproduced
 The figures are test accuracy in percent, as mean ± deviation over five seeds on Cora and three on
 the others, with `--recipe official` and from scratch unless a table says otherwise. Validation
 chooses the epoch. The paper reports the best *test* epoch of one run, so expect lower figures here.
+A cell with the recipe unchanged has ten seeds. The slowest cells (k from 20, depth from 10)
+validate every fifth epoch, as the recipe does on Citeseer and Pubmed.
 
 Cora is `cora-linqs`, with the authors' own split. Citeseer and Pubmed use the public splits, which
 differ from the paper's, so compare those down a column and not with the paper.

@@ -33,7 +33,14 @@ GRAPHS: dict[str, tuple[Any, dict[str, Any]]] = {
     "arxiv-2023": (DATA / "arxiv-2023", MINILM),
 }
 # These act only after pretraining, so runs that differ in nothing else share theirs.
-AFTER_PRETRAINING = ("task", "labels_per_class", "agreement", "head_views", "epochs")
+AFTER_PRETRAINING = (
+    "task",
+    "labels_per_class",
+    "agreement",
+    "self_training",
+    "head_views",
+    "epochs",
+)
 
 
 def measured(graph: str, repeats: int = 5, **changes: Any) -> Run:
@@ -76,7 +83,7 @@ def citations() -> str:
 
 
 def citation_baselines() -> str:
-    return against_baselines(CITATIONS, ("gat", "gcn"))
+    return against_baselines(CITATIONS, ("gat",))
 
 
 def other_graphs() -> str:
@@ -118,6 +125,7 @@ def ablation() -> str:
         "tokens without the deep view": {"token_views": "own"},
         "no views in the head": {"head_views": False},
         "no agreement loss": {"agreement": False},
+        "no self-training": {"self_training": False},
         "encoder always frozen": {"epochs": 0},
         "with role and hop embeddings": {"embeddings": "features+role+rank+hop"},
     }

@@ -116,6 +116,8 @@ class Settings:
                               60, 1)
     agreement: bool = _value("training", "With views: heads also learn that a node and its context "
                              "agree.", True)
+    self_training: bool = _value("training", "With views: one head learns from another's "
+                                 "predictions for unlabelled nodes.", True)
     epochs: int = _value("training", "Steps of fine-tuning.", 150)
     lr: float = _value("training", "Fine-tuning's learning rate.", 0.01, 1e-12)
     weight_decay: float = _value("training", "Fine-tuning's L2 penalty.", 5e-4)

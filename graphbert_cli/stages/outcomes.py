@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from graphbert_cli import progress
 from graphbert_cli.graph import PART_NAMES, UNUSED, Graph
 from graphbert_cli.stages.planning import repeat_command
-from graphbert_cli.store.files import read_json, write_json
+from graphbert_cli.store.files import check_arrays, read_json, write_json
 from graphbert_cli.store.runs import Run
 
 if TYPE_CHECKING:
@@ -135,3 +135,4 @@ def write_map(run: Run, table: pa.Table, texts: pa.Array, vectors: np.ndarray) -
     pq.write_table(table.append_column("text", texts), run.path / "map.parquet")
     scale = max(1.0, float(np.abs(vectors).max()) / 1000)  # float16 ends at 65,504
     np.save(run.path / "map.npy", (vectors / scale).astype(np.float16))
+    check_arrays(run.path, top_only=True)

@@ -14,6 +14,7 @@ from graphbert_cli import progress
 from graphbert_cli.errors import InputError
 from graphbert_cli.store.files import (
     changed_files,
+    check_arrays,
     folder_keys,
     read_json,
     replacing,
@@ -115,6 +116,7 @@ class Cache:
         temporary.mkdir(parents=True)
         try:
             build(temporary)
+            check_arrays(temporary)
             write_json(temporary / _MANIFEST, {"format": FORMAT, "files": folder_keys(temporary)})
             temporary.rename(folder)
         finally:

@@ -1,5 +1,6 @@
 """Writing files whole or not at all, and fingerprints that tell whether they still are."""
 
+import errno
 import functools
 import hashlib
 import json
@@ -90,6 +91,15 @@ def write_rows(path: Path, blocks: Iterable[np.ndarray], rows: int) -> None:
                 header["shape"] = (rows, *block.shape[1:])
                 np.lib.format.write_array_header_1_0(file, header)
             file.write(block.tobytes())
+
+
+def check_arrays(folder: Path, top_only: bool = False) -> None:
+    """numpy says nothing when the disk fills up during the last few kilobytes of an array."""
+    for path in folder.glob("*.npy") if top_only else folder.rglob("*.npy"):
+        try:
+            read_array(path)
+        except (ValueError, EOFError):
+            raise OSError(errno.ENOSPC, "The file could not be written whole", str(path)) from None
 
 
 def read_array(path: Path) -> np.ndarray:

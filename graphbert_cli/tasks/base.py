@@ -60,7 +60,7 @@ class Validation:
     selection: str
     every: int
     patience: int
-    margin: float = 0.0  # by how much the metric must beat the best so far
+    handicap: float = 0.0  # taken off the metric when it is compared with other phases
 
     @classmethod
     def of(

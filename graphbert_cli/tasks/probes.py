@@ -34,15 +34,18 @@ class Probe:
 
 
 PROBES = {
-    "deep": Probe({"vector": 0.25, "deep": 0.75}, 0.28, agreement=1.5),
-    "deep and own": Probe({"vector": 0.3, "own": 0.15, "deep": 0.55}, 0.7, agreement=3.0),
-    "vector": Probe({"vector": 0.8, "deep": 0.2}, 0.28),
-    "own": Probe({"vector": 0.1, "own": 0.8, "size": 0.1}, 1.5),
     "all": Probe(
         {"vector": 0.2, "own": 0.1, "one-hop": 0.1, "two-hop": 0.1, "deep": 0.45, "size": 0.05},
         0.28,
     ),
+    "deep": Probe({"vector": 0.25, "deep": 0.75}, 0.28, agreement=1.5),
+    "deep and own": Probe({"vector": 0.3, "own": 0.15, "deep": 0.55}, 0.7, agreement=3.0),
+    "vector": Probe({"vector": 0.8, "deep": 0.2}, 0.28),
+    "own": Probe({"vector": 0.1, "own": 0.8, "size": 0.1}, 1.5),
 }
+# The student of the first probe. Thousands of soft labels let it trust a node's own features.
+_STUDENT_SHARES = {"vector": 0.05, "own": 0.45, "deep": 0.5}
+_SHARPENING, _STUDENT_RIDGE, _TRUE_LABEL_WEIGHT = 2, 0.01, 3
 _LR = 0.1
 _SMALL_VALIDATION = 100
 _MOST_LABELS, _LABELS_A_STEP = 16_384, 1024
@@ -72,34 +75,30 @@ class Probing:
             self.val_nodes = val_nodes
             every = self.settings.probe_steps
             validation = replace(validation, scores=self._val_scores, every=every, patience=0)
-        phases = []
-        for name, probe in PROBES.items():
-            if validation and not probe.agreement and self._validation_is_small:
-                validation = replace(validation, margin=0.5 / len(self.val_nodes) ** 0.5)
-            if not (isinstance(self.target, Classes) and self.settings.agreement):
-                probe = replace(probe, agreement=0.0)
-            if not self.settings.head_views:
-                probe = replace(probe, shares={"vector": 1.0})
-            phases.append(
-                Phase(
-                    name=f"probe: {name}",
-                    steps=self.settings.probe_steps,
-                    lr=_LR,
-                    weight_decay=0.0,
-                    losses=partial(self._losses, probe),
-                    validation=validation,
-                    validates_start=not probe.agreement,
-                    prepare=partial(self._start_from_ridge, probe),
-                    frozen=(self.encoder.model,),
-                    decays=True,
-                )
+        is_classes, handicapped = isinstance(self.target, Classes), validation
+        if validation and is_classes and len(self.val_nodes) < _SMALL_VALIDATION:
+            # Luck would pick the winner, so the probes with agreement, which are the best with
+            # few labels, must be beaten by a standard error.
+            handicapped = replace(validation, handicap=0.5 / len(self.val_nodes) ** 0.5)
+        phases = [
+            Phase(
+                name=f"probe: {name}",
+                steps=self.settings.probe_steps,
+                lr=_LR,
+                weight_decay=0.0,
+                losses=partial(self._losses, probe, is_classes and self.settings.agreement),
+                validation=validation if probe.agreement else handicapped,
+                validates_start=not probe.agreement,
+                prepare=partial(self._start_from_ridge, probe),
+                frozen=(self.encoder.model,),
+                decays=True,
             )
+            for name, probe in PROBES.items()
+        ]
+        if is_classes and self.settings.self_training:
+            student = replace(phases[0], name="probe: student", steps=0, prepare=self._self_train)
+            phases.insert(1, student)
         return phases
-
-    @property
-    def _validation_is_small(self) -> bool:
-        """Then luck picks the winner, so the later probes must lead by a standard error."""
-        return isinstance(self.target, Classes) and len(self.val_nodes) < _SMALL_VALIDATION
 
     @torch.no_grad()
     def widen_head(self) -> None:
@@ -140,24 +139,48 @@ class Probing:
     def _val_scores(self) -> Tensor:
         return self._scores(self._rows(self.val_nodes))
 
+    def _read_blocks(self, shares: dict[str, float]) -> None:
+        anyone = np.searchsorted(self._nodes, self.pairs[0, :2048])
+        self.blend.centre.copy_(self._encoding.vectors[anyone].mean(0))
+        self.blend.set_shares(shares if self.settings.head_views else {"vector": 1.0})
+        self._used = self.blend.scale.nonzero()[:, 0]
+        self._inputs = self.blend(self._encoding)[:, self._used]
+        self._labelled, self._unlabelled = self._rows(self.train.nodes), self._inputs[anyone]
+
+    def _set_head(self, weight: Tensor, bias: Tensor) -> None:
+        self.linear.weight.zero_()[:, self._used] = weight.T
+        self.linear.bias.copy_(bias)
+
+    def _to_spread(self, weight: Tensor) -> Tensor:
+        """The factor that gives a least-squares head's scores a spread that suits a softmax."""
+        return _SPREAD / (self._unlabelled @ weight).std(0).mean().clamp(min=1e-3)
+
     @torch.no_grad()
     def _start_from_ridge(self, probe: Probe) -> None:
         """Ridge regression is a good head already, and tells the classes' shares in the graph."""
-        anyone = np.searchsorted(self._nodes, self.pairs[0, :2048])
-        self.blend.centre.copy_(self._encoding.vectors[anyone].mean(0))
-        self.blend.set_shares(probe.shares)
-        self._used = self.blend.scale.nonzero()[:, 0]
-        self._inputs = self.blend(self._encoding)[:, self._used]
-        self._labelled, unlabelled = self._rows(self.train.nodes), self._inputs[anyone]
+        self._read_blocks(probe.shares)
         goals, mean = self._wide_goals, self._labelled.mean(0)
         weight = ridge(self._labelled - mean, goals, _RIDGE * min(len(goals) / goals.shape[1], 20))
         if not isinstance(self.target, Numbers):
-            weight *= _SPREAD / (unlabelled @ weight).std(0).mean().clamp(min=1e-3)
-        self.linear.weight.zero_()[:, self._used] = weight.T
-        self.linear.bias.copy_(self._level - mean @ weight)
-        self._prior = (3 * self._scores(unlabelled)).softmax(1).mean(0) + 1e-3
+            weight *= self._to_spread(weight)
+        self._set_head(weight, self._level - mean @ weight)
+        self._prior = (3 * self._scores(self._unlabelled)).softmax(1).mean(0) + 1e-3
 
-    def _losses(self, probe: Probe, step: Step) -> dict[str, Tensor]:
+    @torch.no_grad()
+    def _self_train(self) -> None:
+        """Ridge regression on the present head's sharpened predictions, and on the true labels."""
+        unlabelled = np.setdiff1d(self.pairs[0], self.train.nodes)
+        soft = (_SHARPENING * self.linear(self.blend(self._encoding))).softmax(1)
+        soft = soft[np.searchsorted(self._nodes, unlabelled)]
+        self._read_blocks(_STUDENT_SHARES)
+        rows = torch.cat([self._rows(unlabelled), *[self._labelled] * _TRUE_LABEL_WEIGHT])
+        goals = torch.cat([soft, *[self._wide_goals] * _TRUE_LABEL_WEIGHT])
+        mean = rows.mean(0)
+        weight = ridge(rows.sub_(mean), goals, _STUDENT_RIDGE * len(rows))
+        factor = self._to_spread(weight)
+        self._set_head(factor * weight, factor * (goals.mean(0) - mean @ weight))
+
+    def _losses(self, probe: Probe, agrees: bool, step: Step) -> dict[str, Tensor]:
         count = len(self.goals)
         rows = to_device(step.sample(count, _LABELS_A_STEP), self.encoder.device)
         penalty = probe.penalty / max(count, _FEWEST_LABELS_IN_PENALTY) / 2
@@ -167,7 +190,7 @@ class Probing:
             "train": self.loss(self._scores(self._labelled[rows]), self.goals[rows]),
             "penalty": penalty * self.linear.weight.square().sum(),
         }
-        if probe.agreement:
+        if agrees and probe.agreement:
             pairs = self.pairs[:, step.sample(_PAIRS, _PAIRS_A_STEP)]
             scores = self._scores(self._rows(pairs))
             losses["agreement"] = disagreement(scores, self._prior, probe.agreement, balance=1.0)

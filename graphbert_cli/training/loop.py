@@ -149,7 +149,8 @@ class Trainer:
     ) -> _Unread:
         rng = np.random.default_rng([self.seed, self.position.phase, index])
         _seed_torch(int(rng.integers(2**31)) + self.ranks.rank)
-        self.network.train()
+        if not all(part.training for part in (self.network, *self.network.children())):
+            self.network.train()  # it walks every module, which shows in a short step
         terms = losses(Step(index, rng, self.ranks.rank, self.ranks.size))
         optimiser.zero_grad()
         torch.stack(list(terms.values())).sum().backward()
@@ -201,12 +202,13 @@ class Trainer:
     ) -> None:
         at = self.position
         score, loss = signed(validation.metric, measured[validation.metric]), measured["loss"]
+        score -= validation.handicap
         if validation.selection == "both":
             keep = score >= at.best_score and loss <= at.best_loss
             gain = score >= at.best_score or loss <= at.best_loss
             at.best_score, at.best_loss = max(score, at.best_score), min(loss, at.best_loss)
         else:
-            keep = gain = (score - validation.margin, -loss) > (at.best_score, -at.best_loss)
+            keep = gain = (score, -loss) > (at.best_score, -at.best_loss)
             if keep:
                 at.best_score, at.best_loss = score, loss
         if gain:

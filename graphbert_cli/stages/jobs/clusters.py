@@ -17,6 +17,7 @@ from graphbert_cli.stages.datasets import Dataset
 from graphbert_cli.stages.jobs.finetuning import FinetuningJob
 from graphbert_cli.stages.outcomes import Outcome
 from graphbert_cli.stages.saved_models import SavedModel, load_start
+from graphbert_cli.store.files import check_arrays
 from graphbert_cli.tasks.cluster import ClusterHead
 from graphbert_cli.tasks.cluster_scores import scores_against_labels, scores_without_labels
 
@@ -45,6 +46,7 @@ class ClusterJob(FinetuningJob):
             clusters = head.outputs(encoder, artifacts)
             SavedModel(model, head, artifacts.fitted).save(folder / "model", [self.dataset], start)
             np.save(folder / "outputs.npy", clusters)
+            check_arrays(folder)
             outcome = self._score(seed, clusters, partial(head.points, encoder, artifacts))
             replace(outcome, history=history).write(folder)
 

@@ -27,7 +27,7 @@ from graphbert_cli.stages.saved_models import (
 )
 from graphbert_cli.stages.splitting import node_split
 from graphbert_cli.stages.starts import Start
-from graphbert_cli.store.files import code_key, key_of, read_json, write_json
+from graphbert_cli.store.files import check_arrays, code_key, key_of, read_json, write_json
 from graphbert_cli.tasks import metrics
 from graphbert_cli.tasks.base import Phase
 from graphbert_cli.tasks.classify import Classes
@@ -197,6 +197,7 @@ class NodeJob(FinetuningJob):
         KnownLabels.of(graph, split, used, before).write(folder / "model")
         np.save(folder / "outputs.npy", outputs)
         np.save(folder / "split.npy", split)
+        check_arrays(folder)
 
     def _score(
         self, seed: int, network: _Network, outputs: np.ndarray, split: np.ndarray
