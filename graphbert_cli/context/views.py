@@ -67,7 +67,9 @@ def deep_average(transition: Spreader, values: np.ndarray) -> np.ndarray:
 
 def sizes(adjacency: sparse.csr_array, features: Matrix) -> np.ndarray:
     """What averaging and unit rows hide: a node's degree and its number of words, as logarithms."""
-    lengths = np.diff(features.indptr) if sparse.issparse(features) else np.zeros(features.shape[0])
+    lengths = (
+        np.zeros(len(features)) if isinstance(features, np.ndarray) else np.diff(features.indptr)
+    )
     return np.log1p(np.column_stack([np.diff(adjacency.indptr), lengths])).astype(np.float16)
 
 

@@ -92,4 +92,4 @@ def _scaled(rows: Matrix, weights: np.ndarray, unit_rows: bool) -> Matrix:
 def _projected(rows: Matrix, components: np.ndarray) -> np.ndarray:
     if components.size:
         return rows @ components
-    return rows.toarray() if sparse.issparse(rows) else rows
+    return rows if isinstance(rows, np.ndarray) else rows.toarray()

@@ -6,7 +6,7 @@ Shapes: B targets, S = k + 1 slots, U distinct nodes, F features, H hidden units
 
 from collections.abc import Sequence
 from functools import cache
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -58,7 +58,7 @@ class GraphBert(NodeModel):
     def __init__(self, config: GraphBertConfig) -> None:
         super().__init__(config)
         hidden, used = config.hidden_size, config.embeddings.split("+")
-        self.inputs = nn.ModuleDict()
+        self.inputs: Any = nn.ModuleDict()
         if config.view_size:
             rates = (config.input_dropout, config.view_dropout)
             self.inputs["views"] = ViewMap(config.token_views, config.view_size, hidden, *rates)
@@ -69,7 +69,7 @@ class GraphBert(NodeModel):
         # A context is connected through nodes at least as close, so hops seldom pass k.
         sizes = {"role": len(config.role_codes) + 1, "rank": config.k + 1, "hop": config.k + 2}
         table = nn.Embedding if config.tables == "learned" else Sinusoids
-        self.tables = nn.ModuleDict({n: table(sizes[n], hidden) for n in sizes if n in used})
+        self.tables: Any = nn.ModuleDict({n: table(sizes[n], hidden) for n in sizes if n in used})
         self.token_norm = nn.LayerNorm(hidden, eps=LAYER_NORM_EPS)
         self.layers = nn.ModuleList(
             BertLayer(
@@ -98,7 +98,9 @@ class GraphBert(NodeModel):
             vectors = tokens[:, 0]
         else:  # the paper's fusion: the mean of the filled slots
             vectors = (tokens * (mask / mask.sum(1, keepdim=True))[..., None]).sum(1)
-        scores = self.readout and self.readout(batch.residual_features, batch.residual_scale)
+        scores = None
+        if self.readout:
+            scores = self.readout(batch.residual_features, batch.residual_scale)
         views = self.inputs["views"].scaled(batch.target_views) if self.config.view_size else {}
         return Encoding(vectors, scores, views)
 
@@ -108,7 +110,7 @@ class GraphBert(NodeModel):
         # Each distinct node is projected once; only the short vectors are gathered.
         if "features" not in config.embeddings:
             nodes = torch.zeros(len(batch.roles), config.hidden_size, device=slots.device)
-        elif config.view_size:
+        elif batch.features is None:
             nodes = self.inputs["views"](batch.views)  # [U, H]
         else:
             features = drop_features(batch.features, config.input_dropout, self.training)

@@ -37,7 +37,7 @@ class ViewMap(nn.Module):
         if self.training and self.view_dropout:  # and it never loses all its views
             kept = torch.rand_like(shares) >= self.view_dropout
             shares = shares * (kept | ~kept.any(1, keepdim=True)) / (1 - self.view_dropout)
-        tokens = self.bias
+        tokens: Tensor = self.bias
         for i, linear in enumerate(self.maps.values()):
             tokens = torch.addcmul(tokens, linear(rows[i]), shares[:, i, None])
         return tokens

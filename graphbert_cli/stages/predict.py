@@ -63,7 +63,8 @@ def predict(
 
         trained = Trained.open(workspace, found, dataset, options)
         trained.check_not_a_source(path)
-        new, scored, metrics = trained.novelties(), 0, {}
+        new, scored = trained.novelties(), 0
+        metrics: dict[str, float] = {}
         if found.settings.task == "link":
             tables = (
                 _scored_pairs(trained, Path(pairs)) if pairs else _new_links(trained, top or _TOP)

@@ -54,7 +54,7 @@ def parse_request(
         settings=settings,
         reading={n: _reading_value(n, value) for n, value in given.items() if n in READING},
         dataset_name=dataset_name,
-        from_run=(from_run and str(from_run)) if chosen else stored_start,
+        from_run=str(from_run) if from_run else None if scratch else stored_start,
         scratch=scratch if chosen else bool(stored_scratch),
         from_config=not chosen,
     )

@@ -55,5 +55,5 @@ def run(
 
 def _preprocess(workspace: Workspace, plan: Plan) -> None:
     dataset, settings = plan.dataset, plan.settings
-    fitted = plan.start and Start.of(plan.start, dataset, settings, settings.seed).fitted
+    fitted = Start.of(plan.start, dataset, settings, settings.seed).fitted if plan.start else None
     progress.found(summarise(dataset, prepare(workspace, dataset, settings, fitted)))

@@ -64,7 +64,9 @@ class SavedModel:
 
 
 def load_start(start: Start | None) -> SavedModel | None:
-    return start and SavedModel.load(start.folder, start.run.settings, torch.device("cpu"))
+    if start is None:
+        return None
+    return SavedModel.load(start.folder, start.run.settings, torch.device("cpu"))
 
 
 def starting_model(

@@ -92,7 +92,7 @@ def open_workspace(
     ranks = Ranks.of_this_process()
     try:
         with progress.collecting_warnings() as warnings, ExitStack() as cleanup:
-            store = Cache(cache and Path(cache), force=force and ranks.leads)
+            store = Cache(Path(cache) if cache else None, force=force and ranks.leads)
             yield Workspace(store, Runs(store), ranks, warnings, device, threads, cleanup)
     except OSError as error:
         advice = "Check that the folder can be written, and that the disk is not full."

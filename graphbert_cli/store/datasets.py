@@ -1,6 +1,6 @@
 """Remembered datasets: a name for a source and its reading options."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -65,7 +65,7 @@ class Remembered:
             taken = {other.name for other in known if not other.same_place(source)} | set(reserved)
             names = (source.name, *(f"{source.name}-{n}" for n in range(2, len(taken) + 2)))
             name = next(name for name in names if name not in taken)
-            source = Source(**asdict(source) | {"name": name})
+            source = replace(source, name=name)
             self._write([other for other in known if other.name != name] + [source])
         return source
 

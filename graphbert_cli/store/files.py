@@ -33,7 +33,7 @@ def key_of(*parts: Any) -> str:
 
 def file_key(path: Path) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
 
 
 def folder_keys(folder: Path) -> dict[str, str]:

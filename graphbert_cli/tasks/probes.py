@@ -47,7 +47,7 @@ PROBES = {
 _STUDENT_SHARES = {"vector": 0.05, "own": 0.45, "deep": 0.5}
 _SHARPENING, _STUDENT_RIDGE, _TRUE_LABEL_WEIGHT = 2, 0.01, 3
 _LR = 0.1
-_SMALL_VALIDATION = 100
+_SMALL_VALIDATION, _FEW_LABELS = 100, 300
 _MOST_LABELS, _LABELS_A_STEP = 16_384, 1024
 _PAIRS, _PAIRS_A_STEP = 8192, 256
 _FEWEST_LABELS_IN_PENALTY = 140
@@ -75,11 +75,7 @@ class Probing:
             self.val_nodes = val_nodes
             every = self.settings.probe_steps
             validation = replace(validation, scores=self._val_scores, every=every, patience=0)
-        is_classes, handicapped = isinstance(self.target, Classes), validation
-        if validation and is_classes and len(self.val_nodes) < _SMALL_VALIDATION:
-            # Luck would pick the winner, so the probes with agreement, which are the best with
-            # few labels, must be beaten by a standard error.
-            handicapped = replace(validation, handicap=0.5 / len(self.val_nodes) ** 0.5)
+        is_classes = isinstance(self.target, Classes)
         phases = [
             Phase(
                 name=f"probe: {name}",
@@ -87,7 +83,7 @@ class Probing:
                 lr=_LR,
                 weight_decay=0.0,
                 losses=partial(self._losses, probe, is_classes and self.settings.agreement),
-                validation=validation if probe.agreement else handicapped,
+                validation=validation,
                 validates_start=not probe.agreement,
                 prepare=partial(self._start_from_ridge, probe),
                 frozen=(self.encoder.model,),
@@ -98,7 +94,18 @@ class Probing:
         if is_classes and self.settings.self_training:
             student = replace(phases[0], name="probe: student", steps=0, prepare=self._self_train)
             phases.insert(1, student)
-        return phases
+        favourites = self._favourites() if is_classes else ()
+        if validation is None or not any(phase.name in favourites for phase in phases):
+            return phases
+        handicapped = replace(validation, handicap=0.5 / len(self.val_nodes) ** 0.5)
+        return [p if p.name in favourites else replace(p, validation=handicapped) for p in phases]
+
+    def _favourites(self) -> tuple[str, ...]:
+        """With few labels, luck would pick among near equals. The probes that are usually best
+        then win unless another leads by a standard error."""
+        if len(self.val_nodes) < _SMALL_VALIDATION:
+            return "probe: deep", "probe: deep and own"
+        return ("probe: student",) if len(self.train.nodes) < _FEW_LABELS else ()
 
     @torch.no_grad()
     def widen_head(self) -> None:

@@ -94,12 +94,8 @@ def supervised_phases(
         scores = head(encoder(train.nodes[rows]))
         return {"train": loss(scores, to_device(goals[rows], encoder.device))}
 
-    val = val and _at_most(encoder.batch_limit(MOST_VALIDATED), val)
-    validation = val and Validation.of(
-        settings,
-        scores=partial(head.scores, encoder, val.nodes),
-        measure=lambda scores: head.target.measure_uncalibrated(scores.cpu().numpy(), val.values),
-    )
+    val = _at_most(encoder.batch_limit(MOST_VALIDATED), val) if val else None
+    validation = _validation(encoder, head, val, settings) if val else None
     whole = Phase(
         name="finetune",
         steps=settings.epochs,
@@ -115,7 +111,15 @@ def supervised_phases(
     if settings.tuning_views and settings.epochs:  # labels enough for a head on all the evidence
         quick_lr = _HEAD_PACE * settings.lr
         whole = replace(whole, prepare=probing.widen_head, quick=head, quick_lr=quick_lr)
-    return [*probing.phases(val and val.nodes, validation), whole]
+    return [*probing.phases(val.nodes if val else None, validation), whole]
+
+
+def _validation(encoder: Encoder, head: NodeHead, val: Examples, settings: Settings) -> Validation:
+    return Validation.of(
+        settings,
+        scores=partial(head.scores, encoder, val.nodes),
+        measure=lambda scores: head.target.measure_uncalibrated(scores.cpu().numpy(), val.values),
+    )
 
 
 def _at_most(most: int, val: Examples) -> Examples:

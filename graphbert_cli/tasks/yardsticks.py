@@ -64,7 +64,7 @@ class Yardsticks:
     def _signal(self, columns: slice) -> np.ndarray:
         """The training labels as numbers that can be averaged, [n, size]."""
         if isinstance(self.target, Classes):
-            return np.float32(self.train.values[:, None] == np.arange(self.target.size)[columns])
+            return self.train.values[:, None] == np.arange(self.target.size)[columns]
         return self.target.goals(self.train.values)[:, columns]
 
     @property

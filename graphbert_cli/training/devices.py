@@ -13,10 +13,10 @@ def choose_device(name: str) -> torch.device:
     """`auto` is CUDA where there is one. MPS is slower than the CPU on small batches, so opt in."""
     if name not in DEVICES:
         raise InputError(f"--device cannot be {name!r}. Choose from: {', '.join(DEVICES)}.")
-    present = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available}
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
     if name == "auto":
-        name = "cuda" if present["cuda"]() else "cpu"
-    if name in present and not present[name]():
+        name = "cuda" if present["cuda"] else "cpu"
+    if name in present and not present[name]:
         raise InputError(f"--device {name}: torch finds no such device here. Use --device cpu.")
     if name != "cuda":
         return torch.device(name)

@@ -32,7 +32,7 @@ class Bench:
         return cls(workspace, run, run.settings, earlier and workspace.runs.find(earlier).check())
 
     def start(self, dataset: Dataset, seed: int) -> Start | None:
-        return self.earlier and Start.of(self.earlier, dataset, self.settings, seed)
+        return Start.of(self.earlier, dataset, self.settings, seed) if self.earlier else None
 
     def fitted(self, datasets: Sequence[Dataset], start: Start | None) -> FittedFeatures:
         kept = start.fitted if start else None

@@ -77,7 +77,7 @@ class PretrainingJob:
 
     def _deliver(self) -> None:
         bench, run, settings = self.bench, self.bench.run, self.bench.settings
-        models = []
+        models: list[dict[str, object]] = []
         for seed in settings.seeds:
             for i, group in enumerate(self.groups):
                 name = f"other-models/seed-{seed}-features-{i}" if models else "model"

@@ -1,0 +1,82 @@
+"""Whole commands on large graphs.
+
+python -m benchmarks.scale PART [--folder DIR] [--nodes N]
+"""
+
+import argparse
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from benchmarks import processes
+from benchmarks.results import DATA
+
+
+def generated(folder: Path, nodes: int) -> Path:
+    path = folder / f"generated-{nodes}.npz"
+    if not path.exists():
+        processes.python("-m", "benchmarks.generate", path, "--nodes", nodes)
+    return path
+
+
+def report(title: str, cost: processes.Cost) -> processes.Cost:
+    print(
+        f"{title}: {cost.seconds:.0f} s, {cost.processor_seconds:.0f} processor s, "
+        f"{cost.peak_gb:.2f} GB",
+        flush=True,
+    )
+    return cost
+
+
+def growth(options: argparse.Namespace) -> None:
+    """`preprocess`, then `run`, then a training step, at a tenth of the nodes and at all."""
+    measured = []
+    for nodes in (options.nodes // 10, options.nodes):
+        graph, cache = generated(options.folder, nodes), options.folder / f"cache-{nodes}"
+        first = processes.graphbert("preprocess", graph, "--cache", cache, "--force")
+        report(f"preprocess, {nodes:,} nodes, recall {first.result['recall']:.1%}", first)
+        rest = processes.graphbert("run", graph, "--cache", cache)
+        scores = {"model": rest.result["metrics"]} | rest.result["yardsticks"]
+        report(f"the rest of run, {nodes:,} nodes", rest)
+        print({name: round(found["test"]["accuracy"]["mean"], 4) for name, found in scores.items()})
+        step = float(processes.python("-m", "benchmarks.step", graph, cache).output)
+        print(f"a training step: {1000 * step:.1f} ms", flush=True)
+        measured.append((first.processor_seconds, first.peak_gb, step))
+    names = ("preprocess time", "preprocess memory", "a training step")
+    for name, small, large in zip(names, *measured, strict=True):
+        print(f"{name}: {large / small:.1f}× for ten times the nodes")
+
+
+def dblp(options: argparse.Namespace) -> None:
+    words = ("--ignore", "venues", "--task", "cluster", "--clusters", 20)
+    cost = processes.graphbert("run", DATA / "dblp", *words, "--cache", options.folder / "cache")
+    print(report("dblp", cost).result["metrics"])
+
+
+def neighbours(options: argparse.Namespace) -> None:
+    """Two trainings at once, each on all cores, against one alone. Needs an idle machine."""
+    words = ("cora", "--recipe", "official", "--cache", options.folder / "cache")
+    processes.graphbert("preprocess", *words)
+
+    def together(count: int) -> float:
+        began = time.perf_counter()
+        with ThreadPoolExecutor(count) as pool:
+            command = ("finetune", *words, "--scratch", "--repeats", 5)
+            list(pool.map(lambda _: processes.graphbert(*command), range(count)))
+        return time.perf_counter() - began
+
+    alone, pair = together(1), together(2)
+    print(f"one: {alone:.0f} s; two at once: {pair:.0f} s, {pair / alone:.2f}×")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (growth, dblp, neighbours)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("--folder", type=Path, help="for graphs and caches; 2M nodes take 6 GB")
+    parser.add_argument("--nodes", type=int, default=2_000_000)
+    given = parser.parse_args()
+    given.folder = given.folder or Path(tempfile.mkdtemp())
+    given.folder.mkdir(parents=True, exist_ok=True)
+    parts[given.part](given)
