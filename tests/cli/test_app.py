@@ -1,0 +1,128 @@
+import inspect
+import json
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+import graphbert_cli as gb
+from graphbert_cli.cli.app import app
+from graphbert_cli.cli.commands import COMMANDS
+from graphbert_cli.settings import FIELDS
+from graphbert_cli.stages.request import READING
+from tests.graphs import planted, read_csv, write_tables
+
+ROOT = Path(__file__).parents[2]
+QUICK = ["--pretrain-epochs", "2", "--set", "probe_steps=3", "--set", "hidden=8"]
+
+
+def graphbert(*words):
+    return CliRunner().invoke(app, [str(word) for word in words], catch_exceptions=False)
+
+
+def as_json(*words):
+    done = graphbert(*words, "--json")
+    assert done.exit_code == 0, done.stderr
+    return json.loads(done.stdout, parse_constant=lambda name: pytest.fail(f"{name} is no JSON"))
+
+
+def test_the_stages_print_the_promised_json():
+    found = as_json("preprocess", "karate")
+    promised = {"dataset": "karate", "nodes": 34, "edges": 78, "classes": 2, "labelled": 34}
+    assert found.items() >= (promised | {"warnings": []}).items() and found["features"] > 0
+    start = as_json("pretrain", "karate", "--epochs", 2, "--name", "start")
+    assert (start["run"], Path(start["path"]).name) == ("start", "start")
+    tuned = as_json("finetune", "karate", "--repeats", 2, "--set", "probe_steps=3")
+    assert tuned["pretrained"] == "start"
+    assert set(tuned["metrics"]["test"]) == {"accuracy", "macro_f1", "roc_auc", "average_precision"}
+    assert set(tuned["metrics"]["val"]["accuracy"]) == {"mean", "std", "values"}
+    columns = list(read_csv(Path(tuned["path"]) / "predictions.csv")[0])
+    assert columns == ["id", "prediction", "confidence", "label", "split"]
+    compared = as_json("runs", "start", tuned["run"])
+    assert compared["differences"]["repeats"] == [1, 2]
+
+
+def test_the_tutorial_works(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "data" / "example", tmp_path / "data" / "example")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("GRAPHBERT_CACHE")
+    commands = re.findall(r"^graphbert (.*)$", (ROOT / "docs" / "tutorial.md").read_text(), re.M)
+    assert len(commands) > 5
+    for command in commands:
+        done = graphbert(*shlex.split(command))
+        assert done.exit_code == 0, f"{command}\n{done.stderr}"
+    assert len(read_csv(tmp_path / "topics.csv")) == 600
+    assert gb.runs("topics").runs[0].metrics["test"]["accuracy"]["mean"] > 0.8
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "cause"),
+    [
+        (["preprocess", "karat"], 2, "Did you mean 'karate'?"),
+        (["preprocess"], 2, "Name a DATASET"),
+        (["finetune", "karate", "--target", "club"], 2, "--label"),
+        (["finetune", "karate", "--set", "layers"], 2, "KEY=VALUE"),
+        (["finetune", "karate", "--set", "cache=x"], 2, "Unknown setting 'cache'"),
+        (["finetune", "karate", "--k", "3", "--set", "k=4"], 2, "given twice"),
+        (["finetune", "karate", "--epochs", "many"], 2, "whole number"),
+        (["finetune", "karate", "--config", "absent.toml"], 2, "absent.toml"),
+        (["finetune", "karate", "--scratch", "--from", "x"], 2, "contradict"),
+        (["finetune", "karate", "--recipe", "official", "--lr", "1e30"], 1, "NaN"),
+        (["predict", "absent", "--output", "out.csv"], 2, "no run 'absent'"),
+        (["cache", "--remove-run", ".."], 2, "no run '..'"),
+    ],
+)
+def test_a_failure_names_its_cause_on_standard_error(words, status, cause):
+    done = graphbert(*words, "--json")
+    assert (done.exit_code, done.stdout) == (status, "")
+    assert cause in done.stderr and "Traceback" not in done.stderr
+
+
+def test_users_text_stays_text_in_the_terminal_and_in_spreadsheets(tmp_path):
+    graph = planted(width=2)
+    labels = [("=1+1", "[red]x", "y")[i % 3] for i in range(120)]
+    column = "[/bold]:smile:\x1b[2J!"
+    folder = write_tables(tmp_path / "papers", graph, topic=labels, **{column: [0, 1] * 60})
+    shown = graphbert("preprocess", folder, "--label", "topic").stdout
+    assert r"[/bold]:smile:\x1b[2J!" in shown and "\x1b" not in shown
+    done = graphbert("finetune", "papers", "--name", "guarded", *QUICK)
+    assert "--verbatim" in done.stderr
+    graphbert("predict", "guarded", "--output", tmp_path / "exact.csv", "--verbatim")
+    guarded = read_csv(tmp_path / "cache" / "runs" / "guarded" / "predictions.csv")
+    assert (guarded[0]["label"], read_csv(tmp_path / "exact.csv")[0]["label"]) == ("'=1+1", "=1+1")
+
+
+def test_light_commands_never_import_torch():
+    assert graphbert("finetune", "karate", *QUICK).exit_code == 0
+    script = """
+import sys
+from graphbert_cli.cli.app import app
+for words in (["--help"], ["run", "--help"], ["preprocess", "karate", "--k", "3"], ["runs"],
+              ["plot"], ["cache"]):
+    assert not app(words, standalone_mode=False), words
+assert not {"torch", "transformers"} & set(sys.modules)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.index("preprocess") < done.stdout.index("predict")
+
+
+@pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command.name)
+def test_each_command_is_a_function_that_takes_its_options_and_has_an_example(command):
+    taken = {*inspect.signature(getattr(gb, command.name)).parameters, *FIELDS, *READING}
+    extra = {"set", "target", "dataset_name", command.variadic}
+    assert {parameter.name for parameter in command.parameters} - extra <= taken
+    assert f"graphbert {command.name}" in graphbert(command.name, "--help").stdout
+
+
+def test_the_reference_lists_every_option_and_setting():
+    reference = (ROOT / "docs" / "reference.md").read_text()
+    names = {p.name for c in COMMANDS for p in c.parameters} - {"dataset", "run", "node", "target"}
+    flags = {"--" + name.replace("from_run", "from").replace("_", "-") for name in names}
+    assert [flag for flag in flags if not re.search(rf"`{flag}[ `]", reference)] == []
+    assert [name for name in FIELDS if f"| `{name}` |" not in reference] == []
