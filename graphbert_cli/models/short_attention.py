@@ -8,12 +8,15 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import njit
+from llvmlite import ir
+from numba import njit, types
+from numba.core import cgutils
+from numba.extending import intrinsic
 from torch import Tensor
 
 from graphbert_cli.models.dropout import dropout_mask
 
-_LANES = 32
+_LANES = 16
 _compiled = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 _f = np.float32
 
@@ -64,56 +67,96 @@ def _store(block: np.ndarray, first: int, offset: int, destination: np.ndarray) 
                 row[unit] = block[slot, unit, lane]
 
 
+def _dots(count: int) -> Any:
+    """out[i, j + c] = Σₙ left[i, n] ⊙ right[n, j + c] for c < count, on whole vectors of lanes.
+
+    It is written in LLVM's terms because numba keeps such sums in memory, three times slower.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        left, right, out = (
+            context.make_array(kind)(context, builder, array)
+            for kind, array in zip(signature.args[:3], arguments[:3], strict=True)
+        )
+        vector, i = ir.VectorType(ir.FloatType(), _LANES), arguments[3]
+        columns = [builder.add(arguments[4], arguments[4].type(c)) for c in range(count)]
+
+        def place(array: Any, *indices: Any) -> Any:
+            steps = cgutils.unpack_tuple(builder, array.strides)
+            offset = builder.add(*map(builder.mul, indices, steps))
+            return cgutils.pointer_add(builder, array.data, offset, vector.as_pointer())
+
+        sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in columns]
+        with cgutils.for_range(builder, builder.extract_value(left.shape, 1)) as n:
+            factor = builder.load(place(left, i, n.index), align=4)
+            for total, j in zip(sums, columns, strict=True):
+                other = builder.load(place(right, n.index, j), align=4)
+                term = builder.fmul(factor, other, flags=["fast"])
+                builder.store(builder.fadd(builder.load(total), term, flags=["fast"]), total)
+        for total, j in zip(sums, columns, strict=True):
+            builder.store(builder.load(total), place(out, i, j), align=4)
+
+    @intrinsic
+    def dots(_: Any, left: Any, right: Any, out: Any, i: Any, j: Any) -> Any:
+        return types.void(left, right, out, types.intp, types.intp), generate
+
+    return dots
+
+
+_four_dots, _one_dot = _dots(4), _dots(1)
+
+
 @_compiled
 def _product(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
     """out = left·right in each lane: [m, n, lanes] and [n, p, lanes] -> [m, p, lanes]."""
-    inner = left.shape[1]
-    for i in range(out.shape[0]):
-        for j in range(out.shape[1]):
-            total = out[i, j]
-            for lane in range(_LANES):
-                total[lane] = 0
-            for n in range(0, inner - 3, 4):  # four terms a pass, to store less often
-                for lane in range(_LANES):
-                    total[lane] += (
-                        left[i, n, lane] * right[n, j, lane]
-                        + left[i, n + 1, lane] * right[n + 1, j, lane]
-                        + left[i, n + 2, lane] * right[n + 2, j, lane]
-                        + left[i, n + 3, lane] * right[n + 3, j, lane]
-                    )
-            for n in range(inner - inner % 4, inner):
-                for lane in range(_LANES):
-                    total[lane] += left[i, n, lane] * right[n, j, lane]
+    rows, columns = out.shape[:2]
+    for j in range(0, columns - 3, 4):
+        for i in range(rows):
+            _four_dots(left, right, out, i, j)
+    for j in range(columns - columns % 4, columns):
+        for i in range(rows):
+            _one_dot(left, right, out, i, j)
 
 
 @_compiled
-def _transpose(block: np.ndarray, out: np.ndarray) -> None:
-    for i in range(block.shape[0]):
-        for j in range(block.shape[1]):
-            for lane in range(_LANES):
-                out[j, i, lane] = block[i, j, lane]
+def _turned(block: np.ndarray) -> np.ndarray:
+    return block.transpose(1, 0, 2)
 
 
 @_compiled
 def _softmax(scores: np.ndarray, filled: np.ndarray, scale: float) -> None:
-    """In place, over the filled slots. scores [S, lanes]; slot 0 is always filled."""
-    top, total = scores[0].copy(), np.zeros(_LANES, _f)
-    for slot in range(1, len(scores)):
+    """In place, over the filled slots. scores [Q, S, lanes]; slot 0 is always filled."""
+    top = np.empty(_LANES, _f)
+    for query in range(len(scores)):
+        row = scores[query]
         for lane in range(_LANES):
-            top[lane] = max(top[lane], scores[slot, lane] if filled[slot, lane] else top[lane])
-    for slot in range(len(scores)):
-        for lane in range(_LANES):
+            top[lane] = row[0, lane]
+        for slot in range(1, len(row)):
+            for lane in range(_LANES):
+                top[lane] = max(
+                    top[lane], row[slot, lane] - (_f(0) if filled[slot, lane] else _f(1e30))
+                )
+        for slot in range(len(row)):
+            for lane in range(_LANES):
+                row[slot, lane] -= top[lane]
+        flat, weight = row.reshape(-1), filled.reshape(-1)
+        for i in range(len(flat)):
             # exp(x) = exp(x/32)³², by a series: calls of exp itself do not vectorise.
-            x = min(max((scores[slot, lane] - top[lane]) * _f(scale / 32), _f(-1)), _f(0))
+            x = min(max(flat[i] * _f(scale / 32), _f(-1)), _f(0))
             y = _f(1 / 24) + x * (_f(1 / 120) + x * (_f(1 / 720) + x * _f(1 / 5040)))
             y = _f(1) + x * (_f(1) + x * (_f(1 / 2) + x * (_f(1 / 6) + x * y)))
             for _ in range(5):
                 y *= y
-            scores[slot, lane] = y * filled[slot, lane]
-            total[lane] += scores[slot, lane]
-    for slot in range(len(scores)):
+            flat[i] = y * weight[i]
+        top[:] = 0
+        for slot in range(len(row)):
+            for lane in range(_LANES):
+                top[lane] += row[slot, lane]
         for lane in range(_LANES):
-            scores[slot, lane] /= total[lane]
+            top[lane] = _f(1) / top[lane]
+        for slot in range(len(row)):
+            for lane in range(_LANES):
+                row[slot, lane] *= top[lane]
 
 
 @_compiled
@@ -136,7 +179,7 @@ def _forward(
     hidden = query.shape[2]
     size = hidden // heads
     q, k = np.zeros((queries, size, _LANES), _f), np.zeros((slots, size, _LANES), _f)
-    k_t, dropped = np.empty((size, slots, _LANES), _f), np.empty((queries, slots, _LANES), _f)
+    dropped = np.empty((queries, slots, _LANES), _f)
     filled = np.ones((slots, _LANES), _f)
     for block in range(blocks):
         first = block * _LANES
@@ -147,10 +190,8 @@ def _forward(
             attention = weights[block, head]
             _load(query, first, head * size, q)
             _load(key_value, first, head * size, k)
-            _transpose(k, k_t)
-            _product(q, k_t, attention)
-            for i in range(queries):
-                _softmax(attention[i], filled, size**-0.5)
+            _product(q, _turned(k), attention)
+            _softmax(attention, filled, size**-0.5)
             if len(kept):
                 _dropped(attention, kept[block, head], dropped)
                 attention = dropped
@@ -174,8 +215,8 @@ def _backward(
     hidden = query.shape[2]
     size = hidden // heads
     q, k = np.zeros((queries, size, _LANES), _f), np.zeros((slots, size, _LANES), _f)
-    d_q, d_k, k_t = np.empty_like(q), np.empty_like(k), np.empty((size, slots, _LANES), _f)
-    d, turned = np.empty((queries, slots, _LANES), _f), np.empty((slots, queries, _LANES), _f)
+    d_q, d_k = np.empty_like(q), np.empty_like(k)
+    d = np.empty((queries, slots, _LANES), _f)
     mean, scale = np.empty(_LANES, _f), _f(size**-0.5)
     for block in range(blocks):
         first = block * _LANES
@@ -185,12 +226,10 @@ def _backward(
             _load(d_mixed, first, offset, q)
             if len(kept):
                 _dropped(attention, kept[block, head], d)
-            _transpose(d if len(kept) else attention, turned)
-            _product(turned, q, d_k)
+            _product(_turned(d if len(kept) else attention), q, d_k)
             _store(d_k, first, hidden + offset, d_key_value)
             _load(key_value, first, hidden + offset, k)
-            _transpose(k, k_t)
-            _product(q, k_t, d)
+            _product(q, _turned(k), d)
             if len(kept):
                 _dropped(d, kept[block, head], d)
             # Through the softmax: dS = P ⊙ (dP − Σ P ⊙ dP)/√d.
@@ -208,6 +247,5 @@ def _backward(
             _product(d, k, d_q)
             _store(d_q, first, offset, d_query)
             _load(query, first, offset, q)
-            _transpose(d, turned)
-            _product(turned, q, d_k)
+            _product(_turned(d), q, d_k)
             _store(d_k, first, offset, d_key_value)
