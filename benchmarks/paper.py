@@ -146,7 +146,10 @@ def context_size() -> str:
 def depth() -> str:
     bert = {n: official("cora-linqs", layers=n) for n in DEPTHS}
     others = {
-        model: {n: official("cora-linqs", model=model, recipe="paper", layers=n) for n in DEPTHS}
+        model: {
+            n: official("cora-linqs", model=model, recipe="paper", layers=n, epochs=200)
+            for n in DEPTHS
+        }
         for model in ("gcn", "gat")
     }
     rows = [[n, cell(bert[n]), cell(others["gcn"][n]), cell(others["gat"][n])] for n in DEPTHS]
@@ -160,7 +163,7 @@ def depth() -> str:
     ]
     return (
         "## Depth\n\nCora. The paper gives only a figure: best at two or three layers, and still "
-        "training at 50. GCN and GAT have their own papers' settings, without skip connections. "
+        "training at 50. GCN and GAT have their own papers' settings, at most 200 epochs and no skip connections. "
         "GRAPH-BERT's residual term also goes straight to its scores, so at any depth it has a "
         "linear model on Â·X to fall back on.\n\n"
         f"{markdown(['layers', 'GRAPH-BERT', 'GCN', 'GAT'], rows)}\n\n"

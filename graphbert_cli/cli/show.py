@@ -39,7 +39,7 @@ def _preprocess(console: Console, found: "PreprocessResult") -> None:
         ["labels", f"{found.labelled:,} nodes, {found.classes:,} distinct values"],
     ]
     if not found.labelled:
-        rows[-1][1] = "none"
+        rows[-1][1] = "none (--label names their column)"
     if found.split:
         sizes = " / ".join(f"{count:,} {part}" for part, count in found.split.items())
         rows.append(["split", f"{sizes} ({found.split_source})"])
@@ -78,7 +78,7 @@ def _pretrain(console: Console, result: "PretrainResult") -> None:
 
 
 def _finetune(console: Console, result: "FinetuneResult") -> None:
-    origin = f"pretrained by {result.pretrained}" if result.pretrained else "from scratch"
+    origin = f"started from {result.pretrained}" if result.pretrained else "from scratch"
     if result.task == "cluster" and not result.pretrained:
         origin = "not used: k-means on the raw features"
     seeds = f"; mean ± deviation over {len(result.seeds)} seeds" * (len(result.seeds) > 1)
@@ -148,6 +148,8 @@ def _predict(console: Console, result: "PredictResult") -> None:
 
 def _embed(console: Console, result: "EmbedResult") -> None:
     say(console, f"Wrote {result.rows:,} vectors of {result.width} numbers to {short(result.path)}")
+    if result.path.suffix.lower() == ".npy":
+        say(console, f"Their ids are in {short(result.path.with_suffix('.ids.csv'))}")
 
 
 def _runs(console: Console, result: "RunsResult") -> None:
@@ -164,8 +166,11 @@ def _runs(console: Console, result: "RunsResult") -> None:
         if run.status != "finished":
             cells[0] = run.status
         model = "/".join(str(run.settings.get(name, "")) for name in ("model", "recipe"))
-        rows.append([run.run, task, model.removesuffix("/default"), run.pretrained or "", *cells])
-    console.print(table(["run", "task", "model", "from", "validation", "test"], rows))
+        what = f"{run.dataset}: {task}" + f", {model.removesuffix('/default')}" * (
+            model != "graphbert/default"
+        )
+        rows.append([run.run, run.created[:10], what, run.pretrained or "", *cells])
+    console.print(table(["run", "date", "what", "from", "validation", "test"], rows))
     if result.differences:
         console.print()
         differences = [[name, *values] for name, values in result.differences.items()]

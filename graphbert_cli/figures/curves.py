@@ -141,6 +141,8 @@ def _panels(
         note = f"Mean over {over}; the band is one standard deviation either way."
         if any(np.isnan(curve.values).any() for curve in every):
             note += " A seed counts until it stops."
+    if any(phase.startswith("probe") for curve in every for phase in curve.spans):
+        note += " Each probe is a separate head on the frozen encoder; validation keeps one."
     title, width = f"{next(iter(runs))}: {subject}", max(3.7 * len(curves), 5.4)
     if len(runs) == 1:
         width += 1.3 * (subject == "learning curves")  # for the legend
@@ -150,7 +152,7 @@ def _panels(
         width += (0.6 + 0.065 * longest) * (1 + len(runs) // 24)
     has_phases = any(len(curve.spans) > 1 for curve in every)
     height = max(3.5, 0.21 * min(len(runs), 24) + 1.2) + 0.7 * has_phases
-    figure = style.blank_figure(title, (width + 0.4 * has_phases, height), note)
+    figure = style.blank_figure(title, (width + 0.4 * has_phases, height), note.strip())
     panels = list(figure.subplots(1, len(curves), squeeze=False)[0])
     for axes in panels:
         axes.set_xlabel("Epoch")

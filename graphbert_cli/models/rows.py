@@ -13,6 +13,7 @@ from graphbert_cli.models.dropout import dropout, dropout_mask
 
 # A table stays on a GPU if it takes at most this share of the free memory.
 _RESIDENT_SHARE = 0.3
+_UPLOADED_AT_ONCE = 2**24  # values
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,11 @@ class FeatureTable:
         self.resident: Tensor | None = None
         size = 4 * matrix.shape[0] * matrix.shape[1]
         if device.type == "cuda" and size < _RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0]:
-            self.resident = self._dense(matrix)
+            kind = torch.float16 if matrix.dtype == np.float16 else torch.float32
+            self.resident = torch.empty(matrix.shape, dtype=kind, device=device)
+            step = max(1, _UPLOADED_AT_ONCE // matrix.shape[1])
+            for start in range(0, matrix.shape[0], step):
+                self.resident[start : start + step] = self._dense(matrix[start : start + step])
 
     def __getitem__(self, nodes: np.ndarray) -> Rows:
         if sparse.issparse(self.matrix) and self.device.type == "cpu":

@@ -33,7 +33,8 @@ class ViewMap(nn.Module):
         if self.training and self.dropout:  # a node's views lose the same features
             kept = dropout(torch.ones_like(rows[0]), self.dropout, training=True)
             rows = [view * kept for view in rows]
-        shares = self.scales[[VIEWS.index(name) for name in self.maps]].expand(len(rows[0]), -1)
+        shares = torch.stack([self.scales[VIEWS.index(name)] for name in self.maps])
+        shares = shares.expand(len(rows[0]), -1)
         if self.training and self.view_dropout:  # and it never loses all its views
             kept = torch.rand_like(shares) >= self.view_dropout
             shares = shares * (kept | ~kept.any(1, keepdim=True)) / (1 - self.view_dropout)

@@ -23,7 +23,7 @@ def gat_paper(situation: Situation) -> Settings:
         dropout=0.6,
         attention_dropout=0.6,
         lr=0.005,
-        epochs=100_000,  # patience ends it
+        epochs=5000,  # patience ends it, unless a perfect score ties with itself for ever
         patience=100,
         selection="both",
     )

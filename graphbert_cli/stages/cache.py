@@ -8,6 +8,7 @@ from pathlib import Path
 
 from filelock import Timeout
 
+from graphbert_cli import progress
 from graphbert_cli.errors import InputError, suggestion
 from graphbert_cli.stages.datasets import GIVEN_GRAPHS
 from graphbert_cli.stages.workspace import PathLike, Workspace, open_workspace
@@ -42,6 +43,7 @@ def cache(
         for name in to_remove:
             with claiming(runs[name]):
                 freed += _remove(runs.pop(name))
+            progress.note(f"Removed the run {name}.")
         for name in to_forget:
             remembered.forget(name)
         if clear:

@@ -176,8 +176,12 @@ def _on_top(request: Request, source: Source) -> dict[str, Any]:
         if name in _COLUMN_OPTIONS:
             free = [column for column in columns(value) if column not in claimed]
             value = free if isinstance(value, list) else "".join(free)
-        if value and name not in given and name not in request.settings:
+        is_overruled = name == "split" and "split_column" in given
+        if value and name not in given and name not in request.settings and not is_overruled:
             kept[name] = value
+        elif isinstance(value, list) and (lost := set(value) - set(given.get(name, value))):
+            flag = f"--{name.replace('_', '-')}"
+            progress.warn(f"{flag} replaces the remembered {flag} {', '.join(sorted(lost))}.")
     flags = [f"--{n.replace('_', '-')} {c}" for n, v in kept.items() for c in columns(v)]
     if flags:
         progress.note(f"Remembered for {source.name}: {' '.join(flags)}")

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from graphbert_cli.errors import InputError
-from graphbert_cli.stages.predict import check_destination
+from graphbert_cli.stages.destinations import check_destination
 from graphbert_cli.stages.workspace import PathLike, open_workspace
 from graphbert_cli.store.tables import VECTOR_SUFFIXES, check_output, write_vectors
 
@@ -38,12 +38,11 @@ def embed(
     """Write the id and vector of each node of `dataset`, or of the run's own graph, to `output`."""
     with open_workspace(cache, device=device, threads=threads) as workspace:
         found, path = workspace.runs.find(run).check(), Path(output)
-        check_destination(found, path)
         check_output(path, VECTOR_SUFFIXES)
         from graphbert_cli.stages.trained import Trained
 
         trained = Trained.open(workspace, found, dataset, options)
-        trained.check_not_a_source(path)
+        check_destination(workspace, path, [trained.dataset.source], found)
         graph, new, encoder = trained.dataset.graph, trained.novelties(), trained.encoder
         if encoder is None:
             raise InputError(f"{found.name} clustered raw features, so it has no vectors to give.")

@@ -129,8 +129,8 @@ def _measure(trained: "Trained", node: int) -> ExplainResult:
 
 def _training_labels(trained: "Trained", ids: list[str]) -> tuple[str | None, dict[str, str]]:
     """The first id's part of the split, and the labels that the run recorded for training."""
-    known = KnownLabels.read(trained.folder)
-    if known is None or not known.is_about(trained.dataset.graph):
+    known = KnownLabels.read(trained.folder, trained.dataset)
+    if known is None:
         return None, {}
     rows = known.table.filter(pc.is_in(known.table["id"], pa.array(ids))).to_pylist()
     parts = {row["id"]: PART_NAMES.get(row["part"]) for row in rows}

@@ -87,6 +87,27 @@ def check_plan(plan: Plan) -> None:
             f"trains no input map. First run: graphbert pretrain DATASET --from {start.run.name}"
         )
     _job(settings.task).check(plan.dataset, settings)
+    _warn_of_idle_options(plan)
+
+
+def _warn_of_idle_options(plan: Plan) -> None:
+    task, request = plan.settings.task, plan.request
+    has_text = any(column.kind == "text" for column in plan.dataset.graph.columns)
+    idle = {
+        "clusters": task != "cluster" and "without --task cluster",
+        "label_separator": task != "multilabel" and "without --task multilabel",
+        "class_weight": task not in ("classify", "multilabel") and f"with --task {task}",
+        "text_model": not has_text and "without a text column. Name one with --text",
+    }
+    idle |= dict.fromkeys(("epochs", "lr", "split"), task == "cluster" and "with --task cluster")
+    if plan.settings.model != "graphbert":
+        idle |= dict.fromkeys(("k", "residual"), f"with --model {plan.settings.model}")
+    if request.scratch or (plan.start and not request.from_config):
+        cause = "with --scratch" if request.scratch else "with --from, whose run is trained already"
+        idle |= dict.fromkeys(("objective", "pretrain_epochs", "pretrain_lr"), cause)
+    for name in sorted(request.typed):
+        if idle.get(name):
+            progress.warn(f"--{name.replace('_', '-')} has no effect {idle[name]}.")
 
 
 def train(
@@ -139,7 +160,10 @@ def _choose_start(workspace: Workspace, plan: Plan, command: str, name: str | No
             return found
         if settings.task != "cluster":
             if settings.objective != "none":
-                progress.note("No pretraining run fits, so this trains from scratch.")
+                progress.note(
+                    "No pretraining run fits, so this trains from scratch. `graphbert run` "
+                    "pretrains first."
+                )
             return None
         progress.note("No pretraining run fits, and clustering needs one: pretraining first.")
     elif settings.objective == "none" and settings.task != "cluster":

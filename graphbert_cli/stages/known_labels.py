@@ -1,4 +1,4 @@
-"""The labelled nodes that a model has met, so that it is never scored on those it learned from."""
+"""The labels that a model and its ancestors met, so that it is never scored on what it learned."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,60 +9,89 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from graphbert_cli.graph import UNUSED, Graph
+from graphbert_cli.graph import TRAIN, UNUSED, VAL, Graph
+from graphbert_cli.stages.datasets import Dataset
+from graphbert_cli.stages.lineage import Seen, read_seen
 
-_FILE = "labels.parquet"
-# Two graphs that both number their nodes from 0 share ids, but not nodes.
-_AGREEMENT_OF_SAME_NODES = 0.8
+FILE = "labels.parquet"
+# Two graphs that both number their nodes from 0 share ids, but neither links nor labels.
+_SHARED_LINKS, _SAME_LABELS, _SAME_LABELS_IF_RENAMED = 0.5, 0.8, 0.98
 
 
 @dataclass(frozen=True)
 class KnownLabels:
-    """Rows of id, label, part (of the run's split) and learned (trained or validated on)."""
+    """The rows that are about one graph's label, and all the others.
+
+    A row has `id`, `column`, `label`, `part` (in the run's own split) and `use`: TRAIN if any
+    weights were fitted to the label, else VAL if it chose them, else UNUSED.
+    """
 
     table: pa.Table
+    others: pa.Table
 
     @classmethod
-    def read(cls, model_folder: Path) -> Self | None:
-        path = model_folder / _FILE
-        return cls(pq.ParquetFile(path).read()) if path.exists() else None
+    def read(
+        cls, model_folder: Path, dataset: Dataset, readable: np.ndarray | None = None
+    ) -> Self | None:
+        """To tell which rows are about the dataset, it looks only at the `readable` labels."""
+        if not (model_folder / FILE).exists():
+            return None
+        rows, graph = pq.ParquetFile(model_folder / FILE).read(), dataset.graph
+        now = Seen.of(dataset)
+        same_graph = any(
+            seen.shares_links_with(now, _SHARED_LINKS) or seen.is_same_data(now)
+            for seen in read_seen(model_folder)
+        )
+        about = []
+        for column in rows["column"].unique().to_pylist():
+            agreement = _agreement(rows.filter(pc.equal(rows["column"], column)), graph, readable)
+            if column == graph.label_name or graph.labels is None:
+                is_about = same_graph or agreement >= _SAME_LABELS
+            else:
+                is_about = agreement >= _SAME_LABELS_IF_RENAMED
+            about += [column] * is_about
+        chosen = pc.is_in(rows["column"], pa.array(about, pa.string()))
+        return cls(rows.filter(chosen), rows.filter(pc.invert(chosen)))
 
-    @classmethod
-    def of(cls, graph: Graph, split: np.ndarray, learned: np.ndarray, earlier: Self | None) -> Self:
-        assert graph.labels is not None
-        nodes = np.flatnonzero((split != UNUSED) | learned)
-        columns = {"id": graph.ids, "label": graph.labels, "part": split, "learned": learned}
-        table = pa.table(columns).take(nodes)
-        if earlier is None:
-            return cls(table)
-        old = earlier.table.filter(pc.invert(pc.is_in(earlier.table["id"], table["id"])))
-        old = old.filter(old["learned"])
-        old = old.set_column(2, "part", pa.array(np.full(len(old), UNUSED, np.int8)))
-        return cls(pa.concat_tables([table, old]))
-
-    def write(self, model_folder: Path) -> None:
-        pq.write_table(self.table, model_folder / _FILE)
-
-    def is_about(self, graph: Graph, among: np.ndarray | None = None) -> bool:
-        """Whether the same ids mean the same nodes, going by the labels that were learned.
-
-        Only the labels of the nodes where `among` is true are read.
-        """
-        rows = self._rows(graph)
-        if graph.labels is None:
-            return rows.null_count < len(rows)
-        agree = pc.equal(self.table["label"].take(rows), graph.labels)
-        asked = self.learned(graph) if among is None else self.learned(graph) & among
-        share = pc.mean(agree.filter(asked)).as_py()
-        return rows.null_count < len(rows) if share is None else share >= _AGREEMENT_OF_SAME_NODES
-
-    def learned(self, graph: Graph) -> np.ndarray:
-        """bool [N]."""
-        return self.table["learned"].take(self._rows(graph)).fill_null(False).to_numpy()
+    def use(self, graph: Graph) -> np.ndarray:
+        """int8 [N]."""
+        return self._by_node("use", graph)
 
     def split(self, graph: Graph) -> np.ndarray:
         """int8 [N]: each node's part in the run's split."""
-        return self.table["part"].take(self._rows(graph)).fill_null(UNUSED).to_numpy()
+        return self._by_node("part", graph)
 
-    def _rows(self, graph: Graph) -> pa.Array:
-        return pc.index_in(graph.ids, self.table["id"].combine_chunks())
+    def _by_node(self, name: str, graph: Graph) -> np.ndarray:
+        rows = pc.index_in(graph.ids, self.table["id"].combine_chunks())
+        return self.table[name].take(rows).fill_null(UNUSED).to_numpy()
+
+
+def write_known_labels(
+    model_folder: Path, graph: Graph, split: np.ndarray, refitted: bool, earlier: KnownLabels | None
+) -> None:
+    use = np.where(np.isin(split, (TRAIN, VAL)), split, UNUSED).astype(np.int8)
+    if refitted:
+        use[graph.label_codes() >= 0] = TRAIN
+    if earlier:
+        before = earlier.use(graph)
+        use = np.where((before == TRAIN) | (use == UNUSED), before, use)
+    column = pa.repeat(pa.scalar(graph.label_name or ""), graph.node_count)
+    columns = {"id": graph.ids, "column": column, "label": graph.labels, "part": split, "use": use}
+    tables = [pa.table(columns).filter((split != UNUSED) | (use != UNUSED))]
+    if earlier:
+        gone = earlier.table.filter(pc.invert(pc.is_in(earlier.table["id"], graph.ids)))
+        old = pa.concat_tables([gone, earlier.others])
+        tables.append(old.set_column(3, "part", pa.array(np.zeros(len(old), np.int8))))
+    pq.write_table(pa.concat_tables(tables), model_folder / FILE)
+
+
+def _agreement(rows: pa.Table, graph: Graph, readable: np.ndarray | None) -> float:
+    """The share of the learned labels that the nodes with the same ids still have."""
+    if graph.labels is None:
+        return 0.0
+    rows = rows.filter(pc.not_equal(rows["use"], UNUSED))
+    then = rows["label"].take(pc.index_in(graph.ids, rows["id"].combine_chunks()))
+    # A column of whole numbers that gains a blank is often saved as 3.0.
+    plain = [pc.replace_substring_regex(cells, r"[.,]0+$", "") for cells in (then, graph.labels)]
+    agree = pc.equal(*plain)
+    return pc.mean(agree if readable is None else agree.filter(readable)).as_py() or 0.0

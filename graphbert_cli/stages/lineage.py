@@ -43,14 +43,17 @@ class Seen:
             link_sketch=_link_sketch(graph).astype(">u8").tobytes().hex(),
         )
 
-    def shares_links_with(self, other: Self) -> bool:
+    def is_same_data(self, other: Self) -> bool:
+        return (self.nodes, self.links, self.columns) == (other.nodes, other.links, other.columns)
+
+    def shares_links_with(self, other: Self, share: float = _SHARE_OF_RELATED_GRAPHS) -> bool:
         mine, theirs = (np.frombuffer(bytes.fromhex(s.link_sketch), ">u8") for s in (self, other))
         if not len(mine) or not len(theirs):
             return False
         # Both sketches are complete up to the smaller of their last hashes.
         limit = min(mine[-1], theirs[-1])
         comparable = min((mine <= limit).sum(), (theirs <= limit).sum())
-        return len(np.intersect1d(mine, theirs)) > _SHARE_OF_RELATED_GRAPHS * comparable
+        return len(np.intersect1d(mine, theirs)) > share * comparable
 
 
 def write_seen(folder: Path, seen: list[Seen]) -> None:

@@ -13,6 +13,7 @@ from graphbert_cli import progress, recipes
 from graphbert_cli.errors import GraphBertError, InputError
 from graphbert_cli.settings import FIELDS, Settings
 from graphbert_cli.stages.datasets import Dataset, open_dataset, portable_options, reopen
+from graphbert_cli.stages.drift import column_profile
 from graphbert_cli.stages.request import FILES, Request
 from graphbert_cli.stages.splitting import training_size
 from graphbert_cli.stages.starts import encoder_settings, refuse_unfit
@@ -46,12 +47,12 @@ def make_plan(
         if start and like_start and len(datasets) == 1:
             opened, roles = [like_start], start.record["roles"]
         else:
-            opened.append(open_dataset(workspace, dataset, request, remember=kept))
+            opened.append(_open_plainly(start, workspace, dataset, request, kept))
     given = {n: v for n, v in opened[0].source.options.items() if n in FIELDS}
     if request.settings.get("task") == "link":
-        given.pop("split", None)  # what was remembered is a split of nodes
+        given.pop("split", None)  # what was remembered is a drawn split of nodes
     if start:
-        given |= _inherited(start)
+        given |= _inherited(start, request)
     settings = recipes.resolve(
         given | request.settings, _situation(opened, given | request.settings)
     )
@@ -64,14 +65,18 @@ def make_plan(
 def _named_start(workspace: Workspace, request: Request) -> Run | None:
     if request.from_run is None:
         return None
-    try:
+    if not request.from_config:
         return workspace.runs.find(request.from_run).check()
-    except InputError:
-        if not request.from_config:
-            raise
+    with suppress(InputError):
+        start = workspace.runs.find(request.from_run).check()
+        if request.from_run_created in (None, start.created):
+            shaping = start.settings.within("encoder", "pretraining")
+            shaping |= {"seed": start.settings.seed} if start.stage == "pretrain" else {}
+            if all(request.settings[n] == shaping[n] for n in request.typed & shaping.keys()):
+                return start
     progress.warn(
-        f"These settings started from the run {request.from_run}, which is not here. Pretraining "
-        "is done anew on this graph."
+        f"These settings started from the run {request.from_run}, which is not here or does not "
+        "have the options given now. Pretraining is done anew on this graph."
     )
     return None
 
@@ -97,10 +102,27 @@ def _open_like(
     return None
 
 
-def _inherited(start: Run) -> dict[str, Any]:
+def _open_plainly(
+    start: Run | None,
+    workspace: Workspace,
+    dataset: Any,
+    request: Request,
+    kept: dict[str, Any] | None,
+) -> Dataset:
+    """Going on from a fine-tuned run, its reading options apply unless others are given."""
+    if start and start.stage == "finetune" and request.reading.keys() <= set(FILES):
+        with suppress(InputError):
+            like = replace(request, reading=portable_options(start.sources[0]) | request.reading)
+            return open_dataset(workspace, dataset, like, remember=kept)
+    return open_dataset(workspace, dataset, request, remember=kept)
+
+
+def _inherited(start: Run, request: Request) -> dict[str, Any]:
     """What `--from` implies, unless the caller says otherwise."""
     earlier = start.settings
     inherited = {"recipe": earlier.recipe} | encoder_settings(start)
+    if any(request.settings.get(n, inherited[n]) != inherited[n] for n in ("recipe", "model")):
+        inherited = {}  # the other recipe's own settings apply, and must happen to fit
     if start.stage == "finetune":
         return inherited | {"task": earlier.task, "label_separator": earlier.label_separator}
     return inherited
@@ -130,6 +152,7 @@ def create_run(
     if start:
         is_here = start.path.parent == workspace.runs.folder.absolute()
         stored["from_run"] = start.name if is_here else str(start.path)
+        stored["from_run_created"] = start.created
     elif stage == "finetune":
         stored["scratch"] = True
     model = [] if settings.model == "graphbert" else [settings.model]
@@ -141,6 +164,7 @@ def create_run(
         "sources": [asdict(dataset.source) for dataset in plan.datasets],
         "keys": [asdict(dataset.keys) for dataset in plan.datasets],
         "roles": plan.dataset.graph.findings.node_roles,
+        "columns": column_profile(plan.dataset.graph),
         "roles_were_given": plan.roles is not None,
         "pretrained": start and start.name,
         "pretrained_created": start and start.created,

@@ -9,8 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from graphbert_cli import progress
 from graphbert_cli.errors import InputError
+from graphbert_cli.graph import UNUSED
 from graphbert_cli.readers.pairs import read_pairs
+from graphbert_cli.stages.destinations import check_destination
 from graphbert_cli.stages.known_labels import KnownLabels
 from graphbert_cli.stages.outcomes import over_seeds, prediction_tables
 from graphbert_cli.stages.workspace import PathLike, open_workspace
@@ -57,12 +60,13 @@ def predict(
     with open_workspace(cache, device=device, threads=threads) as workspace:
         found, path = workspace.runs.find(run).check(), Path(output)
         _check_options(found, probabilities, pairs, top)
-        check_destination(found, path)
+        if pairs and path.resolve() == Path(pairs).resolve():
+            raise InputError(f"--output would replace --pairs {pairs}. Choose another file.")
         check_output(path)
         from graphbert_cli.stages.trained import Trained
 
         trained = Trained.open(workspace, found, dataset, options)
-        trained.check_not_a_source(path)
+        check_destination(workspace, path, [trained.dataset.source], found)
         new, scored = trained.novelties(), 0
         metrics: dict[str, float] = {}
         if found.settings.task == "link":
@@ -71,8 +75,7 @@ def predict(
             )
         else:
             outputs, graph = trained.outputs(), trained.dataset.graph
-            known = KnownLabels.read(trained.folder)
-            known = known if known and known.is_about(graph) else None
+            known = KnownLabels.read(trained.folder, trained.dataset)
             assert trained.saved.head
             split = known.split(graph) if known else None
             tables = prediction_tables(graph, trained.saved.head, outputs, split, probabilities)
@@ -87,13 +90,6 @@ def predict(
             metrics=metrics,
             new=new,
             warnings=list(workspace.warnings),
-        )
-
-
-def check_destination(run: Run, path: Path) -> None:
-    if path.exists() and path.resolve().is_relative_to(run.path.resolve()):
-        raise InputError(
-            f"{path} belongs to the run, and nothing overwrites a run. Choose another."
         )
 
 
@@ -115,16 +111,30 @@ def _check_options(run: Run, probabilities: bool, pairs: PathLike | None, top: i
 def _score_unlearned(
     trained: "Trained", outputs: np.ndarray, known: KnownLabels | None
 ) -> tuple[int, dict[str, float]]:
+    from graphbert_cli.tasks.classify import Classes
     from graphbert_cli.tasks.cluster_scores import scores_against_labels
     from graphbert_cli.tasks.supervised import NodeHead
 
     graph, head = trained.dataset.graph, trained.saved.head
     codes = graph.label_codes()
-    nodes = np.flatnonzero((codes >= 0) & ~known.learned(graph) if known else codes >= 0)
+    nodes = np.flatnonzero((codes >= 0) & (known.use(graph) == UNUSED) if known else codes >= 0)
     if not len(nodes):
         return 0, {}
+    if known and not known.use(graph).any():
+        progress.note("By their ids, none of these nodes was in the model's training.")
     if isinstance(head, NodeHead):
-        scores = head.target.measure(outputs[nodes], head.target.values(graph, nodes))
+        try:
+            values = head.target.values(graph, nodes)
+        except InputError as error:
+            progress.warn(f"The predictions are not scored. {error}")
+            return 0, {}
+        if isinstance(head.target, Classes) and (strange := values >= head.target.size).any():
+            example = graph.labels and graph.labels[nodes[strange.argmax()]].as_py()
+            progress.warn(
+                f"{strange.sum():,} of the scored nodes have a label that the model never learned, "
+                f"such as {example!r}. They count as mistakes."
+            )
+        scores = head.target.measure(outputs[nodes], values)
     else:
         scores = scores_against_labels(codes[nodes], outputs[nodes])
     return len(nodes), {n: score["mean"] for n, score in over_seeds([{"": scores}])[""].items()}
@@ -152,7 +162,7 @@ def _scored_pairs(trained: "Trained", path: Path) -> Iterator[pa.Table]:
             example = ids.filter(nodes.is_null())[0].as_py()
             raise InputError(
                 f"{path} names the id {example!r}, which is no node of {trained.dataset.name} "
-                f"({nodes.null_count:,} such cells in that column). Give a DATASET that has them."
+                f"(unknown in that column: {nodes.null_count:,}). Give a DATASET that has them."
             )
         ends.append(nodes.to_numpy())
     pairs = np.column_stack(ends).astype(np.int64)

@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from graphbert_cli import progress
 from graphbert_cli.graph import PART_NAMES, Findings
 from graphbert_cli.settings import Settings
 from graphbert_cli.stages import splitting
 from graphbert_cli.stages.artifacts import Artifacts, FittedFeatures
 from graphbert_cli.stages.datasets import Dataset
+from graphbert_cli.stages.destinations import check_destination
 from graphbert_cli.stages.planning import make_plan
 from graphbert_cli.stages.request import parse_request
 from graphbert_cli.stages.workspace import PathLike, Workspace, open_workspace
@@ -62,10 +64,15 @@ def preprocess(
     with open_workspace(cache, force=force, device=device, threads=threads) as workspace:
         if export:
             check_output(Path(export))
-        plan = make_plan(workspace, [dataset], request, remember=("text_model", "split"))
+        splits_nodes = request.settings.get("task") != "link"
+        remember = ("text_model", "split") if splits_nodes else ("text_model",)
+        plan = make_plan(workspace, [dataset], request, remember)
+        if export:
+            check_destination(workspace, Path(export), [plan.dataset.source])
         artifacts = prepare(workspace, plan.dataset, plan.settings)
         if export and workspace.ranks.leads:
             write_table(Path(export), _context_tables(artifacts), plan.settings.verbatim)
+            progress.note(f"Wrote the contexts to {export}")
         return summarise(plan.dataset, artifacts)
 
 

@@ -23,8 +23,10 @@ class Request:
     dataset_name: str | None = None
     from_run: str | None = None
     scratch: bool = False
-    # A run's saved settings name the run that it started from, which may be gone.
+    typed: frozenset[str] = frozenset()  # the settings that were given singly, not by a config
+    # A run's saved settings name the run that it started from, which may be gone or another now.
     from_config: bool = False
+    from_run_created: str | None = None
 
 
 def parse_request(
@@ -39,7 +41,18 @@ def parse_request(
         raise InputError("--from and --scratch contradict each other. Give one of them.")
     stored = _read_config(Path(config)) if config else {}
     stored_start, stored_scratch = stored.pop("from_run", None), stored.pop("scratch", False)
-    given = stored | {name: value for name, value in options.items() if value is not None}
+    created = stored.pop("from_run_created", None)
+    typed = {name: value for name, value in options.items() if value is not None}
+    is_a_runs = {"k", "hidden", "epochs", "pretrain_epochs"} <= stored.keys()
+    for name in ("recipe", "model"):
+        if is_a_runs and name in stored and typed.get(name, stored[name]) != stored[name]:
+            raise InputError(
+                f"{config} holds the settings of --{name} {stored[name]}, which would override "
+                f"those of --{name} {typed[name]}. Give one or the other."
+            )
+    if typed.get("split", "auto") != "auto" and typed.get("split_column"):
+        raise InputError("--split draws a new split, and --split-column reads one. Give one.")
+    given = stored | typed
     dataset_name = given.pop("dataset_name", None)
     for name in given:
         if name == "target":
@@ -56,7 +69,9 @@ def parse_request(
         dataset_name=dataset_name,
         from_run=str(from_run) if from_run else None if scratch else stored_start,
         scratch=scratch if chosen else bool(stored_scratch),
+        typed=frozenset(typed.keys() & FIELDS.keys()),
         from_config=not chosen,
+        from_run_created=created,
     )
 
 

@@ -13,6 +13,7 @@ from graphbert_cli import progress
 from graphbert_cli.models.base import GraphData, NodeModel
 from graphbert_cli.models.registry import MODELS, load_model, save_model
 from graphbert_cli.settings import Settings
+from graphbert_cli.stages import known_labels
 from graphbert_cli.stages.artifacts import FittedFeatures
 from graphbert_cli.stages.datasets import Dataset
 from graphbert_cli.stages.lineage import Seen, read_seen, write_seen
@@ -59,6 +60,8 @@ class SavedModel:
             (folder / "head.safetensors").write_bytes(save(weights))
             write_json(folder / "head.json", self.head.describe())
         self.fitted.copy_to(folder / "features")
+        if start and (start.folder / known_labels.FILE).exists():
+            shutil.copyfile(start.folder / known_labels.FILE, folder / known_labels.FILE)
         inherited = read_seen(start.folder) if start else []
         write_seen(folder, inherited + [Seen.of(dataset) for dataset in datasets])
 

@@ -8,6 +8,7 @@ from typing import Any
 from graphbert_cli import progress
 from graphbert_cli.errors import InputError
 from graphbert_cli.settings import Settings
+from graphbert_cli.stages import known_labels
 from graphbert_cli.stages.artifacts import FittedFeatures
 from graphbert_cli.stages.datasets import Dataset
 from graphbert_cli.stages.lineage import label_leak, link_leak, read_seen
@@ -126,6 +127,8 @@ def newest_fitting(
             cause: str | None = "graphbert's code has changed since"
         elif other := [n for n, value in wanted.items() if getattr(run.settings, n) != value]:
             cause = f"it has {other[0]}={getattr(run.settings, other[0])}"
+        elif (run.path / "model" / known_labels.FILE).exists():
+            cause = "it went on from a model that learned labels"
         elif run.settings.task == "link" != settings.task:
             cause = "it saw only a part of the links"
         elif not (cause := obstacle(run, dataset, settings)):

@@ -115,6 +115,7 @@ def plan_cells(workspace: Workspace, dataset: Any, request: Request, grid: Grid)
     for combination in itertools.product(*grid.values()):
         values = dict(zip(grid, combination, strict=True))
         own = replace(request, settings=request.settings | parse_request(values).settings)
+        own = replace(own, typed=own.typed | grid.keys() & {"clusters", "class_weight"})
         try:
             # What there is to say of the graph is said for the first cell.
             with progress.listening(progress.Listener()) if cells else nullcontext():

@@ -11,10 +11,10 @@ from graphbert_cli import progress
 from graphbert_cli.errors import InputError
 from graphbert_cli.models.base import Encoder
 from graphbert_cli.models.graphbert import GraphBert
-from graphbert_cli.readers.formats import source_files
 from graphbert_cli.stages.artifacts import Artifacts
 from graphbert_cli.stages.datasets import Dataset, open_dataset, portable_options, reopen
-from graphbert_cli.stages.request import parse_request, read_options
+from graphbert_cli.stages.drift import warn_of_drift
+from graphbert_cli.stages.request import parse_request
 from graphbert_cli.stages.saved_models import SavedModel
 from graphbert_cli.stages.starts import Start
 from graphbert_cli.stages.workspace import Workspace
@@ -56,17 +56,12 @@ class Trained:
         assert isinstance(head, NodeHead) and self.encoder
         return head.outputs(self.encoder)
 
-    def check_not_a_source(self, output: Path) -> None:
-        source = self.dataset.source
-        if source.kind == "path" and output.exists():
-            path = Path(source.location) if source.location else None
-            if any(output.samefile(f) for f in source_files(path, read_options(source.options))):
-                raise InputError(f"{output} is one of the dataset's own files. Choose another.")
-
     def novelties(self) -> dict[str, int]:
         """Count, and tell of, what the model has never met in this graph."""
         if asdict(self.dataset.keys) in self.run.record["keys"]:
             return {}
+        if len(self.run.sources) == 1:
+            warn_of_drift(self.run.record["columns"], self.dataset.graph)
         counts, model = dict(self.artifacts.unseen), self.saved.model
         if isinstance(model, GraphBert) and "role" in model.tables:
             codes = np.unique(self.artifacts.wl_codes)

@@ -90,9 +90,11 @@ def open_workspace(
     if threads is not None and threads < 1:
         raise InputError(f"--threads must be 1 or more, not {threads}.")
     ranks = Ranks.of_this_process()
+    if force and ranks.size > 1:  # each rank would remove what the others have just built
+        raise InputError("--force is for one process. Run `graphbert cache --clear` first instead.")
     try:
         with progress.collecting_warnings() as warnings, ExitStack() as cleanup:
-            store = Cache(Path(cache) if cache else None, force=force and ranks.leads)
+            store = Cache(Path(cache) if cache else None, force=force)
             yield Workspace(store, Runs(store), ranks, warnings, device, threads, cleanup)
     except OSError as error:
         advice = "Check that the folder can be written, and that the disk is not full."

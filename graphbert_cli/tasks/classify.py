@@ -13,6 +13,7 @@ from scipy.special import log_softmax, softmax
 from torch import Tensor
 from torch.nn import functional
 
+from graphbert_cli import progress
 from graphbert_cli.errors import InputError
 from graphbert_cli.graph import Graph
 from graphbert_cli.settings import Settings
@@ -43,13 +44,18 @@ class Classes(Target):
             zip(*(a.to_pylist() for a in graph.labels.take(known).value_counts().flatten()),
                 strict=True)
         )  # fmt: skip
-        mostly_unique = len(counts) > max(50, len(known) // 2)
-        if len(counts) > MOST_CLASSES or (mostly_unique and graph.label_numbers is not None):
+        are_measurements = graph.label_numbers is not None and len(counts) > max(50, len(known) / 2)
+        if len(counts) > MOST_CLASSES or are_measurements:
+            limit = "" if are_measurements else f" (the limit is {MOST_CLASSES:,})"
             raise InputError(
                 f"The label {graph.label_name!r} has {len(counts):,} distinct values among "
-                f"{len(known):,} nodes, which are too many to be classes (the limit is "
-                f"{MOST_CLASSES:,}). To predict a number use --task regress; for several labels "
-                "in a cell, --task multilabel."
+                f"{len(known):,} nodes, which are too many to be classes{limit}. To predict a "
+                "number use --task regress; for several labels in a cell, --task multilabel."
+            )
+        if joined := [name for name in counts if ";" in name or "|" in name]:
+            progress.warn(
+                f"Labels such as {joined[0]!r} each count as one class. If they join several "
+                "labels, use --task multilabel."
             )
         names = class_order(counts, earlier.names if earlier else [])
         if len(names) < 2:

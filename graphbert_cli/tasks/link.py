@@ -25,7 +25,7 @@ from graphbert_cli.tasks import metrics
 from graphbert_cli.tasks.base import MOST_VALIDATED, Head, Phase, Step, Validation
 from graphbert_cli.tasks.pairs import PairEvidence, shared_neighbours
 
-_PAIRS_AT_ONCE = 4096
+_PAIRS_AT_ONCE, _PAIRS_ENCODED_AT_ONCE = 4096, 32_768
 _HIDDEN = 64
 _VIEWS = ("own", "one-hop", "deep")
 _HEAD_LR = 0.01
@@ -98,9 +98,12 @@ class PairScorer:
     @torch.no_grad()
     def scores(self, pairs: np.ndarray) -> Tensor:
         """Any number of pairs, without dropout."""
-        nodes, places = np.unique(pairs, return_inverse=True)
-        vectors = torch.cat([self.head.description(part) for part in self.encoder.stream(nodes)])
-        return self.from_vectors(vectors, places.reshape(-1, 2), pairs)
+        scores = []
+        for block in np.array_split(pairs, 1 + len(pairs) // _PAIRS_ENCODED_AT_ONCE):
+            nodes, places = np.unique(block, return_inverse=True)
+            vectors = torch.cat([self.head.description(e) for e in self.encoder.stream(nodes)])
+            scores.append(self.from_vectors(vectors, places.reshape(-1, 2), block))
+        return torch.cat(scores)
 
     def from_vectors(self, vectors: Tensor, places: np.ndarray, pairs: np.ndarray) -> Tensor:
         """`places` [P, 2] are the rows of `vectors` that belong to the nodes of `pairs`."""

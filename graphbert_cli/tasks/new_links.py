@@ -22,8 +22,9 @@ def best_new_links(
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """For blocks of `nodes`, each node's `top` best unlinked pairs [P, 2] and their scores."""
     graph, near = scorer.encoder.graph, scorer.evidence.intimacy
-    encodings = scorer.encoder.stream_all("Encoding nodes")
-    vectors = torch.cat([scorer.head.description(encoding) for _, encoding in encodings])
+    vectors = torch.empty(graph.node_count, sum(scorer.head.widths), device=scorer.encoder.device)
+    for span, encoding in scorer.encoder.stream_all("Encoding nodes"):
+        vectors[span] = scorer.head.description(encoding)
     searched = Step(0, np.random.default_rng(0)).sample(graph.node_count, _MOST_SEARCHED)
     if len(searched) < graph.node_count:
         progress.note(f"Similar nodes are looked for in a sample of {len(searched):,}.")

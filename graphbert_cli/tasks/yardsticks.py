@@ -85,7 +85,7 @@ class Yardsticks:
         if present is not None and len(present) < 2:
             yield lambda nodes: np.tile(self._as_scores(self._prior), (len(nodes), 1))
             return
-        logistic = LogisticRegression(max_iter=60, tol=1e-3, warm_start=True)
+        logistic = LogisticRegression(max_iter=60, warm_start=True)
         for penalty in _PENALTIES:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", ConvergenceWarning)

@@ -123,7 +123,7 @@ class Trainer:
                 if not all(self._read(phase, step, advance) for step in unread):
                     break
                 unread.clear()
-                stopping = stop_was_asked()
+                stopping = self.ranks.from_leader(stop_was_asked)
                 if stopping or time.monotonic() - self._saved_at >= self.checkpoint_seconds:
                     self._save(first_weights, optimiser)
                 if stopping:
@@ -166,7 +166,8 @@ class Trainer:
     def _read(self, phase: Phase, step: _Unread, advance: progress.Advance) -> bool:
         """Record a step. False if the phase should stop here."""
         at = self.position
-        terms = {name: float(term) for name, term in step.losses.items()}
+        # The first rank's view counts, so that all ranks stop at the same step.
+        terms = self.ranks.from_leader(lambda: {n: float(term) for n, term in step.losses.items()})
         if not math.isfinite(loss := sum(terms.values())):
             raise self._diverged(phase, step)
         # A row of step 0 in its phase has no loss, and shares its number with the row before it.
@@ -179,7 +180,6 @@ class Trainer:
             at.kept_steps[phase.name] = step.step
             self._status = f"loss {loss:.4g}"
         elif step.scores is not None:
-            # The first rank's verdict counts, so that all ranks stop at the same step.
             if not step.scores.isfinite().all():
                 raise self._diverged(phase, step)
             measured = self.ranks.from_leader(partial(phase.validation.measure, step.scores))

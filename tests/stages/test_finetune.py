@@ -207,3 +207,15 @@ def test_a_nan_loss_stops_the_run():
     with pytest.raises(gb.GraphBertError, match="turned NaN"):
         gb.finetune(planted(), recipe="official", lr=1e30)
     assert not gb.runs().runs
+
+
+def test_an_option_that_has_no_effect_is_warned_of():
+    result = gb.finetune(planted(), clusters=5, text_model="a/model", probe_steps=1)
+    assert [warning.split()[0] for warning in result.warnings] == ["--clusters", "--text-model"]
+
+
+def test_a_remembered_split_gives_way_to_a_split_column(tmp_path):
+    folder = write_tables(tmp_path / "papers", fold=with_split(planted())["split"])
+    gb.preprocess(folder, label="topic", ignore="fold", split="80/10/10")
+    assert gb.preprocess("papers").split["train"] == 96
+    assert gb.preprocess("papers", split_column="fold").split["train"] == 30

@@ -59,7 +59,7 @@ def test_a_new_graph_with_new_words_and_no_labels(tmp_path, trained):
 
 
 def test_another_graph_with_the_same_ids_is_scored_on_all_its_labels(tmp_path, trained):
-    folder = papers(tmp_path / "new")
+    folder = papers(tmp_path / "new", seed=1)
     rows = read_csv(folder / "nodes.csv")
     write_csv(
         folder / "nodes.csv", [row | {"id": f"n{(i + 1) % 120}"} for i, row in enumerate(rows)]
@@ -122,3 +122,22 @@ def test_best_new_links_are_new_ranked_and_scored_as_pairs_are(tmp_path):
     write_csv(tmp_path / "pairs.csv", [{"source": "n1", "target": "stranger"}])
     with pytest.raises(InputError, match="'stranger'"):
         gb.predict(run, output=tmp_path / "scored.csv", pairs=tmp_path / "pairs.csv")
+
+
+def test_no_output_replaces_a_table_of_any_known_dataset(tmp_path, trained):
+    new, remembered = papers(tmp_path / "new"), papers(tmp_path / "remembered")
+    with pytest.raises(InputError, match="Choose another"):
+        gb.preprocess(remembered, export=remembered / "edges.csv")
+    for precious in (tmp_path / "papers" / "nodes.csv", remembered / "edges.csv"):
+        for command in (gb.predict, gb.embed):
+            with pytest.raises(InputError, match="Choose another"):
+                command(trained.run, new, output=precious)
+
+
+def test_a_column_that_changed_its_units_or_went_blank_is_warned_of(tmp_path, trained):
+    folder = papers(tmp_path / "new")
+    rows = read_csv(folder / "nodes.csv")
+    write_csv(folder / "nodes.csv", [row | {"f0": "", "f1": float(row["f1"]) + 99} for row in rows])
+    warnings = " ".join(gb.predict(trained.run, folder, output=tmp_path / "out.csv").warnings)
+    assert "'f0' is 100% blank" in warnings and "'f1' has a median" in warnings
+    assert "'f2'" not in warnings

@@ -116,3 +116,44 @@ def test_random_links_cannot_be_predicted(with_features):
     result = gb.finetune(graph, epochs=20, **options)
     assert result.pretrained
     assert result.metrics["test"]["roc_auc"]["mean"] == pytest.approx(0.5, abs=0.06)
+
+
+def learned_by_heart(tmp_path, **options):
+    """A model of random labels, and a folder with the same nodes whose labels are spelt anew."""
+    graph, labels = planted(width=4), np.random.default_rng(0).integers(3, size=120)
+    old = write_tables(tmp_path / "old", graph, topic=labels)
+    new = write_tables(tmp_path / "new", graph, topic=[f"kind {label}" for label in labels])
+    earlier = gb.finetune(old, label="topic", **QUICK | options)
+    unlearned = {row["id"] for row in read_csv(earlier.predictions) if row["split"] == "test"}
+    return earlier, new, unlearned
+
+
+def test_learned_labels_are_remembered_through_other_runs_and_other_spellings(tmp_path):
+    earlier, new, unlearned = learned_by_heart(tmp_path)
+    between = gb.pretrain(new, from_run=earlier.run, epochs=1)
+    assert gb.finetune(new, label="topic", **QUICK).pretrained is None
+    later = gb.finetune(new, from_run=between.run, seed=1, **FROZEN)
+    assert {r["id"] for r in read_csv(later.predictions) if r["split"] == "test"} <= unlearned
+    clustered = gb.finetune(new, from_run=between.run, task="cluster")
+    assert clustered.counts["all"] == len(unlearned)
+    scored = gb.predict(earlier.run, new, output=tmp_path / "out.csv")
+    assert scored.scored == len(unlearned) and "never learned" in scored.warnings[0]
+
+
+def test_a_refitted_model_is_not_validated_on_what_it_trained_on(tmp_path):
+    earlier, new, _ = learned_by_heart(tmp_path, refit=True)
+    with pytest.raises(InputError, match="every validation node"):
+        gb.finetune(new, from_run=earlier.run, **FROZEN)
+
+
+def test_saved_settings_do_not_start_from_a_stranger_or_against_new_options(tmp_path):
+    graph, other = planted(), tmp_path / "other"
+    gb.pretrain(graph, name="start", **SMALL)
+    config = gb.finetune(graph, from_run="start", **FROZEN).path / "settings.toml"
+    assert gb.finetune(graph, config=config).pretrained == "start"
+    gb.pretrain(planted(seed=1), name="start", cache=other, **SMALL)
+    for options in ({"cache": other}, {"k": 3}, {"pretrain_epochs": 2}):
+        assert gb.finetune(graph, config=config, **options).pretrained not in ("start", None)
+    for start in ({"config": config}, {"from_run": "start"}):
+        with pytest.raises(InputError, match=r"would override|does not fit"):
+            gb.finetune(graph, recipe="official", **start)

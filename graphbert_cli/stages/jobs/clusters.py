@@ -10,11 +10,12 @@ import numpy as np
 
 from graphbert_cli import progress
 from graphbert_cli.errors import InputError
-from graphbert_cli.graph import Graph, Matrix
+from graphbert_cli.graph import UNUSED, Graph, Matrix
 from graphbert_cli.models.base import Encoder
 from graphbert_cli.settings import Settings
 from graphbert_cli.stages.datasets import Dataset
 from graphbert_cli.stages.jobs.finetuning import FinetuningJob
+from graphbert_cli.stages.known_labels import KnownLabels
 from graphbert_cli.stages.outcomes import Outcome
 from graphbert_cli.stages.saved_models import SavedModel, load_start
 from graphbert_cli.store.files import check_arrays
@@ -62,7 +63,9 @@ class ClusterJob(FinetuningJob):
         scores = {"val": scores_without_labels(points_of, graph.adjacency, clusters)}
         details: dict[str, Any] = {"cluster_sizes": sizes.tolist()}
         codes = graph.label_codes()
-        labelled = codes >= 0
+        labelled, start = codes >= 0, self.bench.start(self.dataset, seed)
+        if known := KnownLabels.read(start.folder, self.dataset) if start else None:
+            labelled &= known.use(graph) == UNUSED  # the encoder has learned the others' labels
         if labelled.any():
             scores["all"] = scores_against_labels(codes[labelled], clusters[labelled])
             details |= _confusion(graph, codes[labelled], clusters[labelled], len(sizes))

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from graphbert_cli import progress
 from graphbert_cli.models.base import Encoder
 from graphbert_cli.scores import signed
 from graphbert_cli.settings import Settings
@@ -21,6 +22,7 @@ from graphbert_cli.stages.outcomes import Outcome
 from graphbert_cli.stages.preprocess import summarise
 from graphbert_cli.stages.saved_models import SavedModel, announce
 from graphbert_cli.stages.splitting import visible_graph
+from graphbert_cli.stages.starts import Start
 from graphbert_cli.store.files import read_array
 from graphbert_cli.store.tables import write_table
 
@@ -49,10 +51,21 @@ class FinetuningJob(ABC):
     def carry_out(self) -> None:
         if start := self.bench.start(self.dataset, self.settings.seed):
             announce(start)
+            self._warn_of_unseen(start)
         self.bench.each_seed(self.fit)
         best = self.ranks.from_leader(self._best_on_validation)
         folder = self.delivered(best)
         self.ranks.from_leader(lambda: self._deliver(best, folder))
+
+    def _warn_of_unseen(self, start: Start) -> None:
+        if start.fitted and self.dataset.unlabelled_key not in start.run.record.get("data", []):
+            visible = visible_graph(self.dataset, self.settings, self.settings.seed)
+            if unseen := self.bench.artifacts(visible, start.fitted).unseen:
+                listed = "; ".join(f"{what}: {count:,}" for what, count in unseen.items())
+                progress.warn(
+                    f"The feature encoders are those of {start.run.name}, so these stay unknown "
+                    f"to the model: {listed}. To learn them, use `graphbert run` without --from."
+                )
 
     def _best_on_validation(self) -> Outcome:
         metric = self.settings.chosen_metric

@@ -10,14 +10,14 @@ from torch import nn
 
 from graphbert_cli import progress
 from graphbert_cli.errors import InputError
-from graphbert_cli.graph import PART_NAMES, TEST, TRAIN, VAL, Graph
+from graphbert_cli.graph import PART_NAMES, TEST, TRAIN, UNUSED, VAL, Graph
 from graphbert_cli.models.base import Encoder
 from graphbert_cli.settings import Settings
 from graphbert_cli.stages import outcomes
 from graphbert_cli.stages.artifacts import Artifacts
 from graphbert_cli.stages.datasets import Dataset
 from graphbert_cli.stages.jobs.finetuning import FinetuningJob
-from graphbert_cli.stages.known_labels import KnownLabels
+from graphbert_cli.stages.known_labels import KnownLabels, write_known_labels
 from graphbert_cli.stages.outcomes import Outcome
 from graphbert_cli.stages.saved_models import (
     SavedModel,
@@ -65,12 +65,7 @@ class NodeJob(FinetuningJob):
             _checked(split)
         target = TARGETS[settings.task].fit(graph, known, settings, None)
         _checked(split)
-        needs_two = settings.metric in ("roc_auc", "average_precision")
-        if isinstance(target, Classes) and needs_two and target.size != 2:
-            raise InputError(
-                f"--metric {settings.metric} needs two classes, and there are {target.size}. "
-                "Use accuracy or macro_f1."
-            )
+        _check_metric(target, settings)
 
     def fit(self, seed: int, folder: Path) -> None:
         graph, split = self.dataset.graph, self._split(seed)
@@ -83,7 +78,7 @@ class NodeJob(FinetuningJob):
         def evaluate() -> None:
             outputs = head.outputs(encoder)
             head.target.calibrate(outputs[val.nodes], val.values)
-            self._save(folder, network, outputs, split, learned=(TRAIN, VAL))
+            self._save(folder, network, outputs, split, refitted=False)
             outcome = self._score(seed, network, outputs, split)
             replace(outcome, history=position.history, kept_steps=position.kept_steps).write(folder)
 
@@ -106,10 +101,11 @@ class NodeJob(FinetuningJob):
         phases, parts = self._phases(network, everything, None, best.seed)
         kept = best.kept_steps
         phases = [replace(p, stop_after=kept[p.name]) for p in phases if p.name in kept]
+        progress.note("The scores are from before refitting; the predictions are from after.")
         folder = self.bench.run.work / "refit"
         self.bench.train("Refitting on all labels", best.seed, folder, phases, *parts)
         self.ranks.from_leader(
-            lambda: self._save(folder, network, head.outputs(encoder), split, learned=None)
+            lambda: self._save(folder, network, head.outputs(encoder), split, refitted=True)
         )
         return folder
 
@@ -122,8 +118,9 @@ class NodeJob(FinetuningJob):
         if start and not start.shares_features and self.settings.objective_form == "contrastive":
             task = ContrastivePretraining([encoder], self.settings).to(encoder.device)
             return [task.input_map_phase(), *phases], [encoder.model, head, task]
-        if network.continues and head.blend:
-            # Each probe starts a new head, so the earlier one competes as it stands.
+        if network.continues and head.blend and not self.settings.refit:
+            # Each probe starts a new head, so the earlier one competes as it stands. It could not
+            # be refitted, as no step of this run made it.
             unchanged = replace(phases[-1], name="earlier head", steps=0, prepare=None)
             phases = [replace(unchanged, validates_start=True), *phases]
         return phases, [encoder.model, head]
@@ -133,20 +130,24 @@ class NodeJob(FinetuningJob):
         graph = self.dataset.graph
         split = node_split(graph, self.settings, seed)
         if known := self._known_before(seed, split):
-            spoilt = known.learned(graph) & (split == TEST)
-            spoilt |= known.learned(graph) & (split == VAL) & (known.split(graph) != VAL)
+            use = known.use(graph)
+            spoilt = ((use != UNUSED) & (split == TEST)) | ((use == TRAIN) & (split == VAL))
             if spoilt.any():
                 progress.warn(
                     f"The earlier model learned the labels of {spoilt.sum():,} of the validation "
                     "and test nodes. They train instead, so that the scores stay honest."
                 )
                 split[spoilt] = TRAIN
+                if not (split == VAL).any():
+                    raise InputError(
+                        "The earlier model has trained on every validation node, as --refit does. "
+                        "Add newly labelled nodes, or start from its pretraining run instead."
+                    )
         return _checked(split)
 
     def _known_before(self, seed: int, split: np.ndarray) -> KnownLabels | None:
         start = self.bench.start(self.dataset, seed)
-        known = KnownLabels.read(start.folder) if start else None
-        return known if known and known.is_about(self.dataset.graph, split != TEST) else None
+        return KnownLabels.read(start.folder, self.dataset, split != TEST) if start else None
 
     def _network(self, seed: int, known: np.ndarray) -> _Network:
         bench, settings, device = self.bench, self.settings, self.bench.workspace.device
@@ -155,6 +156,7 @@ class NodeJob(FinetuningJob):
         earlier = self._earlier_on_same_task(start)
         old = earlier.head.target if earlier and isinstance(earlier.head, NodeHead) else None
         target = TARGETS[settings.task].fit(self.dataset.graph, known, settings, old)
+        _check_metric(target, settings)
         model = starting_model(settings, [artifacts], target.size, start, seed)
         head = NodeHead(target, model, settings)
         continues = old is not None and target.continues(old)
@@ -163,9 +165,7 @@ class NodeJob(FinetuningJob):
             continue_outputs(model.readout, earlier.model.readout)
             if seed == settings.seed:
                 added = target.size - old.size
-                progress.note(
-                    "Kept its head too" + f", and added {added} new classes" * (added > 0) + "."
-                )
+                progress.note("Kept its head too" + f". New classes: {added}" * (added > 0) + ".")
         encoder = Encoder(model.to(device), artifacts)
         return _Network(
             start=start,
@@ -186,15 +186,12 @@ class NodeJob(FinetuningJob):
         network: _Network,
         outputs: np.ndarray,
         split: np.ndarray,
-        learned: tuple[int, ...] | None,
+        refitted: bool,
     ) -> None:
-        """`learned` are the parts whose labels went into the model; None means every label."""
-        graph = self.dataset.graph
         saved = SavedModel(network.encoder.model, network.head, network.artifacts.fitted)
         saved.save(folder / "model", [self.dataset], network.start)
-        used = np.isin(split, learned) if learned else graph.label_codes() >= 0
         before = self._known_before(self.settings.seed, split)
-        KnownLabels.of(graph, split, used, before).write(folder / "model")
+        write_known_labels(folder / "model", self.dataset.graph, split, refitted, before)
         np.save(folder / "outputs.npy", outputs)
         np.save(folder / "split.npy", split)
         check_arrays(folder)
@@ -265,6 +262,15 @@ def score_interval(
         measured,
         len(values),
     )
+
+
+def _check_metric(target: Target, settings: Settings) -> None:
+    needs_two = settings.metric in ("roc_auc", "average_precision")
+    if isinstance(target, Classes) and needs_two and target.size != 2:
+        raise InputError(
+            f"--metric {settings.metric} needs two classes, and the model has {target.size}. "
+            "Use accuracy or macro_f1."
+        )
 
 
 def _nodes(split: np.ndarray, *parts: int) -> np.ndarray:
