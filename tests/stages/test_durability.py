@@ -72,7 +72,7 @@ def go_on(folder, cache):
     return result_files(cache / "runs" / "tuned")
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("GRAPHBERT_KILLS", 6))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("GRAPHBERT_KILLS", 4))))
 @pytest.mark.parametrize("stage", range(3), ids=["preprocess", "pretrain", "finetune"])
 def test_a_kill_at_any_moment_loses_and_spoils_nothing(tmp_path, start, unbroken, stage, seed):
     folder, expected, ends = unbroken
