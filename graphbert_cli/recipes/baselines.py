@@ -121,13 +121,8 @@ def _is_wide(situation: Situation) -> bool:
     return _has_words(situation) or situation.vector_width >= _WIDE
 
 
-RECIPES: dict[tuple[str, str], Callable[[Situation], Settings]] = {
-    (model, name): recipe
-    for model, paper in {"gat": gat_paper, "gcn": gcn_paper, "mlp": mlp_paper}.items()
+RECIPES: dict[tuple[str, str], Callable[[Situation], Settings]] = {}
+for _model, _paper in {"gat": gat_paper, "gcn": gcn_paper, "mlp": mlp_paper}.items():
+    RECIPES[_model, "default"] = partial(default, _model)
     # `official` is there so that a sweep over models works with any recipe.
-    for name, recipe in {
-        "default": partial(default, model),
-        "official": paper,
-        "paper": paper,
-    }.items()
-}
+    RECIPES[_model, "official"] = RECIPES[_model, "paper"] = _paper

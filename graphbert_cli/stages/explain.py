@@ -15,6 +15,7 @@ from graphbert_cli.errors import InputError
 from graphbert_cli.figures import style
 from graphbert_cli.figures.explanation import draw_explanation
 from graphbert_cli.graph import PART_NAMES, TRAIN
+from graphbert_cli.stages.destinations import check_destination
 from graphbert_cli.stages.explanation.ids import find_node
 from graphbert_cli.stages.explanation.result import ExplainResult, FeatureInfluence, NodeInfluence
 from graphbert_cli.stages.known_labels import KnownLabels
@@ -50,7 +51,7 @@ def explain(
         from graphbert_cli.stages.trained import Trained
 
         trained = Trained.open(workspace, found, dataset, options)
-        trained.check_not_a_source(path)
+        check_destination(workspace, path, [trained.dataset.source])
         index = find_node(trained.dataset.graph.ids, str(node), trained.dataset.name)
         trained.novelties()
         result = _measure(trained, index)
