@@ -189,9 +189,9 @@ def _mark_phases(axes: Axes, curves: list[Curve]) -> None:
         return
     total, last = max(end for _, end in spans.values()), -np.inf
     above = axes.get_xaxis_transform()
-    for place, (phase, (start, end)) in enumerate(spans.items()):
-        if place % 2 == 0:
-            axes.axvspan(start, end, color="#f3f5f7", linewidth=0, zorder=0)
+    for start, end in [span for span in spans.values() if span[0] < span[1]][::2]:
+        axes.axvspan(start, end, color="#f3f5f7", linewidth=0, zorder=0)
+    for phase, (start, end) in spans.items():
         last = max((start + end) / 2, last + total / 16)  # so that names never overlap
         slant: dict[str, Any] = {"rotation": 35, "rotation_mode": "anchor"}
         axes.text(last, 1.02, phase, transform=above, size=7.5, color=style.MUTED, **slant)
