@@ -1,7 +1,7 @@
 """Signs that a column is not what its user thinks. None of them looks for a better score."""
 
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import numpy as np
 import pyarrow as pa
@@ -71,7 +71,11 @@ def giveaways(columns: list[Column], labels: pa.Array, numbers: np.ndarray | Non
         if column.kind in ("text", "category"):
             cells = column.values.take(rows)
             codes = cells.dictionary_encode(null_encoding="encode").indices.to_numpy()
-            return _determines(codes, classes) or _spells_out(cells, labels)
+            return (
+                _determines(codes, classes)
+                or _spells_out(cells, labels)
+                or (column.kind == "text" and _has_telltale_words(cells, classes))
+            )
         values = column.values[rows]
         distinct, codes = np.unique(values, return_inverse=True)
         if _determines(codes, classes):
@@ -99,6 +103,23 @@ def _determines(codes: np.ndarray, classes: np.ndarray) -> bool:
     return (
         guessing_errors >= 5 and len(codes) - commonest.sum() <= GIVEAWAY_ERRORS * guessing_errors
     )
+
+
+def _has_telltale_words(cells: pa.Array, classes: np.ndarray) -> bool:
+    """Whether each class, or all but one, has a word that its nodes have and no others."""
+    step = len(cells) // 2000 + 1
+    classes, sizes = classes[::step], np.bincount(classes[::step])
+    if len(sizes) > ENOUGH_ROWS or sizes.min() < ENOUGH_ROWS:
+        return False
+    texts = pc.utf8_slice_codeunits(cells[::step], 0, 2000).fill_null("").to_pylist()
+    words = [set(text.split()) for text in texts]
+    anywhere = Counter(word for own in words for word in own)
+    told = 0
+    for number, size in enumerate(sizes):
+        inside = Counter(word for row in np.flatnonzero(classes == number) for word in words[row])
+        errors = min((size + anywhere[w] - 2 * n for w, n in inside.items()), default=size)
+        told += errors <= GIVEAWAY_ERRORS * min(size, len(classes) - size)
+    return told >= len(sizes) - 1
 
 
 def _spells_out(cells: pa.Array, labels: pa.Array) -> bool:

@@ -95,3 +95,10 @@ def test_isolated_nodes_no_links_and_a_large_k_simply_work(links, recipe):
     start = gb.pretrain(graph, **options)
     result = gb.finetune(graph, **options)
     assert (result.pretrained, len(read_csv(result.predictions))) == (start.run, 10)
+
+
+@pytest.mark.parametrize(("label", "is_given_away"), [("partner", True), ("mature", False)])
+def test_a_tag_that_stands_for_the_label_is_warned_of(datasets, label, is_given_away):
+    options = {"id": "new_id", "ignore": "id", "text": "tags", "model": "mlp"}
+    warnings = gb.preprocess(datasets / "twitch-ptbr", label=label, **options).warnings
+    assert any("'tags' gives the label" in warning for warning in warnings) == is_given_away
