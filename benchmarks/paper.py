@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.results import cell, error, markdown, mean, run_once
+from graphbert_cli import GraphBertError
 from graphbert_cli.store.runs import Run
 
 PAGE = Path(__file__).parent.parent / "docs" / "paper.md"
@@ -145,25 +146,42 @@ def context_size() -> str:
 
 def depth() -> str:
     bert = {n: official("cora-linqs", layers=n) for n in DEPTHS}
-    others = {
-        model: {
-            n: official("cora-linqs", model=model, recipe="paper", layers=n, epochs=200)
-            for n in DEPTHS
-        }
-        for model in ("gcn", "gat")
-    }
-    rows = [[n, cell(bert[n]), cell(others["gcn"][n]), cell(others["gat"][n])] for n in DEPTHS]
+
+    def baseline(model: str, layers: int) -> Run | None:
+        try:
+            return official("cora-linqs", model=model, recipe="paper", layers=layers, epochs=200)
+        except GraphBertError as failure:
+            if "turned NaN" not in str(failure):
+                raise
+            return None
+
+    others = {model: {n: baseline(model, n) for n in DEPTHS} for model in ("gcn", "gat")}
+    rows = [
+        [
+            n,
+            *(
+                cell(run) if run else "diverges"
+                for run in (bert[n], *(o[n] for o in others.values()))
+            ),
+        ]
+        for n in DEPTHS
+    ]
     shallow, rest = (max((bert[n] for n in DEPTHS if (n in (2, 3)) == s), key=mean) for s in (1, 0))
     judged = [
         ["two or three layers are best", verdict(shallow, rest)],
-        ["at 50 layers it beats GCN", verdict(bert[50], others["gcn"][50])],
-        ["at 50 layers it beats GAT", verdict(bert[50], others["gat"][50])],
-        ["at 2 layers it beats GCN", verdict(bert[2], others["gcn"][2])],
-        ["at 2 layers it beats GAT", verdict(bert[2], others["gat"][2])],
+        *(
+            [
+                f"at {n} layers it beats {name.upper()}",
+                verdict(bert[n], runs[n]) if runs[n] else "holds",
+            ]
+            for n in (50, 2)
+            for name, runs in others.items()
+        ),
     ]
     return (
         "## Depth\n\nCora. The paper gives only a figure: best at two or three layers, and still "
-        "training at 50. GCN and GAT have their own papers' settings, at most 200 epochs and no skip connections. "
+        "training at 50. GCN and GAT have their own papers' settings, at most 200 epochs and "
+        "no skip connections; those settings were tuned for two layers. "
         "GRAPH-BERT's residual term also goes straight to its scores, so at any depth it has a "
         "linear model on Â·X to fall back on.\n\n"
         f"{markdown(['layers', 'GRAPH-BERT', 'GCN', 'GAT'], rows)}\n\n"
@@ -198,8 +216,7 @@ def after_pretraining() -> str:
         "## Pretraining\n\nThe seeds of a cell share one pretraining run. Accuracy after a fifth "
         "of the fine-tuning epochs:\n\n"
         + by_graph("objective", accuracy, lambda d, o: cell(tuned(d, o)))
-        + "\n\nClustering, as ARI. `none` is k-means on the raw features. On Pubmed the paper too "
-        "has those ahead.\n\n"
+        + "\n\nClustering, as ARI. `none` is k-means on the raw features.\n\n"
         + by_graph("objective", ari, lambda d, o: cell(clustered(d, o), "ari", "all"))
         + f"\n\n{judged}"
     )
@@ -207,7 +224,7 @@ def after_pretraining() -> str:
 
 INTRODUCTION = """# The paper, reproduced
 
-`python -m benchmarks.paper` writes this page, in about an hour and a half of one 2.0 GHz core.
+`python -m benchmarks.paper` writes this page, in about 80 minutes of one 2.0 GHz core.
 
 The figures are test accuracy in percent, as mean ± deviation over five seeds on Cora and three on
 the others, with `--recipe official` and from scratch unless a table says otherwise. Validation

@@ -94,6 +94,7 @@ def other_graphs() -> str:
 def few_labels() -> str:
     variants: dict[str, dict[str, Any]] = {
         "pretrained": {},
+        "pretrained, no agreement loss": {"agreement": False},
         "`--scratch`": {"scratch": True},
         "`--scratch --epochs 50`": {"scratch": True, "epochs": 50},
     }
