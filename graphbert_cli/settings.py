@@ -170,6 +170,11 @@ class Settings:
     def chosen_metric(self) -> str:
         return METRICS[self.task][0] if self.metric == "auto" else self.metric
 
+    @property
+    def selected_by(self) -> str:
+        """A regression's loss ranks as RMSE does, except that a few giants do not decide it."""
+        return "loss" if (self.task, self.metric) == ("regress", "auto") else self.chosen_metric
+
     def within(self, *scopes: Scope) -> dict[str, Any]:
         """The settings that have one of these scopes."""
         return {k: v for k, v in asdict(self).items() if FIELDS[k].metadata["scope"] in scopes}

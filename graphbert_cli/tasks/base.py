@@ -72,7 +72,7 @@ class Validation:
         return cls(
             scores=scores,
             measure=measure,
-            metric=settings.chosen_metric,
+            metric=settings.selected_by,
             selection=settings.selection,
             every=settings.validate_every,
             patience=settings.patience,

@@ -68,7 +68,7 @@ class FinetuningJob(ABC):
                 )
 
     def _best_on_validation(self) -> Outcome:
-        metric = self.settings.chosen_metric
+        metric = self.settings.selected_by
         return max(self.bench.outcomes(), key=lambda o: signed(metric, o.scores["val"][metric]))
 
     def _deliver(self, best: Outcome, folder: Path) -> None:

@@ -229,7 +229,7 @@ class NodeJob(FinetuningJob):
         self, network: _Network, split: np.ndarray, parts: dict[str, Examples]
     ) -> dict[str, Any]:
         artifacts, target = network.artifacts, network.head.target
-        metric = self.settings.chosen_metric
+        metric = self.settings.selected_by
 
         def build(folder: Path) -> None:
             train = _examples(target, self.dataset.graph, split, TRAIN)
