@@ -148,8 +148,9 @@ def depth() -> str:
     bert = {n: official("cora-linqs", layers=n) for n in DEPTHS}
 
     def baseline(model: str, layers: int) -> Run | None:
+        limit = {"epochs": 200} if model == "gcn" or layers >= 10 else {}
         try:
-            return official("cora-linqs", model=model, recipe="paper", layers=layers, epochs=200)
+            return official("cora-linqs", model=model, recipe="paper", layers=layers, **limit)
         except GraphBertError as failure:
             if "turned NaN" not in str(failure):
                 raise
@@ -180,8 +181,9 @@ def depth() -> str:
     ]
     return (
         "## Depth\n\nCora. The paper gives only a figure: best at two or three layers, and still "
-        "training at 50. GCN and GAT have their own papers' settings, at most 200 epochs and "
-        "no skip connections; those settings were tuned for two layers. "
+        "training at 50. GCN and GAT have their own papers' settings, which were tuned for two "
+        "layers, and no skip connections. From 10 layers GAT is cut off at 200 epochs, which "
+        "may be too few for it. "
         "GRAPH-BERT's residual term also goes straight to its scores, so at any depth it has a "
         "linear model on Â·X to fall back on.\n\n"
         f"{markdown(['layers', 'GRAPH-BERT', 'GCN', 'GAT'], rows)}\n\n"

@@ -41,7 +41,7 @@ def start():
 
 
 def finished(process):
-    process.join(120)
+    process.join(900)  # the first one compiles the kernels
     assert not process.is_alive()
     return process.exitcode
 
@@ -131,7 +131,7 @@ def test_two_ranks_write_one_run_that_scores_as_one_process_does(tmp_path, start
 def test_when_a_rank_dies_the_job_ends(tmp_path, start, unbroken):
     options = OPTIONS | {"pretrain_epochs": 10**6, "cache": tmp_path}
     leader, other = ranks(start, "pretrain", unbroken[0], options)
-    deadline = time.monotonic() + 120
+    deadline = time.monotonic() + 900
     while not list(tmp_path.rglob("checkpoint.safetensors")) and time.monotonic() < deadline:
         time.sleep(0.05)
     other.kill()
