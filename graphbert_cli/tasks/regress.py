@@ -1,6 +1,6 @@
 """Regression: one number a node, in the user's own units."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -17,6 +17,7 @@ from graphbert_cli.tasks.targets import Loss, Target
 _MOST_DRAWN = 5000
 _HEAVY_KURTOSIS = 10  # a normal distribution has 3
 _MARGIN = 0.5  # how far past the labels that it saw a compressed prediction may go, in deviations
+_BENDS = (0.98, 0.99, 0.995, 1.0)  # quantiles of the validation labels
 
 
 @dataclass
@@ -24,15 +25,17 @@ class Numbers(Target):
     """The model learns (t(y) − mean)/deviation.
 
     t(y) is y, or for heavy tails asinh((y − origin)/knee): linear near the origin, and logarithmic
-    far from it, so that a few giants do not decide everything.
+    far from it, so that a few giants do not decide everything. Its inverse grows exponentially,
+    and would make a giant mistake of a small one, so past `bend` it goes on along its tangent.
     """
 
     mean: float = 0.0
     deviation: float = 1.0
     origin: float = 0.0
     knee: float | None = None
-    low: float | None = None  # bounds on scores, since the inverse of t grows exponentially
+    low: float | None = None  # bounds on scores
     high: float | None = None
+    bend: float | None = None  # a distance from the origin
 
     @classmethod
     def fit(cls, graph: Graph, known: np.ndarray, settings: Settings, earlier: Self | None) -> Self:
@@ -68,10 +71,16 @@ class Numbers(Target):
         return functional.huber_loss
 
     def calibrate(self, scores: np.ndarray, values: np.ndarray) -> None:
-        """A number has no confidence to calibrate."""
+        """The bend with the least absolute error."""
+
+        def error(bend: float) -> float:
+            return float(np.abs(replace(self, bend=bend).numbers(scores) - values).mean())
+
+        if self.knee:
+            self.bend = min(np.quantile(np.abs(values - self.origin), _BENDS).tolist(), key=error)
 
     def adopt_calibration(self, validated: Self) -> None:
-        pass
+        self.bend = validated.bend
 
     def measure(self, scores: np.ndarray, values: np.ndarray) -> dict[str, float]:
         loss = float(np.square(scores - self.goals(values)).mean())
@@ -99,7 +108,11 @@ class Numbers(Target):
         learned = np.clip(scores[:, 0].astype(np.float64), self.low, self.high)
         numbers = learned * self.deviation + self.mean
         if self.knee:
-            numbers = np.sinh(numbers) * self.knee + self.origin
+            limit = np.arcsinh(self.bend / self.knee) if self.bend else np.inf
+            inner = numbers.clip(-limit, limit)
+            numbers = (
+                np.sinh(inner) + np.cosh(inner) * (numbers - inner)
+            ) * self.knee + self.origin
         return numbers.round(5 - int(np.floor(np.log10(self.knee or self.deviation))))
 
     def _learned(self, numbers: np.ndarray) -> np.ndarray:
