@@ -22,6 +22,9 @@ DEGREE_POWERS = {"column": 1.0, "symmetric": 0.5, "row": 0.0}
 TIE = 4e-6
 # Rows solved at once. Sixteen float32 fill the cache line that each link fetches anyway.
 BATCH = ROW_WIDTH
+# Among millions of entries, rounding alone always moves some by more than a tie. So the iteration
+# watches for moves below this, and then takes as many steps as make them 16 times smaller.
+SETTLING = 4 * TIE
 TILE = 64  # nodes whose sums are finished in one long loop
 
 
@@ -66,17 +69,18 @@ def pagerank_rows(
     """Each source's personalised PageRank in turn: float64 [N].
 
     y = p·dᵢ/d solves y = α·eᵢ + (1−α)·D⁻¹A·y. Chebyshev's acceleration of that iteration takes
-    under a third of the steps. It stops when no entry moves, however small the entry is.
+    under a third of the steps. It goes on until every entry has settled, however small it is.
     """
     decay = 1 - alpha
     rate = decay / (1 + math.sqrt(1 - decay**2))
     step_limit = 2 + math.ceil(math.log(1e-30) / math.log(rate))  # float32 ends soon after
+    last_steps = math.ceil(math.log(1 / 16) / math.log(rate))
     for first in range(0, len(sources), BATCH):
         batch = sources[first : first + BATCH]
         current, previous = (aligned_zeros(len(degrees), BATCH, np.float32) for _ in range(2))
         restarts = np.zeros(len(degrees), np.uint16)  # bit c: this node is column c's source
         np.bitwise_or.at(restarts, batch, (1 << np.arange(len(batch))).astype(np.uint16))
-        boost = 1.0
+        boost, settled = 1.0, 0
         for step in range(step_limit):
             moved = np.zeros(1, np.bool_)
             sweep = partial(
@@ -84,7 +88,8 @@ def pagerank_rows(
             )
             in_node_blocks(sweep, len(degrees))
             current, previous = previous, current
-            if not moved[0]:
+            settled = 0 if moved[0] else settled + 1
+            if settled > last_steps:
                 break
             boost = 1 / (1 - decay**2 * (boost / 4 if step else 0.5))
         for column, source in enumerate(batch):
@@ -177,6 +182,6 @@ def _sweep(
         for place in range(len(values)):
             change = targets[place] - values[place]
             value = values[place] = values[place] + boost * change
-            moving += abs(change) > TIE / 4 * abs(value) + 1e-36
+            moving += abs(change) > SETTLING * abs(value) + 1e-36
     if moving:
         moved[0] = True

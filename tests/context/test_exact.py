@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from graphbert_cli.context import exact
 from graphbert_cli.context.exact import DEGREE_POWERS, exact_intimacy, recall
 from graphbert_cli.errors import InputError
 
@@ -62,3 +63,17 @@ def test_recall_asks_for_no_more_than_the_component_holds():
 def test_wrong_settings_are_named(adjacency_of, alpha, normalisation, message):
     with pytest.raises(InputError, match=message):
         exact_intimacy(adjacency_of(nx.path_graph(3)), [0], alpha, normalisation)
+
+
+def test_rounding_noise_does_not_keep_the_iteration_going(monkeypatch, adjacency_of):
+    """Among millions of entries, one always moves by a few parts in a million."""
+    sweep, sweeps = exact._sweep, []
+
+    def noisy(links, degrees, restarts, alpha, boost, current, previous, *rest):
+        sweeps.append(boost)
+        previous[len(sweeps) % 34] *= 1 + 3e-6
+        sweep(links, degrees, restarts, alpha, boost, current, previous, *rest)
+
+    monkeypatch.setattr(exact, "_sweep", noisy)
+    exact_intimacy(adjacency_of(nx.karate_club_graph()), [0], 0.15, "row")
+    assert len(sweeps) < 50  # of the 120 that the limit allows
