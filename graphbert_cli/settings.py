@@ -13,6 +13,7 @@ Scope = Literal["run", "encoder", "pretraining", "training", "both"]
 
 EMBEDDINGS = ("features", "role", "rank", "hop")
 VIEWS = ("own", "one-hop", "two-hop", "deep")
+SHORTCUTS = ("words", "labels")
 METRICS = {
     "classify": ("accuracy", "macro_f1", "roc_auc", "average_precision"),
     "cluster": ("modularity", "silhouette"),
@@ -118,6 +119,8 @@ class Settings:
                              "agree.", True)
     self_training: bool = _value("training", "With views: one head learns from another's "
                                  "predictions for unlabelled nodes.", True)
+    shortcuts: str = _value("training", "What may go straight to the scores, if validation gains: "
+                            "a node's `words` and the `labels` around it, joined by `+`.", "")
     epochs: int = _value("training", "Steps of fine-tuning.", 150)
     lr: float = _value("training", "Fine-tuning's learning rate.", 0.01, 1e-12)
     weight_decay: float = _value("training", "Fine-tuning's L2 penalty.", 5e-4)
@@ -181,7 +184,8 @@ class Settings:
 
 
 FIELDS = {spec.name: spec for spec in fields(Settings)}
-_PARTS = {"embeddings": EMBEDDINGS, "token_views": VIEWS, "tuning_views": VIEWS}
+_OPTIONAL_PARTS = {"tuning_views": VIEWS, "shortcuts": SHORTCUTS}
+_PARTS = {"embeddings": EMBEDDINGS, "token_views": VIEWS} | _OPTIONAL_PARTS
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -222,8 +226,8 @@ def parse_settings(given: Mapping[str, Any]) -> dict[str, Any]:
 
 def _parse_parts(setting: str, text: str) -> str:
     valid = _PARTS[setting]
-    if not text and setting == "tuning_views":
-        return text
+    if text in ("", "none") and setting in _OPTIONAL_PARTS:
+        return ""
     names = {name.strip() for name in text.replace(",", "+").split("+")}
     for name in names.difference(valid):
         raise InputError(f"{setting} has no part {name!r}. {suggestion(name, valid)}")

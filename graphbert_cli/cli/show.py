@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.filesize import decimal
 
 from graphbert_cli.cli.terminal import plain, say, table
-from graphbert_cli.scores import METRIC_NAMES, format_score, format_summary
+from graphbert_cli.scores import METRIC_NAMES, describe_shortcuts, format_score, format_summary
 
 if TYPE_CHECKING:
     from graphbert_cli.stages.cache import CacheResult
@@ -112,6 +112,8 @@ def _supervised_scores(console: Console, result: "FinetuneResult") -> None:
     say(console, f"{sentence}.")
     if part == "val":
         say(console, "There is no test part, and validation chose the epoch, so this flatters.")
+    if result.shortcuts:
+        say(console, describe_shortcuts(result.shortcuts))
     if result.not_beaten:
         say(console, f"The model does not beat: {', '.join(result.not_beaten)}.", "yellow")
 

@@ -33,6 +33,8 @@ def show(console: Console, result: "ExplainResult") -> None:
     totals: list[tuple[str, Influence]] = [("all its own features", node)]
     if result.whole_context:
         totals.append((f"all its {_kind(result)}", result.whole_context))
+    if result.labels_around:
+        totals.append(("all training labels around it", result.labels_around))
     _effects(console, result, "overall", totals + [(f"all of {c.name}", c) for c in result.columns])
     _context(console, result)
     if features := result.features[:_MOST_FEATURES]:

@@ -1,5 +1,6 @@
 """Each node's context: the k largest entries of its row of S = α(I − (1−α)Ā)⁻¹, itself aside."""
 
+from collections.abc import Mapping
 from queue import SimpleQueue
 
 import numpy as np
@@ -7,7 +8,7 @@ from scipy import sparse
 
 from graphbert_cli import progress
 from graphbert_cli.context import exact, push
-from graphbert_cli.context.hubs import prepare_hubs
+from graphbert_cli.context.hubs import Hubs, prepare_hubs
 from graphbert_cli.context.kernels import Links, in_blocks
 
 THRESHOLDS = [float(f"{step}e-{digits}") for digits in range(3, 10) for step in (5, 2, 1)][2:]
@@ -23,10 +24,18 @@ class IntimacySearch:
 
     `threshold` is the coarsest that reaches the target recall on a sample of exact rows, or the
     best that the work limit allows. `recall` is then measured on a second sample. Both, and all
-    contexts, are the same in every process, for any number of threads and any chunks.
+    contexts, are the same in every process, for any number of threads and any chunks. The exact
+    rows take minutes on a large graph, so another search may be given this one's `tuning`.
     """
 
-    def __init__(self, adjacency: sparse.csr_array, k: int, alpha: float, normalisation: str):
+    def __init__(
+        self,
+        adjacency: sparse.csr_array,
+        k: int,
+        alpha: float,
+        normalisation: str,
+        tuning: Mapping[str, np.ndarray] | None = None,
+    ) -> None:
         self.k = k
         self._alpha = float(alpha)
         self._power = exact.degree_power(alpha, normalisation)
@@ -35,11 +44,22 @@ class IntimacySearch:
         self._weighted = bool((self._links.weights != 1).any())
         self._total_degree = float(self._links.weights.sum(dtype=np.float64)) or 1.0
         self._candidates = min(k + k // 2 + 4, max(len(self._degrees), 1))
+        self._scratches: SimpleQueue[push.Scratch] = SimpleQueue()
+        if tuning:
+            self._hubs = Hubs(*(np.array(tuning[f"hub-{name}"]) for name in Hubs._fields))
+            self.threshold, self.recall = float(tuning["threshold"]), float(tuning["recall"])
+        else:
+            self._tune()
+
+    @property
+    def tuning(self) -> dict[str, np.ndarray]:
+        hubs = {f"hub-{name}": array for name, array in self._hubs._asdict().items()}
+        return hubs | {"threshold": np.array(self.threshold), "recall": np.array(self.recall)}
+
+    def _tune(self) -> None:
         self._hubs = prepare_hubs(
             self._links, self._degrees, self._alpha, self._power, self._candidates + 1
         )
-        self._scratches: SimpleQueue[push.Scratch] = SimpleQueue()
-
         tuning, checking = self._samples()
         truth = self._true_contexts(np.union1d(tuning, checking))
         self.threshold = self._choose_threshold(tuning, [truth[node] for node in tuning])

@@ -1,7 +1,13 @@
 """Spreading values over the links."""
 
+from typing import Protocol
+
 import numpy as np
 from scipy import sparse
+
+
+class Operator(Protocol):
+    def __matmul__(self, values: np.ndarray, /) -> np.ndarray: ...
 
 
 def normalised_adjacency(adjacency: sparse.csr_array) -> sparse.csr_array:
@@ -14,12 +20,12 @@ def normalised_adjacency(adjacency: sparse.csr_array) -> sparse.csr_array:
 
 
 def diffuse(
-    transition: sparse.csr_array, values: np.ndarray, strength: float, steps: int = 10
+    transition: Operator, values: np.ndarray, strength: float, steps: int = 10
 ) -> np.ndarray:
     """Iterate Y ← (1 − strength)·values + strength·transition·Y from Y = values."""
-    spread = values
+    spread, restart = values, (1 - strength) * values
     for _ in range(steps if strength else 0):
         spread = transition @ spread
         spread *= strength
-        spread += (1 - strength) * values
+        spread += restart
     return spread

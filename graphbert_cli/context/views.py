@@ -3,66 +3,47 @@
 They are computed once for a graph, so a training step reads rows and never follows a link.
 """
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
+from collections.abc import Iterable
 
 import numpy as np
 from scipy import sparse
 
+from graphbert_cli.context.propagation import Operator, diffuse
 from graphbert_cli.graph import Matrix
 
 DEEP_STEPS, DEEP_RESTART = 10, 0.05
-# Sparse products run on a few columns and links at a time, to bound memory and answer Ctrl-C.
 _VALUES_AT_ONCE = 2**26
-_LINKS_AT_ONCE = 2**20
 
 
-class Spreader:
-    """values -> matrix·values, on several threads."""
-
-    def __init__(
-        self, matrix: sparse.csr_array, threads: int, done: Callable[[float], None]
-    ) -> None:
-        self.matrix, self.threads, self.done = matrix, threads, done
-        cuts = np.searchsorted(matrix.indptr, np.arange(_LINKS_AT_ONCE, matrix.nnz, _LINKS_AT_ONCE))
-        bounds = np.unique([0, *cuts, matrix.shape[0]])
-        self.spans = [slice(start, stop) for start, stop in pairwise(bounds)]
-
-    def __call__(self, values: np.ndarray) -> np.ndarray:
-        product = np.empty_like(values)
-
-        def fill(rows: slice) -> None:
-            product[rows] = self.matrix[rows] @ values
-
-        with ThreadPoolExecutor(self.threads) as pool:
-            list(pool.map(fill, self.spans))
-        self.done(values.shape[1])
-        return product
+def columns_at_once(node_count: int) -> int:
+    return max(16, _VALUES_AT_ONCE // node_count // 16 * 16)  # whole cache lines
 
 
-def neighbour_mean(links: Spreader, values: np.ndarray) -> np.ndarray:
+def neighbour_mean(links: Operator, values: np.ndarray) -> np.ndarray:
     """D⁻¹·A·values. The node itself is left out, so that a model can tell the two apart."""
-    weights = links.matrix.sum(axis=1)
-    share = (1 / np.where(weights > 0, weights, 1)).astype(np.float32)[:, None]
-    return _by_columns(values, lambda block: links(block) * share)
+    weights = (links @ np.ones((len(values), 1), np.float32))[:, 0]
+    means = links @ np.ascontiguousarray(values, np.float32)
+    means *= (1 / np.where(weights > 0, weights, 1)).astype(np.float32)[:, None]
+    return means.astype(np.float16)
 
 
-def deep_average(transition: Spreader, values: np.ndarray) -> np.ndarray:
-    """Ten steps of Z ← 0.95·Â·Z + 0.05·values, with the rows then scaled to length 1."""
+def deep_average(transition: Operator, values: np.ndarray) -> np.ndarray:
+    """Ten steps of Z ← 0.95·Â·Z + 0.05·values. The view is this with rows of length 1."""
+    values = np.ascontiguousarray(values, np.float32)
+    return diffuse(transition, values, 1 - DEEP_RESTART, DEEP_STEPS).astype(np.float16)
 
-    def diffuse(block: np.ndarray) -> np.ndarray:
-        spread, restart = block, DEEP_RESTART * block
-        for _ in range(DEEP_STEPS):
-            spread = transition(spread)
-            spread *= 1 - DEEP_RESTART
-            spread += restart
-        return spread
 
-    deep = _by_columns(values, diffuse)
-    for rows in np.array_split(deep, 1 + deep.size // 2**22):
+def side_by_side(
+    blocks: Iterable[np.ndarray], shape: tuple[int, ...], unit_rows: bool
+) -> np.ndarray:
+    """A view from its blocks of columns."""
+    view, done = np.empty(shape, np.float16), 0
+    for block in blocks:
+        view[:, done : done + block.shape[1]] = block
+        done += block.shape[1]
+    for rows in np.array_split(view, 1 + view.size // 2**22) if unit_rows else []:
         rows /= np.maximum(np.linalg.norm(rows.astype(np.float32), axis=1, keepdims=True), 1e-4)
-    return deep
+    return view
 
 
 def sizes(adjacency: sparse.csr_array, features: Matrix) -> np.ndarray:
@@ -71,11 +52,3 @@ def sizes(adjacency: sparse.csr_array, features: Matrix) -> np.ndarray:
         np.zeros(len(features)) if isinstance(features, np.ndarray) else np.diff(features.indptr)
     )
     return np.log1p(np.column_stack([np.diff(adjacency.indptr), lengths])).astype(np.float16)
-
-
-def _by_columns(values: np.ndarray, compute: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-    result, width = np.empty(values.shape, np.float16), max(16, _VALUES_AT_ONCE // len(values))
-    for start in range(0, values.shape[1], width):
-        columns = slice(start, start + width)
-        result[:, columns] = compute(np.ascontiguousarray(values[:, columns], np.float32))
-    return result

@@ -17,7 +17,7 @@ from graphbert_cli.figures.results import (
     scored_part,
     unit_of,
 )
-from graphbert_cli.scores import METRIC_NAMES, format_score, format_summary
+from graphbert_cli.scores import METRIC_NAMES, describe_shortcuts, format_score, format_summary
 from graphbert_cli.store.files import replacing
 from graphbert_cli.store.runs import Run
 
@@ -142,6 +142,8 @@ def _scores(run: Run) -> list[Markup]:
     if part == "val":
         flatters = "There is no test part, and validation chose the epoch, so this flatters."
         parts.append(tag("p", flatters, class_="warning"))
+    if details.get("shortcuts"):
+        parts.append(tag("p", describe_shortcuts(details["shortcuts"])))
     if details["not_beaten"]:
         verdict = f"The model does not beat: {', '.join(details['not_beaten'])}."
         parts.append(tag("p", verdict, class_="warning"))

@@ -14,6 +14,7 @@ from transformers import PreTrainedModel
 
 from graphbert_cli import progress
 from graphbert_cli.context.contexts import Contexts
+from graphbert_cli.context.propagation import Operator
 from graphbert_cli.graph import Matrix
 from graphbert_cli.settings import Settings
 
@@ -28,6 +29,10 @@ class GraphData(Protocol):
     @property
     def normalised_adjacency(self) -> sparse.csr_array:
         """Â."""
+
+    @property
+    def transition(self) -> Operator:
+        """Â, for products with the values of all nodes."""
 
     @property
     def features(self) -> Matrix:

@@ -60,6 +60,7 @@ def default(situation: Situation) -> Settings:
         pretrain_batch_size=512,
         pretrain_weight_decay=0.0,
         tuning_views="one-hop+two-hop" if has_many_labels else "",
+        shortcuts="words+labels" if has_many_labels and situation.task != "cluster" else "",
         # A few labels overfit an encoder that moves, so it stays frozen unless the user asks.
         epochs=300 if has_many_labels else 50 * situation.has_own_lr,
         validate_every=50 if has_many_labels else 10,

@@ -1,7 +1,7 @@
 """What is computed from a graph without its labels, each piece cached under its own key."""
 
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -14,7 +14,7 @@ from scipy import sparse
 from graphbert_cli import progress
 from graphbert_cli.context import views
 from graphbert_cli.context.contexts import Contexts
-from graphbert_cli.context.propagation import normalised_adjacency
+from graphbert_cli.context.propagation import Operator, normalised_adjacency
 from graphbert_cli.features.encoders import FeatureEncoders
 from graphbert_cli.features.reduction import Reduction
 from graphbert_cli.features.text_model import embed_texts
@@ -30,6 +30,7 @@ from graphbert_cli.store.files import (
     read_array,
     read_json,
     read_matrix,
+    release,
     write_json,
     write_matrix,
 )
@@ -117,6 +118,11 @@ class Artifacts:
         key = key_of(code_key("context/propagation.py"), self.dataset.keys.links)
         return self._matrix("adjacency", key, lambda: normalised_adjacency(self.adjacency))
 
+    @cached_property
+    def transition(self) -> Operator:
+        """Â, for products with the values of all nodes."""
+        return self._spreader(self.normalised_adjacency)
+
     @property
     def unseen(self) -> dict[str, int]:
         """Counts of the words and categories that the encoders were not fitted on."""
@@ -151,23 +157,29 @@ class Artifacts:
         reduction = Reduction.load(self.fitted.folder)
         own_key = key_of(self.features_key, self.fitted.key)
         own = self._matrix("views", own_key, lambda: reduction.transform(self.features))
+        release(self.features)
         key = key_of(code_key("context/*.py"), own_key, self.dataset.keys.links)
 
-        def spread(name: str, average: Any, matrix: Any, values: np.ndarray, steps: int) -> Matrix:
-            def build(folder: Path) -> None:
-                with progress.track(f"Computing the {name} view", steps * own.shape[1]) as advance:
-                    spreader = views.Spreader(matrix(), self.workspace.thread_count, advance)
-                    write_matrix(folder, "matrix", average(spreader, values))
+        def spread(name: str, values: np.ndarray) -> Any:
+            is_deep = name == "deep"
+            average = views.deep_average if is_deep else views.neighbour_mean
 
-            return read_matrix(
-                self.workspace.cache.artifact("views", key_of(key, name), build), "matrix"
+            def compute(start: int, stop: int) -> Chunk:
+                spreader = self.transition if is_deep else self._spreader(self.adjacency)
+                return {"columns": average(spreader, values[:, start:stop])}
+
+            def join(folder: Path, chunks: Iterator[Chunk]) -> None:
+                blocks = (chunk["columns"] for chunk in chunks)
+                write_matrix(folder, "matrix", views.side_by_side(blocks, own.shape, is_deep))
+
+            sizes = own.shape[1], views.columns_at_once(self.node_count)
+            folder = self.workspace.cache.chunked(
+                "views", key_of(key, name), *sizes, compute, join, title=f"the {name} view"
             )
+            return read_matrix(folder, "matrix")
 
-        deep = spread(
-            "deep", views.deep_average, lambda: self.normalised_adjacency, own, views.DEEP_STEPS
-        )
-        one_hop = spread("one-hop", views.neighbour_mean, lambda: self.adjacency, own, 1)
-        two_hop = spread("two-hop", views.neighbour_mean, lambda: self.adjacency, one_hop, 1)
+        deep, one_hop = spread("deep", own), spread("one-hop", own)
+        two_hop = spread("two-hop", one_hop)
         size = views.sizes(self.adjacency, self.features)
         return {"own": own, "one-hop": one_hop, "two-hop": two_hop, "deep": deep, "size": size}
 
@@ -188,11 +200,27 @@ class Artifacts:
         k = max(1, min(self.settings.k, self.node_count - 1))
         parameters = (k, self.settings.alpha, self.settings.normalisation)
 
+        key = key_of(code_key("context/*.py"), self.dataset.keys.links, parameters)
+
+        def tune(folder: Path) -> None:
+            from graphbert_cli.context.intimacy import IntimacySearch
+
+            with self.workspace.kernel_threads():
+                np.savez(
+                    folder / "tuning.npz",
+                    allow_pickle=False,
+                    **IntimacySearch(self.adjacency, *parameters).tuning,
+                )
+
+        tuned = self.workspace.cache.artifact("contexts", key_of(key, "tuning"), tune)
+        with np.load(tuned / "tuning.npz") as arrays:
+            tuning = dict(arrays)
+
         @cache
         def search() -> "IntimacySearch":
             from graphbert_cli.context.intimacy import IntimacySearch
 
-            return IntimacySearch(self.adjacency, *parameters)
+            return IntimacySearch(self.adjacency, *parameters, tuning)
 
         def compute(start: int, stop: int) -> Chunk:
             from graphbert_cli.context.hops import hop_distances
@@ -200,17 +228,15 @@ class Artifacts:
             with self.workspace.kernel_threads():
                 neighbours, intimacy = search().top_k(start, stop)
                 hops = hop_distances(self.adjacency, start, neighbours)
-            recall = np.full(stop - start, search().recall, np.float32)
-            return {"neighbours": neighbours, "intimacy": intimacy, "hops": hops, "recall": recall}
+            return {"neighbours": neighbours, "intimacy": intimacy, "hops": hops}
 
-        key = key_of(code_key("context/*.py"), self.dataset.keys.links, parameters)
         rows = max(256, _CONTEXT_SLOTS_PER_CHUNK // max(k, 8))
         folder = self.workspace.cache.chunked("contexts", key, self.node_count, rows, compute)
         return Contexts(
             neighbours=read_array(folder / "neighbours.npy"),
             intimacy=read_array(folder / "intimacy.npy"),
             hops=read_array(folder / "hops.npy"),
-            recall=float(read_array(folder / "recall.npy")[0]),
+            recall=float(tuning["recall"]),
         )
 
     @cached_property
@@ -238,6 +264,11 @@ class Artifacts:
                 write_matrix(folder, "matrix", encoded.matrix)
 
         return self.workspace.cache.artifact("features", self._encoded_key, build)
+
+    def _spreader(self, matrix: sparse.csr_array) -> Operator:
+        from graphbert_cli.context.spreader import Spreader
+
+        return Spreader(matrix, self.workspace.thread_count)
 
     def _row_sums_of_one(self) -> Matrix:
         sums = abs(self.encoded_features).sum(axis=1)

@@ -18,7 +18,6 @@ from graphbert_cli.graph import PART_NAMES, TRAIN
 from graphbert_cli.stages.destinations import check_destination
 from graphbert_cli.stages.explanation.ids import find_node
 from graphbert_cli.stages.explanation.result import ExplainResult, FeatureInfluence, NodeInfluence
-from graphbert_cli.stages.known_labels import KnownLabels
 from graphbert_cli.stages.workspace import PathLike, open_workspace
 from graphbert_cli.store.runs import Run
 
@@ -119,6 +118,7 @@ def _measure(trained: "Trained", node: int) -> ExplainResult:
         context=sorted(nodes[1:], key=lambda member: -abs(member.effect)),
         context_size=len(context),
         whole_context=trials.without_nodes(context) if len(context) else None,
+        labels_around=trials.without_labels(),
         links=[(ids[i], ids[j]) for i, j in zip(*ends, strict=True)],
         features=_feature_influences(trials, features[: trials.most]),
         feature_count=len(features) + trials.own.unmeasured_words,
@@ -130,7 +130,7 @@ def _measure(trained: "Trained", node: int) -> ExplainResult:
 
 def _training_labels(trained: "Trained", ids: list[str]) -> tuple[str | None, dict[str, str]]:
     """The first id's part of the split, and the labels that the run recorded for training."""
-    known = KnownLabels.read(trained.folder, trained.dataset)
+    known = trained.known
     if known is None:
         return None, {}
     rows = known.table.filter(pc.is_in(known.table["id"], pa.array(ids))).to_pylist()

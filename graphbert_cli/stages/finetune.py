@@ -41,6 +41,7 @@ class FinetuneResult:
     interval: list[float] | None  # 95%, of `metric` on the test part
     yardsticks: dict[str, Summary]
     not_beaten: list[str]  # the yardsticks that score as well as the model or better
+    shortcuts: list[str]  # those that the delivered model kept
     predictions: Path | None
     warnings: list[str]
 
@@ -97,6 +98,7 @@ def _warn_of_idle_options(plan: Plan) -> None:
         "clusters": task != "cluster" and "without --task cluster",
         "label_separator": task != "multilabel" and "without --task multilabel",
         "class_weight": task not in ("classify", "multilabel") and f"with --task {task}",
+        "shortcuts": task in ("cluster", "link") and f"with --task {task}",
         "text_model": not has_text and "without a text column. Name one with --text",
     }
     idle |= dict.fromkeys(("epochs", "lr", "split"), task == "cluster" and "with --task cluster")
@@ -222,6 +224,7 @@ def result_of(workspace: Workspace, run: Run) -> FinetuneResult:
         interval=details["interval"],
         yardsticks=details["yardsticks"],
         not_beaten=details["not_beaten"],
+        shortcuts=details.get("shortcuts", []),
         predictions=predictions if predictions.exists() else None,
         warnings=list(workspace.warnings),
     )

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from graphbert_cli.tasks.base import Head
 
 MOST_ON_MAP = 20_000
+NETWORK_ALONE = "network alone"  # stands among the yardsticks of a model with shortcuts
 _CELLS_AT_ONCE = 2**20
 
 Scores = dict[str, dict[str, float]]  # part -> metric -> score

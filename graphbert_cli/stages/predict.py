@@ -14,7 +14,6 @@ from graphbert_cli.errors import InputError
 from graphbert_cli.graph import UNUSED
 from graphbert_cli.readers.pairs import read_pairs
 from graphbert_cli.stages.destinations import check_destination
-from graphbert_cli.stages.known_labels import KnownLabels
 from graphbert_cli.stages.outcomes import over_seeds, prediction_tables
 from graphbert_cli.stages.workspace import PathLike, open_workspace
 from graphbert_cli.store.runs import Run
@@ -74,12 +73,11 @@ def predict(
                 _scored_pairs(trained, Path(pairs)) if pairs else _new_links(trained, top or _TOP)
             )
         else:
-            outputs, graph = trained.outputs(), trained.dataset.graph
-            known = KnownLabels.read(trained.folder, trained.dataset)
+            outputs, graph, known = trained.outputs(), trained.dataset.graph, trained.known
             assert trained.saved.head
             split = known.split(graph) if known else None
             tables = prediction_tables(graph, trained.saved.head, outputs, split, probabilities)
-            scored, metrics = _score_unlearned(trained, outputs, known)
+            scored, metrics = _score_unlearned(trained, outputs)
         sizes: list[int] = []
         write_table(path, (sizes.append(len(t)) or t for t in tables), verbatim)  # type: ignore[func-returns-value]
         return PredictResult(
@@ -108,14 +106,12 @@ def _check_options(run: Run, probabilities: bool, pairs: PathLike | None, top: i
         raise InputError("Give either --pairs FILE, or --top N with N at least 1.")
 
 
-def _score_unlearned(
-    trained: "Trained", outputs: np.ndarray, known: KnownLabels | None
-) -> tuple[int, dict[str, float]]:
+def _score_unlearned(trained: "Trained", outputs: np.ndarray) -> tuple[int, dict[str, float]]:
     from graphbert_cli.tasks.classify import Classes
     from graphbert_cli.tasks.cluster_scores import scores_against_labels
     from graphbert_cli.tasks.supervised import NodeHead
 
-    graph, head = trained.dataset.graph, trained.saved.head
+    graph, head, known = trained.dataset.graph, trained.saved.head, trained.known
     codes = graph.label_codes()
     nodes = np.flatnonzero((codes >= 0) & (known.use(graph) == UNUSED) if known else codes >= 0)
     if not len(nodes):

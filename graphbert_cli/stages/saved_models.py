@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import torch
@@ -22,6 +22,7 @@ from graphbert_cli.store.files import read_json, write_json
 from graphbert_cli.tasks.base import Head
 from graphbert_cli.tasks.cluster import ClusterHead
 from graphbert_cli.tasks.link import LinkHead
+from graphbert_cli.tasks.shortcuts import Shortcuts
 from graphbert_cli.tasks.supervised import TARGETS, NodeHead
 
 HEADS: dict[str, type[Head]] = {
@@ -38,6 +39,7 @@ class SavedModel:
     model: NodeModel | None
     head: Head | None
     fitted: FittedFeatures
+    shortcuts: Shortcuts = field(default_factory=Shortcuts)
 
     @classmethod
     def load(cls, folder: Path, settings: Settings, device: torch.device) -> "SavedModel":
@@ -48,7 +50,10 @@ class SavedModel:
             head = HEADS[settings.task].restore(read_json(folder / "head.json"), model, settings)
             head.load_state_dict(load_file(folder / "head.safetensors"))
             head.to(device).eval()
-        return cls(model, head, FittedFeatures(folder / "features"))
+        saved = cls(model, head, FittedFeatures(folder / "features"))
+        if isinstance(head, NodeHead):
+            return replace(saved, shortcuts=Shortcuts.load(folder / "shortcuts", head.target))
+        return saved
 
     def save(self, folder: Path, datasets: Sequence[Dataset], start: Start | None) -> None:
         shutil.rmtree(folder, ignore_errors=True)  # what a stopped attempt left
@@ -59,6 +64,7 @@ class SavedModel:
             weights = {name: w.cpu().contiguous() for name, w in self.head.state_dict().items()}
             (folder / "head.safetensors").write_bytes(save(weights))
             write_json(folder / "head.json", self.head.describe())
+        self.shortcuts.save(folder / "shortcuts")
         self.fitted.copy_to(folder / "features")
         if start and (start.folder / known_labels.FILE).exists():
             shutil.copyfile(start.folder / known_labels.FILE, folder / known_labels.FILE)

@@ -9,17 +9,20 @@ import numpy as np
 
 from graphbert_cli import progress
 from graphbert_cli.errors import InputError
+from graphbert_cli.graph import TRAIN
 from graphbert_cli.models.base import Encoder
 from graphbert_cli.models.graphbert import GraphBert
 from graphbert_cli.stages.artifacts import Artifacts
 from graphbert_cli.stages.datasets import Dataset, open_dataset, portable_options, reopen
 from graphbert_cli.stages.drift import warn_of_drift
+from graphbert_cli.stages.known_labels import KnownLabels
 from graphbert_cli.stages.request import parse_request
 from graphbert_cli.stages.saved_models import SavedModel
 from graphbert_cli.stages.starts import Start
 from graphbert_cli.stages.workspace import Workspace
 from graphbert_cli.store.runs import Run
 from graphbert_cli.tasks.cluster import ClusterHead
+from graphbert_cli.tasks.shortcuts import Shortcuts
 from graphbert_cli.tasks.supervised import NodeHead
 
 
@@ -54,7 +57,27 @@ class Trained:
         if isinstance(head, ClusterHead):
             return head.outputs(self.encoder, self.artifacts)
         assert isinstance(head, NodeHead) and self.encoder
-        return head.outputs(self.encoder)
+        outputs = head.outputs(self.encoder)
+        return self.shortcuts.apply(outputs, self.artifacts, self.dataset.graph.ids)
+
+    @cached_property
+    def known(self) -> KnownLabels | None:
+        return KnownLabels.read(self.folder, self.dataset)
+
+    @cached_property
+    def shortcuts(self) -> Shortcuts:
+        """The model's own, with the labels of those training nodes that are in this graph."""
+        shortcuts, graph = self.saved.shortcuts, self.dataset.graph
+        if not shortcuts.labels or not self.known:
+            return shortcuts
+        labels = shortcuts.labels.among(graph.ids.filter(self.known.use(graph) == TRAIN))
+        here, count = len(labels.ids), len(shortcuts.labels.ids)
+        if 2 * here < count:
+            progress.warn(
+                f"The model leans on the labels of its {count:,} training nodes, and this graph "
+                f"has {here:,} of them. Expect a score nearer that of the network alone."
+            )
+        return replace(shortcuts, labels=labels if here else None)
 
     def novelties(self) -> dict[str, int]:
         """Count, and tell of, what the model has never met in this graph."""

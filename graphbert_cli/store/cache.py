@@ -73,9 +73,17 @@ class Cache:
         return folder
 
     def chunked(
-        self, stage: str, key: str, rows: int, chunk_rows: int, compute: Callable[[int, int], Chunk]
+        self,
+        stage: str,
+        key: str,
+        size: int,
+        chunk_size: int,
+        compute: Callable[[int, int], Chunk],
+        join: Callable[[Path, Iterator[Chunk]], None] | None = None,
+        title: str | None = None,
     ) -> Path:
-        """An artifact of arrays with `rows` rows each, from `compute(start, stop)`.
+        """An artifact from `compute(start, stop)` over 0..size. Unless `join` fills the folder from
+        the chunks, they are rows of its arrays.
 
         Each finished chunk is kept, so a stopped command goes on from there. Each is claimed by a
         lock, so commands or ranks that want the same artifact share the work.
@@ -86,14 +94,14 @@ class Cache:
         with self.alone(key, stage):
             if self._keep(folder):
                 return folder
-        chunks = _Chunks(self, folder, rows, chunk_rows, compute)
-        with progress.track(f"Computing {stage}", rows) as advance:
+        chunks = _Chunks(self, folder, size, chunk_size, compute)
+        with progress.track(f"Computing {title or stage}", size) as advance:
             chunks.fill(advance)
         # What stands there from now on is new, even if another process put it together.
         self._trusted.add(folder)
         with self.alone(key, stage):
             if not folder.exists():
-                self._build(folder, chunks.join)
+                self._build(folder, (lambda to: join(to, iter(chunks))) if join else chunks.stack)
             shutil.rmtree(chunks.folder, ignore_errors=True)
         self.built.append(stage)
         return folder
@@ -159,10 +167,12 @@ class _Chunks:
                     waiting.remove((start, stop))
                     advance(stop - start)
 
-    def join(self, folder: Path) -> None:
+    def __iter__(self) -> Iterator[Chunk]:
+        return (self._read(*span) for span in self.spans)
+
+    def stack(self, folder: Path) -> None:
         for name in self._read(*self.spans[0]):
-            blocks = (self._read(*span)[name] for span in self.spans)
-            write_rows(folder / f"{name}.npy", blocks, self.rows)
+            write_rows(folder / f"{name}.npy", (chunk[name] for chunk in self), self.rows)
 
     def _path(self, start: int, stop: int) -> Path:
         return self.folder / f"{start}-{stop}.npz"

@@ -4,6 +4,7 @@ import errno
 import functools
 import hashlib
 import json
+import mmap
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -105,6 +106,15 @@ def check_arrays(folder: Path, top_only: bool = False) -> None:
 def read_array(path: Path) -> np.ndarray:
     """A read-only memory map, as a plain array, which is quicker to index."""
     return np.asarray(np.load(path, mmap_mode="r"))
+
+
+def release(matrix: Matrix) -> None:
+    """Give back the memory of a mapped array that will not be read again soon. It stays valid."""
+    mapping: object = matrix
+    while isinstance(mapping, np.ndarray):
+        mapping = mapping.base
+    if isinstance(mapping, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):  # Windows has none
+        mapping.madvise(mmap.MADV_DONTNEED)
 
 
 def write_matrix(folder: Path, name: str, matrix: Matrix) -> None:

@@ -19,6 +19,7 @@ from graphbert_cli.graph import Graph
 from graphbert_cli.settings import Settings
 from graphbert_cli.tasks import metrics
 from graphbert_cli.tasks.targets import (
+    DOUBT,
     MOST_CLASSES,
     Loss,
     Target,
@@ -89,6 +90,15 @@ class Classes(Target):
             return torch.tensor(rarity, dtype=torch.float32, device=device)
 
         return lambda scores, goals: functional.cross_entropy(scores, goals, weights(scores.device))
+
+    def signal(self, values: np.ndarray, columns: slice = slice(None)) -> np.ndarray:
+        return (values[:, None] == np.arange(self.size)[columns]).astype(np.float32)
+
+    def mean_signal(self, values: np.ndarray) -> np.ndarray:
+        return (np.bincount(values, minlength=self.size) / len(values)).astype(np.float32)
+
+    def scores_of_means(self, means: np.ndarray) -> np.ndarray:
+        return np.log(means + DOUBT)
 
     def calibrate(self, scores: np.ndarray, values: np.ndarray) -> None:
         """Temperature scaling, toward labels softened by one pseudo-mistake in n + 2.

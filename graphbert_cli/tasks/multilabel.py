@@ -17,6 +17,7 @@ from graphbert_cli.settings import Settings
 from graphbert_cli.tasks.labels import split_cells
 from graphbert_cli.tasks.metrics import f1_scores
 from graphbert_cli.tasks.targets import (
+    DOUBT,
     MOST_CLASSES,
     Loss,
     Target,
@@ -84,6 +85,9 @@ class LabelSets(Target):
         return lambda scores, goals: functional.binary_cross_entropy_with_logits(
             scores, goals, pos_weight=odds.to(scores.device, non_blocking=True)
         )
+
+    def scores_of_means(self, means: np.ndarray) -> np.ndarray:
+        return np.log((means + DOUBT) / (1 - means + DOUBT))
 
     def calibrate(self, scores: np.ndarray, values: np.ndarray) -> None:
         """The thresholds with the best F1: one for all labels, then one for each common label."""

@@ -117,8 +117,7 @@ class Probing:
 
     @cached_property
     def _wide_goals(self) -> Tensor:
-        is_class = isinstance(self.target, Classes)
-        return functional.one_hot(self.goals, self.target.size).float() if is_class else self.goals
+        return to_device(self.target.signal(self.train.values), self.encoder.device)
 
     @property
     def _level(self) -> Tensor:

@@ -14,6 +14,7 @@ from graphbert_cli.settings import Settings
 from graphbert_cli.tasks.base import Step
 
 MOST_CLASSES = 10_000
+DOUBT = 0.01  # added to a share of labels, which never proves a class impossible
 
 Loss = Callable[[Tensor, Tensor], Tensor]
 
@@ -53,6 +54,17 @@ class Target(ABC):
 
     def goals(self, values: np.ndarray) -> np.ndarray:
         return values
+
+    def signal(self, values: np.ndarray, columns: slice = slice(None)) -> np.ndarray:
+        """The labels as numbers that can be averaged, float32 [n, size]."""
+        return self.goals(values)[:, columns]
+
+    def mean_signal(self, values: np.ndarray) -> np.ndarray:
+        return self.signal(values).mean(0, dtype=np.float64).astype(np.float32)
+
+    def scores_of_means(self, means: np.ndarray) -> np.ndarray:
+        """Means of a few labels' `signal`, on the scale of scores."""
+        return means
 
     @abstractmethod
     def calibrate(self, scores: np.ndarray, values: np.ndarray) -> None:

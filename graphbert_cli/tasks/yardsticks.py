@@ -5,12 +5,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from graphbert_cli import progress
-from graphbert_cli.context.propagation import diffuse
+from graphbert_cli.context.propagation import Operator, diffuse
 from graphbert_cli.graph import Matrix
 from graphbert_cli.scores import signed
 from graphbert_cli.tasks.classify import Classes
@@ -29,7 +28,7 @@ Scorer = Callable[[np.ndarray], np.ndarray]  # nodes -> their scores
 class Yardsticks:
     target: Target
     features: Matrix
-    transition: sparse.csr_array
+    transition: Operator
     train: Examples
 
     def scores(self, parts: dict[str, Examples], metric: str) -> dict[str, dict[str, dict]]:
@@ -61,18 +60,9 @@ class Yardsticks:
         target.calibrate(scores["val"], parts["val"].values)
         return {name: target.measure(scores[name], part.values) for name, part in parts.items()}
 
-    def _signal(self, columns: slice) -> np.ndarray:
-        """The training labels as numbers that can be averaged, [n, size]."""
-        if isinstance(self.target, Classes):
-            return self.train.values[:, None] == np.arange(self.target.size)[columns]
-        return self.target.goals(self.train.values)[:, columns]
-
     @property
     def _prior(self) -> np.ndarray:
-        if isinstance(self.target, Classes):
-            counts = np.bincount(self.train.values, minlength=self.target.size)
-            return counts / counts.sum()
-        return self._signal(slice(None)).mean(0)
+        return self.target.mean_signal(self.train.values)
 
     def _as_scores(self, means: np.ndarray) -> np.ndarray:
         return np.log(means + 1e-9) if isinstance(self.target, Classes | LabelSets) else means
@@ -107,7 +97,7 @@ class Yardsticks:
 
     def _propagation(self, scored: np.ndarray) -> Scorer:
         """The training labels' mean, weighted by how much of each diffuses to the node."""
-        count = self.transition.shape[0]
+        count = self.features.shape[0]
 
         def spread(signal: np.ndarray) -> np.ndarray:
             seeds = np.zeros((count, signal.shape[1]), np.float32)
@@ -116,7 +106,7 @@ class Yardsticks:
 
         width = max(1, _MOST_PROPAGATED_VALUES // count)
         blocks = [slice(at, at + width) for at in range(0, self.target.size, width)]
-        sums = np.hstack([spread(self._signal(block)) for block in blocks])
+        sums = np.hstack([spread(self.target.signal(self.train.values, block)) for block in blocks])
         mass = spread(np.ones((len(self.train.nodes), 1)))
         means = np.where(mass > 0, sums / np.maximum(mass, 1e-30), self._prior)
         return lambda nodes: self._as_scores(means[np.searchsorted(scored, nodes)])

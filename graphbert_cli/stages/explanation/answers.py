@@ -1,5 +1,6 @@
 """A run's answer for one node, as one number that can rise or fall."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from graphbert_cli.tasks.classify import Classes
 from graphbert_cli.tasks.cluster import ClusterHead
 from graphbert_cli.tasks.multilabel import LabelSets
 from graphbert_cli.tasks.regress import Numbers
+from graphbert_cli.tasks.shortcuts.labels import LabelsAround
 from graphbert_cli.tasks.supervised import NodeHead
 
 
@@ -21,16 +23,25 @@ class Answer:
         assert isinstance(head, NodeHead | ClusterHead)
         self.model, self.head = trained.saved.model, head
         self.target = head.target if isinstance(head, NodeHead) else None
+        self.shortcuts, graph = trained.shortcuts, trained.artifacts
+        self.labels_around: LabelsAround | None = None
+        if labels := self.shortcuts.labels:
+            ids = trained.dataset.graph.ids
+            self.labels_around = LabelsAround(labels, graph.transition, ids, node)
         # In the very batch that wrote predictions.csv, so that even the last digit agrees.
         size = encoder.batcher.inference_size if encoder else 1
         start = node - node % size
-        batch = np.arange(start, min(start + size, trained.artifacts.node_count))
-        self.scores = self._scores(encoder, trained.artifacts, batch)[[node - start]]
+        batch = np.arange(start, min(start + size, graph.node_count))
+        scores = self._scores(encoder, graph, batch)[[node - start]]
+        self.scores = self._with_shortcuts(scores, graph, node)
         self.prediction, self.confidence = self._cells(self.scores)
 
-    def scores_on(self, graph: GraphData, node: int) -> np.ndarray:
-        """[1, outputs]."""
-        return self._scores(self.model and Encoder(self.model, graph), graph, np.array([node]))
+    def scores_on(
+        self, graph: GraphData, node: int, unlabelled: Collection[int] = ()
+    ) -> np.ndarray:
+        """[1, outputs]. `node` is a place in `graph`, and `unlabelled` are in the whole graph."""
+        scores = self._scores(self.model and Encoder(self.model, graph), graph, np.array([node]))
+        return self._with_shortcuts(scores, graph, node, unlabelled)
 
     def influence(self, before: np.ndarray, after: np.ndarray) -> Influence:
         prediction = self._cells(after)[0]
@@ -68,6 +79,15 @@ class Answer:
             return self.head.scores(self.head.points(encoder, graph, nodes))
         assert encoder
         return self.head.scores(encoder, nodes).cpu().numpy()
+
+    def _with_shortcuts(
+        self, scores: np.ndarray, graph: GraphData, node: int, unlabelled: Collection[int] = ()
+    ) -> np.ndarray:
+        if self.shortcuts.words:
+            scores = self.shortcuts.words(scores, graph.features[[node]])
+        if self.shortcuts.labels and self.labels_around:
+            scores = self.shortcuts.labels(scores, self.labels_around.sums(without=unlabelled))
+        return scores
 
     def _cells(self, scores: np.ndarray) -> tuple[Any, float | None]:
         columns = self.head.columns(scores if self.target else scores.argmax(1))

@@ -1,7 +1,8 @@
 """Measuring influence: take something away, and ask the model again."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
+from graphbert_cli.models.base import GraphData
 from graphbert_cli.stages.explanation.answers import Answer
 from graphbert_cli.stages.explanation.features import OwnFeatures, Removal
 from graphbert_cli.stages.explanation.result import Influence
@@ -25,11 +26,18 @@ class Trials:
         self._before = self.answer.scores_on(self.around.changed({}), self.around.place)
 
     def without_nodes(self, nodes: Iterable[int]) -> Influence:
-        """They get neutral features and, but for the node itself, lose their tokens."""
+        """They get neutral features and, but for the node itself, lose their tokens and labels."""
         rows = dict.fromkeys(map(int, nodes), self.own.neutral_node)
-        graph = self.around.changed(rows, absent=rows.keys() - {self.node})
-        return self.answer.influence(self._before, self.answer.scores_on(graph, self.around.place))
+        absent = rows.keys() - {self.node}
+        return self._influence(self.around.changed(rows, absent), unlabelled=absent)
+
+    def without_labels(self) -> Influence | None:
+        labels = self.answer.labels_around
+        return self._influence(self.around.changed({}), unlabelled=labels.nodes) if labels else None
 
     def without_feature(self, removal: Removal) -> Influence:
-        graph = self.around.changed({self.node: self.own.without(removal)})
-        return self.answer.influence(self._before, self.answer.scores_on(graph, self.around.place))
+        return self._influence(self.around.changed({self.node: self.own.without(removal)}))
+
+    def _influence(self, graph: GraphData, unlabelled: Collection[int] = ()) -> Influence:
+        after = self.answer.scores_on(graph, self.around.place, unlabelled)
+        return self.answer.influence(self._before, after)

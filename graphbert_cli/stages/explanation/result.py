@@ -40,6 +40,7 @@ class ExplainResult:
     context: list[NodeInfluence]  # like `features` and `columns`, the largest effect first
     context_size: int  # more than are listed, where there are too many to measure
     whole_context: Influence | None
+    labels_around: Influence | None  # all the training labels that a label shortcut reads
     links: list[tuple[str, str]]  # among the node and its listed context
     features: list[FeatureInfluence]
     feature_count: int  # likewise

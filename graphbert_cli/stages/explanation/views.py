@@ -59,7 +59,7 @@ def _deep(graph: Artifacts, members: np.ndarray) -> tuple[np.ndarray, np.ndarray
         for start in range(0, len(members), block):
             some = slice(start, start + block)
             indicators = (np.arange(count)[:, None] == members[some]).astype(np.float32)
-            spread = diffuse(graph.normalised_adjacency, indicators, 1 - DEEP_RESTART, DEEP_STEPS)
+            spread = diffuse(graph.transition, indicators, 1 - DEEP_RESTART, DEEP_STEPS)
             among[:, some] = spread[members]
             for row in range(0, count, _ROWS_AT_ONCE):
                 rows = slice(row, row + _ROWS_AT_ONCE)

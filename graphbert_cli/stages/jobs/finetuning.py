@@ -100,6 +100,8 @@ class FinetuningJob(ABC):
             name: outcomes.over_seeds([outcome.yardsticks[name] for outcome in every])
             for name in every[0].yardsticks
         }
+        if not any(outcome.details.get("shortcuts") for outcome in every):
+            yardsticks.pop(outcomes.NETWORK_ALONE, None)
         part = "test" if "test" in scores else "val"
 
         def level(summary: dict[str, Any]) -> float:

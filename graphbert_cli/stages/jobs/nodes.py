@@ -1,22 +1,20 @@
 """Fine-tuning on labelled nodes: classification, regression and several labels."""
 
-import math
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from torch import nn
 
 from graphbert_cli import progress
 from graphbert_cli.errors import InputError
-from graphbert_cli.graph import PART_NAMES, TEST, TRAIN, UNUSED, VAL, Graph
+from graphbert_cli.graph import TEST, TRAIN, UNUSED, VAL
 from graphbert_cli.models.base import Encoder
 from graphbert_cli.settings import Settings
-from graphbert_cli.stages import outcomes
 from graphbert_cli.stages.artifacts import Artifacts
 from graphbert_cli.stages.datasets import Dataset
 from graphbert_cli.stages.jobs.finetuning import FinetuningJob
+from graphbert_cli.stages.jobs.node_scoring import NodeScoring, examples
 from graphbert_cli.stages.known_labels import KnownLabels, write_known_labels
 from graphbert_cli.stages.outcomes import Outcome
 from graphbert_cli.stages.saved_models import (
@@ -27,16 +25,13 @@ from graphbert_cli.stages.saved_models import (
 )
 from graphbert_cli.stages.splitting import node_split
 from graphbert_cli.stages.starts import Start
-from graphbert_cli.store.files import check_arrays, code_key, key_of, read_json, write_json
-from graphbert_cli.tasks import metrics
+from graphbert_cli.store.files import check_arrays
 from graphbert_cli.tasks.base import Phase
 from graphbert_cli.tasks.classify import Classes
 from graphbert_cli.tasks.contrastive import ContrastivePretraining
+from graphbert_cli.tasks.shortcuts import Shortcuts
 from graphbert_cli.tasks.supervised import TARGETS, NodeHead, supervised_phases
 from graphbert_cli.tasks.targets import Examples, Target
-from graphbert_cli.tasks.yardsticks import Yardsticks
-
-_MOST_MISTAKES = 50
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,18 +63,23 @@ class NodeJob(FinetuningJob):
         _check_metric(target, settings)
 
     def fit(self, seed: int, folder: Path) -> None:
-        graph, split = self.dataset.graph, self._split(seed)
+        graph, settings, split = self.dataset.graph, self.settings, self._split(seed)
         network = self._network(seed, _nodes(split, TRAIN, VAL))
         head, encoder = network.head, network.encoder
-        train, val = (_examples(head.target, graph, split, part) for part in (TRAIN, VAL))
+        train, val = (examples(head.target, graph, split, part) for part in (TRAIN, VAL))
         phases, parts = self._phases(network, train, val, seed)
         position = self.bench.train("Fine-tuning", seed, folder, phases, *parts)
 
         def evaluate() -> None:
             outputs = head.outputs(encoder)
-            head.target.calibrate(outputs[val.nodes], val.values)
-            self._save(folder, network, outputs, split, refitted=False)
-            outcome = self._score(seed, network, outputs, split)
+            target, artifacts = head.target, network.artifacts
+            shortcuts = Shortcuts.fit(target, outputs, artifacts, graph.ids, train, val, settings)
+            scoring = NodeScoring(artifacts, head, split)
+            alone = scoring.calibrated_scores(outputs) if settings.shortcuts else None
+            shortcuts.apply(outputs, artifacts, graph.ids)
+            target.calibrate(outputs[val.nodes], val.values)
+            self._save(folder, network, shortcuts, outputs, split, refitted=False)
+            outcome = scoring.outcome(seed, outputs, shortcuts.names, alone)
             replace(outcome, history=position.history, kept_steps=position.kept_steps).write(folder)
 
         self.ranks.from_leader(evaluate)
@@ -92,11 +92,11 @@ class NodeJob(FinetuningJob):
         labelled = np.flatnonzero(graph.label_codes() >= 0)
         scored = SavedModel.load(
             super().delivered(best) / "model", self.settings, self.bench.workspace.device
-        ).head
-        assert isinstance(scored, NodeHead)
+        )
+        assert isinstance(scored.head, NodeHead)
         network = self._network(best.seed, labelled)
         head, encoder = network.head, network.encoder
-        head.adopt_choices(scored)
+        head.adopt_choices(scored.head)
         everything = Examples(labelled, head.target.values(graph, labelled))
         phases, parts = self._phases(network, everything, None, best.seed)
         kept = best.kept_steps
@@ -104,9 +104,14 @@ class NodeJob(FinetuningJob):
         progress.note("The scores are from before refitting; the predictions are from after.")
         folder = self.bench.run.work / "refit"
         self.bench.train("Refitting on all labels", best.seed, folder, phases, *parts)
-        self.ranks.from_leader(
-            lambda: self._save(folder, network, head.outputs(encoder), split, refitted=True)
-        )
+
+        def save() -> None:
+            artifacts = network.artifacts
+            shortcuts = scored.shortcuts.refitted(head.target, artifacts, graph.ids, everything)
+            outputs = shortcuts.apply(head.outputs(encoder), artifacts, graph.ids)
+            self._save(folder, network, shortcuts, outputs, split, refitted=True)
+
+        self.ranks.from_leader(save)
         return folder
 
     def _phases(
@@ -184,84 +189,18 @@ class NodeJob(FinetuningJob):
         self,
         folder: Path,
         network: _Network,
+        shortcuts: Shortcuts,
         outputs: np.ndarray,
         split: np.ndarray,
         refitted: bool,
     ) -> None:
-        saved = SavedModel(network.encoder.model, network.head, network.artifacts.fitted)
+        saved = SavedModel(network.encoder.model, network.head, network.artifacts.fitted, shortcuts)
         saved.save(folder / "model", [self.dataset], network.start)
         before = self._known_before(self.settings.seed, split)
         write_known_labels(folder / "model", self.dataset.graph, split, refitted, before)
         np.save(folder / "outputs.npy", outputs)
         np.save(folder / "split.npy", split)
         check_arrays(folder)
-
-    def _score(
-        self, seed: int, network: _Network, outputs: np.ndarray, split: np.ndarray
-    ) -> Outcome:
-        """The only place where a test label meets a prediction."""
-        graph, target = self.dataset.graph, network.head.target
-        parts = {
-            PART_NAMES[part]: _examples(target, graph, split, part)
-            for part in (VAL, TEST)
-            if (split == part).any()
-        }
-        scores = {name: target.measure(outputs[p.nodes], p.values) for name, p in parts.items()}
-        last = parts.get("test", parts["val"])
-        last_scores = outputs[last.nodes]
-        badness = target.mistakes(last_scores, last.values)
-        worst = last.nodes[
-            np.argsort(-badness, kind="stable")[: min(_MOST_MISTAKES, (badness > 0).sum())]
-        ]
-        mistakes = outcomes.node_table(graph, worst, network.head, outputs, split)
-        details = target.details(last_scores, last.values)
-        details["mistakes"] = mistakes.append_column("text", graph.texts(worst)).to_pylist()
-        return Outcome(
-            seed=seed,
-            scores=scores,
-            counts={name: int((split == part).sum()) for part, name in PART_NAMES.items()},
-            interval=score_interval(target, last_scores, last.values, self.settings.chosen_metric),
-            yardsticks=self._yardsticks(network, split, parts),
-            details=details,
-        )
-
-    def _yardsticks(
-        self, network: _Network, split: np.ndarray, parts: dict[str, Examples]
-    ) -> dict[str, Any]:
-        artifacts, target = network.artifacts, network.head.target
-        metric = self.settings.selected_by
-
-        def build(folder: Path) -> None:
-            train = _examples(target, self.dataset.graph, split, TRAIN)
-            features, transition = artifacts.encoded_features, artifacts.normalised_adjacency
-            with progress.track("Scoring the yardsticks"):
-                scores = Yardsticks(target, features, transition, train).scores(parts, metric)
-            write_json(folder / "scores.json", scores)
-
-        data = (
-            self.dataset.unlabelled_key,
-            self.dataset.keys.labels,
-            artifacts.fitted.encoders_key,
-        )
-        task = (self.settings.task, self.settings.label_separator, metric, target.size)
-        key = key_of(code_key("tasks/*.py"), data, task, split)
-        return read_json(
-            self.bench.workspace.cache.artifact("yardsticks", key, build) / "scores.json"
-        )
-
-
-def score_interval(
-    target: Target, scores: np.ndarray, values: np.ndarray, metric: str
-) -> tuple[float, float] | None:
-    """The 95% interval that the number of scored nodes allows."""
-    measured = target.measure(scores, values).get(metric, math.nan)
-    if metric == "accuracy":
-        return metrics.wilson_interval(measured, len(values))
-    return metrics.bootstrap_interval(
-        lambda rows: target.measure(scores[rows], values[rows]).get(metric, math.nan),
-        measured,
-        len(values),
-    )
 
 
 def _check_metric(target: Target, settings: Settings) -> None:
@@ -275,11 +214,6 @@ def _check_metric(target: Target, settings: Settings) -> None:
 
 def _nodes(split: np.ndarray, *parts: int) -> np.ndarray:
     return np.flatnonzero(np.isin(split, parts))
-
-
-def _examples(target: Target, graph: Graph, split: np.ndarray, part: int) -> Examples:
-    nodes = _nodes(split, part)
-    return Examples(nodes, target.values(graph, nodes))
 
 
 def _checked(split: np.ndarray) -> np.ndarray:

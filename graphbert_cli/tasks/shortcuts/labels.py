@@ -1,0 +1,170 @@
+"""The training labels around a node, averaged over three reaches: Â, Â² and Σₜ (0.9·Â)ᵗ.
+
+No node reads its own label. Training nodes are dealt into folds, and each reads only the others.
+A node that no label reaches keeps its scores, so the model still works on another graph.
+"""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from graphbert_cli import progress
+from graphbert_cli.context.propagation import Operator
+from graphbert_cli.splits import stable_hash
+from graphbert_cli.tasks.shortcuts.stacking import Judge, stacked
+from graphbert_cli.tasks.targets import Examples, Target
+
+_STEPS, _DECAY = 10, 0.9
+_FOLDS = 4
+_HASH_SEED = -2  # no split's seed
+# Labels count half where this share of the median node's weight of labels arrives. By reach.
+_HALF_TRUST = np.array([1.0, 1.0, 0.1], np.float32)
+_VALUES_AT_ONCE = 2**24
+_ARRAYS = ("values", "prior", "half_weights", "weights")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelShortcut:
+    target: Target
+    ids: pa.Array  # of the training nodes
+    values: np.ndarray  # their labels
+    prior: np.ndarray  # [outputs]: the labels' mean
+    half_weights: np.ndarray  # [reaches]
+    weights: np.ndarray  # of the terms
+
+    @classmethod
+    def fit(cls, judge: Judge, transition: Operator, ids: pa.Array, train: Examples) -> Self | None:
+        target, blocks = judge.target, _column_blocks(len(ids), judge.target.size)
+        with progress.track("Trying the label shortcut", len(blocks) * _STEPS) as advance:
+            parts = [
+                _spread(
+                    transition, _seeds(target, train, len(ids), block), advance, judge.val.nodes
+                )
+                for block in blocks
+            ]
+        sums = np.dstack([*(part[:, :, :-1] for part in parts), parts[0][:, :, -1:]])
+        medians = [np.median(mass[mass > 0]) if mass.any() else 1 for mass in sums[:, :, -1]]
+        shortcut = cls(
+            target=target,
+            ids=ids.take(train.nodes),
+            values=train.values,
+            prior=target.mean_signal(train.values),
+            half_weights=_HALF_TRUST * np.array(medians, np.float32),
+            weights=np.zeros(0),
+        )
+        verdict = judge(shortcut._terms(judge.scores, sums, slice(None)))
+        return replace(shortcut, weights=verdict.weights) if verdict.is_worth_keeping else None
+
+    def refitted(self, target: Target, ids: pa.Array, train: Examples) -> Self:
+        known = {"ids": ids.take(train.nodes), "values": train.values}
+        return replace(self, target=target, prior=target.mean_signal(train.values), **known)
+
+    def among(self, ids: pa.Array) -> Self:
+        """With the labels of these nodes alone."""
+        kept = pc.is_in(self.ids, ids).to_numpy(zero_copy_only=False)
+        return replace(self, ids=self.ids.filter(kept), values=self.values[kept])
+
+    def __call__(
+        self, scores: np.ndarray, sums: np.ndarray, columns: slice = slice(None)
+    ) -> np.ndarray:
+        """The new scores of nodes at which `sums` arrive, as `_spread` gives them."""
+        return stacked(scores, self._terms(scores, sums, columns), self.weights)
+
+    def apply(self, outputs: np.ndarray, transition: Operator, ids: pa.Array) -> None:
+        sources, folds = self.sources(ids)
+        blocks = _column_blocks(len(ids), self.target.size)
+        with progress.track("Spreading the labels", len(blocks) * _FOLDS * _STEPS) as advance:
+            for block in blocks:
+                seeds = _seeds(self.target, sources, len(ids), block)
+                sums = np.zeros((len(_HALF_TRUST), *seeds.shape), np.float32)
+                for fold in range(_FOLDS):
+                    inside = (folds == fold)[:, None]
+                    spread = _spread(transition, seeds * inside, advance)
+                    np.add(sums, spread, out=sums, where=~inside)
+                    del spread  # before the next is made
+                outputs[:, block] = self(outputs[:, block], sums, block)
+
+    def sources(self, ids: pa.Array) -> tuple[Examples, np.ndarray]:
+        """The training nodes in a graph with these ids, and each node's fold, or -1."""
+        nodes = pc.index_in(self.ids, ids).to_numpy()
+        folds = np.full(len(ids), -1, np.int8)
+        folds[nodes] = stable_hash(self.ids, _HASH_SEED) % _FOLDS
+        return Examples(nodes, self.values), folds
+
+    def save(self, folder: Path) -> None:
+        pq.write_table(pa.table({"id": self.ids}), folder / "ids.parquet")
+        for name in _ARRAYS:
+            np.save(folder / f"{name}.npy", getattr(self, name))
+
+    @classmethod
+    def load(cls, folder: Path, target: Target) -> Self:
+        ids = pq.ParquetFile(folder / "ids.parquet").read()["id"].combine_chunks()
+        return cls(target=target, ids=ids, **{n: np.load(folder / f"{n}.npy") for n in _ARRAYS})
+
+    def _terms(self, scores: np.ndarray, sums: np.ndarray, columns: slice) -> Iterator[np.ndarray]:
+        prior, as_scores = self.prior[columns], self.target.scores_of_means
+        for arrived, half in zip(sums, self.half_weights, strict=True):
+            mass = arrived[:, -1:]
+            trust, means = mass / (mass + half), arrived[:, :-1] / np.maximum(mass, 1e-30)
+            yield trust
+            yield trust * scores
+            yield trust * means
+            yield trust * (as_scores(means) - as_scores(prior))
+
+
+class LabelsAround:
+    """What the training labels bring to one node, so that some can be taken away."""
+
+    def __init__(
+        self, shortcut: LabelShortcut, transition: Operator, ids: pa.Array, node: int
+    ) -> None:
+        sources, folds = shortcut.sources(ids)
+        start = np.zeros((len(ids), 1), np.float32)
+        start[node] = 1
+        # The three matrices are symmetric, so the node's row is what its indicator spreads into.
+        with progress.track("Tracing the labels", _STEPS) as advance:
+            shares = _spread(transition, start, advance, sources.nodes)[:, :, 0]
+        read = shares.any(0) & (folds[sources.nodes] != folds[node])
+        self.nodes, self._shares = sources.nodes[read], shares[:, read]
+        signal = shortcut.target.signal(sources.values[read])
+        self._seeds = np.column_stack([signal, np.ones(len(signal), np.float32)])
+
+    def sums(self, without: Collection[int] = ()) -> np.ndarray:
+        shares = self._shares * ~np.isin(self.nodes, np.array(list(without), np.int64))
+        return (shares @ self._seeds)[:, None]
+
+
+def _column_blocks(node_count: int, outputs: int) -> list[slice]:
+    width = max(1, _VALUES_AT_ONCE // node_count)
+    return [slice(start, start + width) for start in range(0, outputs, width)]
+
+
+def _seeds(target: Target, known: Examples, node_count: int, columns: slice) -> np.ndarray:
+    """[N, columns + 1]. The last column counts the labels, so that sums can become means."""
+    signal = target.signal(known.values, columns)
+    seeds = np.zeros((node_count, signal.shape[1] + 1), np.float32)
+    seeds[known.nodes, :-1], seeds[known.nodes, -1] = signal, 1
+    return seeds
+
+
+def _spread(
+    transition: Operator,
+    seeds: np.ndarray,
+    advance: progress.Advance,
+    nodes: np.ndarray | slice = slice(None),
+) -> np.ndarray:
+    """What arrives at `nodes`, [reaches, nodes, columns]."""
+    sums = np.zeros((len(_HALF_TRUST), *seeds[nodes].shape), np.float32)
+    for step in range(_STEPS):
+        seeds = transition @ seeds
+        if step < 2:
+            sums[step] = seeds[nodes]
+        sums[2] += _DECAY**step * seeds[nodes]
+        advance(1)
+    return sums

@@ -1,0 +1,145 @@
+"""Shortcuts through the whole product, on a graph where the network has little to go on."""
+
+import shutil
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import graphbert_cli as gb
+from tests.graphs import QUICK, read_csv, write_csv
+
+NODES = 900
+PARTS = ("train", "train", "train", "val", "test")
+OPTIONS = QUICK | {"shortcuts": "words+labels", "view_width": 4, "scratch": True}
+LABELS = {"classify": "topic", "regress": "price", "multilabel": "tags"}
+
+
+def villages(seed=0):
+    """Groups of 15 linked nodes share a hidden kind, which a third of them tell by a rare word."""
+    rng = np.random.default_rng(seed)
+    group = np.arange(NODES) // 15
+    kinds = rng.integers(3, size=NODES)[group]
+    linked = np.triu((group[:, None] == group) & (rng.random((NODES, NODES)) < 0.15), 1)
+    nodes = [
+        {
+            "id": f"n{i}",
+            "title": " ".join(f"w{word}" for word in rng.integers(300, size=8))
+            + f" k{kind}x{rng.integers(8)}" * (rng.random() < 0.4),
+            "topic": "abc"[kind],
+            "price": round(10 * kind + rng.normal(), 2),
+            "tags": ("a;b", "b", "c;d")[kind],
+            "part": PARTS[i % 5],
+        }
+        for i, kind in enumerate(kinds)
+    ]
+    ends = zip(*sparse.csr_array(linked).nonzero(), strict=True)
+    return nodes, [{"source": f"n{i}", "target": f"n{j}"} for i, j in ends]
+
+
+def tables(folder, nodes, links):
+    write_csv(folder / "nodes.csv", nodes)
+    write_csv(folder / "edges.csv", links)
+    return folder
+
+
+def train(folder, task="classify", **options):
+    ignore = [name for name in LABELS.values() if name != LABELS[task]]
+    reading = {"label": LABELS[task], "ignore": ignore, "text": "title", "split_column": "part"}
+    return gb.finetune(folder, task=task, **reading, **OPTIONS | options)
+
+
+def answers(path):
+    return [(row["prediction"], row["confidence"]) for row in read_csv(path)]
+
+
+@pytest.fixture(scope="module")
+def classifier(tmp_path_factory):
+    root = tmp_path_factory.mktemp("shortcuts")
+    return train(tables(root / "villages", *villages()), cache=root / "cache")
+
+
+@pytest.mark.parametrize(
+    ("task", "model"), [("classify", "gcn"), ("regress", "graphbert"), ("multilabel", "graphbert")]
+)
+def test_shortcuts_gain_and_predict_and_explain_agree_with_the_run(tmp_path, task, model):
+    options = {"model": model} | ({"view_width": 0} if model == "gcn" else {})
+    result = train(tables(tmp_path / "villages", *villages()), task, **options)
+    assert "labels" in result.shortcuts
+    metric = {"classify": "accuracy", "regress": "r2", "multilabel": "micro_f1"}[task]
+    scores = [result.metrics, result.yardsticks["network alone"]]
+    whole, alone = (found["test"][metric]["mean"] for found in scores)
+    assert whole > alone + 0.1
+    gb.predict(shutil.copytree(result.path, tmp_path / "copy"), output=tmp_path / "again.csv")
+    rows = read_csv(result.predictions)
+    assert read_csv(tmp_path / "again.csv") == rows
+    explained = gb.explain(result.run, "n0")
+    if task == "regress":
+        assert explained.prediction == pytest.approx(float(rows[0]["prediction"]), abs=1e-3)
+    else:
+        assert explained.prediction == rows[0]["prediction"]
+        assert explained.confidence == pytest.approx(float(rows[0]["confidence"]), abs=2e-4)
+
+
+def test_no_test_label_is_read_in_training_or_in_predicting(tmp_path, classifier):
+    assert classifier.shortcuts == ["words", "labels"]
+    nodes, links = villages()
+    nodes = [row | {"topic": "a"} if row["part"] == "test" else row for row in nodes]
+    folder = tables(tmp_path / "scrambled", nodes, links)
+    assert answers(train(folder).predictions) == answers(classifier.predictions)
+    gb.predict(classifier.path, folder, output=tmp_path / "out.csv")
+    assert answers(tmp_path / "out.csv") == answers(classifier.predictions)
+
+
+def test_a_new_node_gets_its_neighbours_class_from_a_file_without_labels(tmp_path, classifier):
+    nodes, links = villages()
+    wanted = {f"new{start}": nodes[start]["topic"] for start in range(0, 150, 15)}
+    links += [{"source": id, "target": f"n{int(id[3:]) + i}"} for id in wanted for i in range(3)]
+    nodes = [{"id": row["id"], "title": row["title"]} for row in nodes]
+    nodes = [{"id": id, "title": "w1"} for id in wanted] + nodes
+    folder = tables(tmp_path / "grown", nodes, links)
+    assert not gb.predict(classifier.path, folder, output=tmp_path / "out.csv").warnings
+    assert [answer for answer, _ in answers(tmp_path / "out.csv")[:10]] == list(wanted.values())
+
+
+def test_an_unrelated_graph_with_the_same_ids_gets_none_of_the_labels(tmp_path, classifier):
+    nodes, links = villages(seed=1)
+    names = {f"n{i}": f"n{j}" for i, j in enumerate(np.random.default_rng(0).permutation(NODES))}
+    nodes = [row | {"id": names[row["id"]]} for row in nodes]
+    links = [{end: names[id] for end, id in row.items()} for row in links]
+    other = tables(tmp_path / "other", nodes, links)
+    result = gb.predict(classifier.path, other, output=tmp_path / "out.csv")
+    assert any("this graph has 0 of them" in warning for warning in result.warnings)
+    assert result.metrics["accuracy"] > 0.5  # by the words
+
+
+def test_explain_counts_the_labels_and_the_telling_word(classifier):
+    nodes, rows = villages()[0], read_csv(classifier.predictions)
+    tested = [i for i in range(4, NODES, 5) if rows[i]["prediction"] == rows[i]["label"]]
+    silent = [
+        gb.explain(classifier.path, f"n{i}") for i in tested[:6] if "k" not in nodes[i]["title"]
+    ]
+    assert np.median([one.labels_around.effect for one in silent]) > 0.2
+    labelled = [node.effect for one in silent for node in one.context if node.label]
+    assert np.mean(labelled) > 0
+    telling = next(i for i in tested if "k" in nodes[i]["title"])
+    best = gb.explain(classifier.path, f"n{telling}").features[0]
+    assert best.name == f"title: {nodes[telling]['title'].split()[-1]}"
+
+
+def test_refit_spreads_every_label_and_keeps_the_scores(tmp_path, classifier):
+    refit = train(tables(tmp_path / "villages", *villages()), refit=True)
+    assert refit.metrics == classifier.metrics
+    assert len(np.load(refit.path / "model" / "shortcuts" / "labels" / "values.npy")) == NODES
+    gb.predict(refit.run, output=tmp_path / "again.csv")
+    assert answers(tmp_path / "again.csv") == answers(refit.predictions)
+
+
+def test_where_nothing_is_gained_the_network_stands_alone(tmp_path):
+    nodes, links = villages()
+    order = np.random.default_rng(0).permutation(NODES)
+    nodes = [row | {"topic": nodes[i]["topic"]} for row, i in zip(nodes, order, strict=True)]
+    folder = tables(tmp_path / "noise", nodes, links)
+    tried, plain = train(folder), train(folder, shortcuts="none")
+    assert not tried.shortcuts and "network alone" not in tried.yardsticks
+    assert answers(tried.predictions) == answers(plain.predictions)
