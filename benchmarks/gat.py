@@ -9,10 +9,7 @@ Each result is printed, and appended to `--results` as a line of JSON as soon as
 
 import argparse
 import json
-import resource
 import statistics
-import subprocess
-import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -20,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import graphbert_cli
+from benchmarks import processes
 
 GRAPHS = ("cora", "citeseer", "pubmed")
 PUBLISHED = {"gat": (83.0, 72.5, 79.0), "gcn": (81.5, 70.3, 79.0)}
@@ -46,12 +44,8 @@ def accuracy(options: argparse.Namespace) -> Iterator[Result]:
 
 def memory(options: argparse.Namespace) -> Iterator[Result]:
     """A whole command in a process of its own, the libraries included."""
-    command = "finetune pubmed --model gat --recipe paper --scratch --epochs 50 --device cpu --json"
-    subprocess.run(
-        [sys.executable, "-m", "graphbert_cli", *command.split()], check=True, capture_output=True
-    )
-    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024
-    yield {"command": command, "peak GB": round(peak / 1e9, 2)}
+    command = "finetune pubmed --model gat --recipe paper --scratch --epochs 50 --device cpu"
+    yield {"command": command, "peak GB": round(processes.graphbert(*command.split()).peak_gb, 2)}
 
 
 def speed(options: argparse.Namespace) -> Iterator[Result]:

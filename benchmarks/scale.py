@@ -23,9 +23,9 @@ def generated(folder: Path, nodes: int) -> Path:
 def report(title: str, cost: processes.Cost) -> processes.Cost:
     print(
         f"{title}: {cost.seconds:.0f} s, {cost.processor_seconds:.0f} processor s, "
-        f"{cost.peak_gb:.2f} GB",
-        flush=True,
+        f"{cost.peak_gb:.2f} GB resident, {cost.private_gb:.2f} GB private"
     )
+    print("".join(f"  {name}: {seconds} s\n" for name, seconds in cost.steps), end="", flush=True)
     return cost
 
 
