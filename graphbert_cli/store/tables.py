@@ -1,7 +1,6 @@
 """Streams result tables and vectors to the user's files, which appear only when whole."""
 
-import os
-import uuid
+import tempfile
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +13,7 @@ import pyarrow.parquet as pq
 
 from graphbert_cli import progress
 from graphbert_cli.errors import GraphBertError, InputError
+from graphbert_cli.store.files import replacing
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
 VECTOR_SUFFIXES = (*TABLE_SUFFIXES, ".npy")
@@ -33,9 +33,7 @@ def check_output(path: Path, allowed: Collection[str] = TABLE_SUFFIXES) -> None:
         if path.suffix.lower() not in allowed:
             raise InputError(f"Cannot write {path}: its name must end in {_either(allowed)}.")
         path.parent.mkdir(parents=True, exist_ok=True)
-        trial = _temporary(path)
-        trial.touch()
-        trial.unlink()
+        tempfile.TemporaryFile(dir=path.parent).close()
     except OSError as error:
         cause = "a file stands in its folder's place" if _blocked(error) else error.strerror
         raise InputError(f"Cannot write {path}: {cause}. Choose another place.") from error
@@ -114,23 +112,13 @@ def _blocked(error: OSError) -> bool:
     return isinstance(error, FileExistsError | NotADirectoryError)
 
 
-def _temporary(path: Path) -> Path:
-    return path.with_name(f".graphbert-{uuid.uuid4().hex}.partial")
-
-
 @contextmanager
 def _whole_file(path: Path) -> Iterator[BinaryIO]:
-    temporary = _temporary(path)
     try:
-        with temporary.open("wb") as file:
+        with replacing(path) as temporary, temporary.open("wb") as file:
             yield file
-            file.flush()
-            os.fsync(file.fileno())
-        temporary.replace(path)
     except OSError as error:
         raise GraphBertError(f"Could not write {path}: {error}.") from error
-    finally:
-        temporary.unlink(missing_ok=True)
 
 
 def _regrouped(batches: Iterable[pa.RecordBatch | pa.Table]) -> Iterator[pa.Table]:

@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 from sklearn import metrics
 
+from graphbert_cli import progress
 from graphbert_cli.graph import Matrix
 from graphbert_cli.tasks.base import Step
 
@@ -29,6 +30,8 @@ def scores_without_labels(
     points_of: Callable[[np.ndarray], Matrix], adjacency: sparse.csr_array, clusters: np.ndarray
 ) -> dict[str, float]:
     nodes = Step(0, np.random.default_rng(0)).sample(len(clusters), _MOST_IN_SILHOUETTE)
+    if len(nodes) < len(clusters):
+        progress.note(f"The silhouette is that of a sample of {len(nodes):,} nodes.")
     silhouette = float("nan")
     if 1 < len(np.unique(clusters[nodes])) < len(nodes):
         silhouette = float(metrics.silhouette_score(points_of(nodes), clusters[nodes]))

@@ -17,13 +17,15 @@ from scipy.special import expit
 from torch import Tensor, nn
 from torch.nn import functional
 
+from graphbert_cli.context.kernels import Links
+from graphbert_cli.context.shared import shared_neighbours
 from graphbert_cli.models.base import Encoder, Encoding, NodeModel
 from graphbert_cli.models.rows import to_device
 from graphbert_cli.settings import Settings
 from graphbert_cli.splits import Pairs
 from graphbert_cli.tasks import metrics
 from graphbert_cli.tasks.base import MOST_VALIDATED, Head, Phase, Step, Validation
-from graphbert_cli.tasks.pairs import PairEvidence, shared_neighbours
+from graphbert_cli.tasks.pairs import PairEvidence
 
 _PAIRS_AT_ONCE, _PAIRS_ENCODED_AT_ONCE = 4096, 32_768
 _HIDDEN = 64
@@ -137,7 +139,7 @@ def link_yardsticks(adjacency: sparse.csr_array, parts: dict[str, Pairs]) -> dic
     results: dict[str, dict] = {}
     for part_name, part in parts.items():
         pairs, linked = stacked(part)
-        for name, scores in shared_neighbours(adjacency, pairs).items():
+        for name, scores in shared_neighbours(Links.of(adjacency), pairs).items():
             results.setdefault(name, {})[part_name] = metrics.ranking_scores(linked, scores)
     return results
 

@@ -1,25 +1,12 @@
 """What a graph says of a pair of nodes, apart from their vectors."""
 
 import numpy as np
-from scipy import sparse
 
+from graphbert_cli.context.kernels import Links
+from graphbert_cli.context.shared import shared_neighbours
 from graphbert_cli.graph import Matrix
 from graphbert_cli.models.base import GraphData
 from graphbert_cli.tasks.pretraining import intimacy_matrix
-
-_PAIRS_AT_ONCE = 8192
-
-
-def shared_neighbours(adjacency: sparse.csr_array, pairs: np.ndarray) -> dict[str, np.ndarray]:
-    """Common neighbours, and Adamic-Adar, which counts each by 1/log(its degree)."""
-    rarity = 1 / np.log(np.maximum(np.diff(adjacency.indptr), 2))
-    counts, weighted = [np.zeros(0)], [np.zeros(0)]
-    for start in range(0, len(pairs), _PAIRS_AT_ONCE):
-        first, second = pairs[start : start + _PAIRS_AT_ONCE].T
-        common = (adjacency[first] * adjacency[second]).sign()
-        counts.append(common.sum(axis=1))
-        weighted.append(common @ rarity)
-    return {"common neighbours": np.concatenate(counts), "Adamic-Adar": np.concatenate(weighted)}
 
 
 class PairEvidence:
@@ -28,14 +15,14 @@ class PairEvidence:
     SIZE = 10
 
     def __init__(self, graph: GraphData) -> None:
-        self.graph = graph
+        self.graph, self.links = graph, Links.of(graph.adjacency)
         self.degrees = np.diff(graph.adjacency.indptr)
         self.intimacy = intimacy_matrix(graph)
 
     def __call__(self, pairs: np.ndarray) -> np.ndarray:
         """pairs [P, 2] -> float32 [P, SIZE], the same for (i, j) and (j, i)."""
         first, second = pairs.T
-        common = shared_neighbours(self.graph.adjacency, pairs)
+        common = shared_neighbours(self.links, pairs)
         near_first, near_second = self.intimacy[first], self.intimacy[second]
         direct = self.intimacy[first, second] + self.intimacy[second, first]
         overlap = (near_first * near_second).sum(axis=1)

@@ -1,4 +1,7 @@
+from types import SimpleNamespace
+
 import numpy as np
+import psutil
 import pytest
 from safetensors.numpy import load_file
 from sklearn.metrics import accuracy_score, normalized_mutual_info_score
@@ -228,3 +231,10 @@ def test_a_regression_is_selected_by_its_loss_unless_a_metric_is_named():
         run = Run(gb.finetune(graph, task="regress", model="mlp", epochs=40, metric=metric).path)
         best = min((row for row in run.history if key in row), key=lambda row: row[key])
         assert run.details["kept_steps"]["0"] == {"finetune": best["step"]}
+
+
+def test_more_scores_than_memory_holds_are_refused_before_any_run(monkeypatch):
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=2000))
+    with pytest.raises(gb.InputError, match="Scoring 3 classes for 120 nodes"):
+        gb.run(planted())
+    assert not gb.runs().runs

@@ -1,12 +1,15 @@
 import shutil
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import networkx as nx
 import pytest
 
 import graphbert_cli as gb
+from graphbert_cli.context import views
+from graphbert_cli.context.intimacy import IntimacySearch
+from graphbert_cli.stages import artifacts
 from graphbert_cli.store import files
-from tests.graphs import QUICK, read_csv, write_csv, write_tables
+from tests.graphs import QUICK, planted, read_csv, write_csv, write_tables
 
 
 def test_export_matches_the_authors_contexts(datasets, tmp_path):
@@ -102,3 +105,40 @@ def test_a_tag_that_stands_for_the_label_is_warned_of(datasets, label, is_given_
     options = {"id": "new_id", "ignore": "id", "text": "tags", "model": "mlp"}
     warnings = gb.preprocess(datasets / "twitch-ptbr", label=label, **options).warnings
     assert any("'tags' gives the label" in warning for warning in warnings) == is_given_away
+
+
+def test_a_stopped_preprocess_repeats_neither_its_tuning_nor_a_finished_chunk(
+    tmp_path, monkeypatch
+):
+    graph, calls = planted(nodes=600, width=40), Counter()
+    monkeypatch.setattr(artifacts, "_CONTEXT_SLOTS_PER_CHUNK", 1)
+    monkeypatch.setattr(views, "_VALUES_AT_ONCE", 1)
+
+    def count(owner, name):
+        function = getattr(owner, name)
+
+        def counted(*arguments):
+            calls[name] += 1
+            if calls[name] == 2:
+                raise KeyboardInterrupt
+            return function(*arguments)
+
+        monkeypatch.setattr(owner, name, counted)
+
+    gb.preprocess(graph, cache=tmp_path / "unbroken")
+    for owner, name in (
+        (IntimacySearch, "_tune"),
+        (IntimacySearch, "top_k"),
+        (views, "deep_average"),
+    ):
+        count(owner, name)
+    for _ in range(2):
+        with pytest.raises(KeyboardInterrupt):
+            gb.preprocess(graph, cache=tmp_path / "stopped")
+    gb.preprocess(graph, cache=tmp_path / "stopped")
+    assert calls == {"_tune": 1, "top_k": 3 + 1, "deep_average": 3 + 1}
+    unbroken, stopped = (
+        {name: key for name, key in files.folder_keys(tmp_path / cache).items() if ".npy" in name}
+        for cache in ("unbroken", "stopped")
+    )
+    assert stopped == unbroken

@@ -8,11 +8,12 @@ from scipy import special, stats
 from sklearn import linear_model
 from sklearn import metrics as sk
 
+from graphbert_cli.context.kernels import Links
+from graphbert_cli.context.shared import shared_neighbours
 from graphbert_cli.tasks import metrics
 from graphbert_cli.tasks.classify import Classes
 from graphbert_cli.tasks.cluster_scores import modularity, scores_against_labels
 from graphbert_cli.tasks.multilabel import LabelSets
-from graphbert_cli.tasks.pairs import shared_neighbours
 from graphbert_cli.tasks.probes import ridge
 
 generators = st.integers(0, 10**6).map(np.random.default_rng)
@@ -90,7 +91,7 @@ def test_graph_scores_equal_networkxs():
     groups = [np.flatnonzero(clusters == cluster).tolist() for cluster in range(3)]
     assert modularity(adjacency, clusters) == pytest.approx(nx.community.modularity(graph, groups))
     pairs = list(nx.non_edges(graph))
-    found = shared_neighbours(adjacency, np.array(pairs))
+    found = shared_neighbours(Links.of(adjacency), np.array(pairs))
     assert found["Adamic-Adar"] == pytest.approx(
         [s for *_, s in nx.adamic_adar_index(graph, pairs)]
     )

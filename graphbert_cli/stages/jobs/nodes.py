@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import psutil
 from torch import nn
 
 from graphbert_cli import progress
 from graphbert_cli.errors import InputError
-from graphbert_cli.graph import TEST, TRAIN, UNUSED, VAL
+from graphbert_cli.graph import TEST, TRAIN, UNUSED, VAL, Graph
 from graphbert_cli.models.base import Encoder
 from graphbert_cli.settings import Settings
 from graphbert_cli.stages.artifacts import Artifacts
@@ -32,6 +33,8 @@ from graphbert_cli.tasks.contrastive import ContrastivePretraining
 from graphbert_cli.tasks.shortcuts import Shortcuts
 from graphbert_cli.tasks.supervised import TARGETS, NodeHead, supervised_phases
 from graphbert_cli.tasks.targets import Examples, Target
+
+_BYTES_A_SCORE = 8  # all nodes' float32 scores, and the copies that calibration makes of some
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,6 +64,7 @@ class NodeJob(FinetuningJob):
         target = TARGETS[settings.task].fit(graph, known, settings, None)
         _checked(split)
         _check_metric(target, settings)
+        _check_memory(graph, target)
 
     def fit(self, seed: int, folder: Path) -> None:
         graph, settings, split = self.dataset.graph, self.settings, self._split(seed)
@@ -209,6 +213,16 @@ def _check_metric(target: Target, settings: Settings) -> None:
         raise InputError(
             f"--metric {settings.metric} needs two classes, and the model has {target.size}. "
             "Use accuracy or macro_f1."
+        )
+
+
+def _check_memory(graph: Graph, target: Target) -> None:
+    needed, memory = _BYTES_A_SCORE * graph.node_count * target.size, psutil.virtual_memory().total
+    if needed > memory:
+        raise InputError(
+            f"Scoring {target.size:,} classes for {graph.node_count:,} nodes takes about "
+            f"{needed / 1e9:,.0f} GB, and this machine has {memory / 1e9:,.0f} GB. Merge the rare "
+            f"values of {graph.label_name!r}, or blank them."
         )
 
 

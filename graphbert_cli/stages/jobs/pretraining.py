@@ -3,6 +3,7 @@
 from dataclasses import asdict
 from pathlib import Path
 
+from graphbert_cli import progress
 from graphbert_cli.models.base import Encoder, NodeModel
 from graphbert_cli.stages import outcomes
 from graphbert_cli.stages.datasets import Dataset
@@ -30,6 +31,13 @@ class PretrainingJob:
         self.groups = self._grouped(datasets)
 
     def carry_out(self) -> None:
+        steps, size = self.bench.settings.pretrain_epochs, self.bench.settings.pretrain_batch_size
+        nodes = sum(dataset.graph.node_count for group in self.groups for dataset in group)
+        if steps * size < nodes and self.bench.settings.model == "graphbert":
+            progress.note(
+                f"Pretraining sees a sample of the {nodes:,} nodes: {steps:,} batches of {size:,}. "
+                "The setting pretrain_epochs gives it more."
+            )
         self.bench.each_seed(self._fit)
         self.bench.workspace.ranks.from_leader(self._deliver)
 

@@ -1,0 +1,11 @@
+import numpy as np
+
+from graphbert_cli.store.files import read_array, release
+
+
+def test_a_released_array_keeps_its_values(tmp_path):
+    values = np.arange(100_000.0)
+    np.save(tmp_path / "values.npy", values)
+    for array in (read_array(tmp_path / "values.npy")[5:], values.copy()[5:]):
+        release(array)
+        assert np.array_equal(array, values[5:])
