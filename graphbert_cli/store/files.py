@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 import xxhash
@@ -19,6 +20,7 @@ from scipy import sparse
 from graphbert_cli.graph import Matrix
 
 _PACKAGE = Path(__file__).parent.parent
+_MAPPED: WeakValueDictionary[tuple[object, ...], np.ndarray] = WeakValueDictionary()
 
 
 def key_of(*parts: Any) -> str:
@@ -105,8 +107,15 @@ def check_arrays(folder: Path, top_only: bool = False) -> None:
 
 
 def read_array(path: Path) -> np.ndarray:
-    """A read-only memory map, as a plain array, which is quicker to index."""
-    return np.asarray(np.load(path, mmap_mode="r"))
+    """A read-only memory map, as a plain array, which is quicker to index.
+
+    Stages that read the same file share one map, since each further map counts as memory again.
+    """
+    status = path.stat()
+    identity = (path, status.st_ino, status.st_size, status.st_mtime_ns)
+    if (mapped := _MAPPED.get(identity)) is None:
+        mapped = _MAPPED[identity] = np.load(path, mmap_mode="r")
+    return np.asarray(mapped)
 
 
 def release(matrix: Matrix) -> None:

@@ -9,3 +9,13 @@ def test_a_released_array_keeps_its_values(tmp_path):
     for array in (read_array(tmp_path / "values.npy")[5:], values.copy()[5:]):
         release(array)
         assert np.array_equal(array, values[5:])
+
+
+def test_readers_share_one_map_until_the_file_is_replaced(tmp_path):
+    path = tmp_path / "values.npy"
+    np.save(path, np.zeros(9))
+    first = read_array(path)
+    assert np.shares_memory(first, read_array(path))
+    path.unlink()
+    np.save(path, np.ones(9))
+    assert (first.sum(), read_array(path).sum()) == (0, 9)
