@@ -1,5 +1,6 @@
 """Clustering: k-means on the encoder's vectors, or on raw features where there is no encoder."""
 
+import copy
 import warnings
 from typing import Any, Self
 
@@ -21,7 +22,10 @@ from graphbert_cli.tasks.blend import Blend
 
 _MOST_FITTED = 20_000
 _SHARES = {"vector": 0.25, "deep": 0.75}
-_COMPONENTS, _SPREAD, _PENALTY = 32, 1.5, 0.002
+_COMPONENTS, _SPREAD = 32, 1.5
+# The L2 penalty's value at k-means' weights. A fixed factor would crush them with many clusters.
+_FIRST_PENALTY = 0.03
+_LEAST_KEPT = 0.1  # of its size, or a cluster counts as dissolved
 _PAIRS, _PAIRS_A_STEP = 16_384, 512
 _ROWS_AT_ONCE = 16_384
 
@@ -95,6 +99,7 @@ class ClusterHead(Head):
             bias = np.zeros(clusters)
         self.linear.weight.copy_(torch.from_numpy(weight[order]))
         self.linear.bias.copy_(torch.from_numpy(bias[order]))
+        self._sample, self._k_means = points, copy.deepcopy(self.linear.state_dict())
         self._prior = torch.tensor(sizes[order] / len(nodes) + 1e-6).to(self.linear.bias)
 
     def phases(self, encoder: Encoder | None, settings: Settings, seed: int) -> list[Phase]:
@@ -105,18 +110,31 @@ class ClusterHead(Head):
         nodes, places = np.unique(pairs, return_inverse=True)
         points = to_device(self.points(encoder, encoder.graph, nodes), encoder.device)
         places = places.reshape(pairs.shape)
+        penalty = _FIRST_PENALTY / self._k_means["weight"].square().sum().clamp(min=1e-6)
 
         def losses(step: Step) -> dict[str, Tensor]:
             rows = to_device(places[:, step.sample(_PAIRS, _PAIRS_A_STEP)], encoder.device)
             return {
                 "agreement": disagreement(self.linear(points[rows]), self._prior, 2.0, balance=2.0),
-                "penalty": _PENALTY * self.linear.weight.square().sum(),
+                "penalty": penalty * self.linear.weight.square().sum(),
             }
 
         steps = settings.probe_steps
         return [
             Phase(name="agree", steps=steps, lr=0.1, weight_decay=0, losses=losses, decays=True)
         ]
+
+    def undo_if_dissolved(self) -> None:
+        """Go back to k-means if refining has bought its agreement with fewer clusters."""
+        refined, after = copy.deepcopy(self.linear.state_dict()), self._sample_sizes()
+        self.linear.load_state_dict(self._k_means)
+        if (after < _LEAST_KEPT * self._sample_sizes()).any():
+            progress.note("Refining would dissolve a cluster, so those of k-means stay.")
+        else:
+            self.linear.load_state_dict(refined)
+
+    def _sample_sizes(self) -> np.ndarray:
+        return np.bincount(self.scores(self._sample).argmax(1), minlength=self.linear.out_features)
 
     def columns(self, outputs: np.ndarray, probabilities: bool = False) -> dict[str, Any]:
         return {"prediction": pa.array(outputs), "confidence": pa.nulls(len(outputs), pa.float64())}

@@ -1,5 +1,6 @@
 from types import SimpleNamespace
 
+import networkx as nx
 import numpy as np
 import psutil
 import pytest
@@ -108,6 +109,21 @@ def test_clustering_pretrains_first_and_labels_only_score_it(quick):
     bare = gb.finetune(graph | {"labels": None}, task="cluster", clusters=3, **quick)
     assert answers(bare) == answers(labelled)
     assert list(bare.metrics) == ["val"]
+
+
+@pytest.mark.parametrize("has_communities", [True, False])
+def test_refining_keeps_as_many_clusters_as_were_asked_for(has_communities):
+    sizes, between = [12] * 30, 0.003 if has_communities else 0.05
+    chances = np.where(np.eye(30), 0.5 if has_communities else between, between)
+    adjacency = nx.to_scipy_sparse_array(nx.stochastic_block_model(sizes, chances, seed=0))
+    options = QUICK | {"task": "cluster", "clusters": 25, "probe_steps": 60}
+    plain, refined = (
+        gb.finetune({"adjacency": adjacency}, agreement=agrees, **options)
+        for agrees in (False, True)
+    )
+    assert len({answer for answer, _ in answers(refined)}) == 25
+    before, after = (result.metrics["val"]["modularity"]["mean"] for result in (plain, refined))
+    assert after >= before
 
 
 def test_clustering_from_scratch_is_k_means_on_the_features(tmp_path):

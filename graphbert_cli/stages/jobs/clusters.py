@@ -44,6 +44,7 @@ class ClusterJob(FinetuningJob):
         history = bench.train("Refining", seed, folder, phases, head).history if phases else []
 
         def evaluate() -> None:
+            head.undo_if_dissolved()
             clusters = head.outputs(encoder, artifacts)
             SavedModel(model, head, artifacts.fitted).save(folder / "model", [self.dataset], start)
             np.save(folder / "outputs.npy", clusters)
