@@ -40,6 +40,7 @@ AFTER_PRETRAINING = (
     "self_training",
     "head_views",
     "epochs",
+    "shortcuts",
 )
 
 
@@ -62,16 +63,28 @@ def pretrained(graph: str, repeats: int = 5, **changes: Any) -> str:
     return run_once("pretrain", name, dataset, repeats=repeats, **options, **changes).name
 
 
+def metric_of(graph: str) -> str:
+    return "roc_auc" if graph == "minesweeper" else "accuracy"
+
+
 def score(graph: str, run: Run, part: str = "test") -> str:
-    return cell(run, "roc_auc" if graph == "minesweeper" else "accuracy", part)
+    return cell(run, metric_of(graph), part)
+
+
+def network_alone(graph: str) -> str:
+    alone, metric = measured(graph).details["yardsticks"].get("network alone"), metric_of(graph)
+    return format_summary(metric, alone["test"][metric]) if alone else "the same"
 
 
 def against_baselines(graphs: tuple[str, ...], models: tuple[str, ...]) -> str:
     rows = [
-        [g, score(g, measured(g)), *(score(g, measured(g, model=m, scratch=True)) for m in models)]
+        [g, score(g, measured(g)), network_alone(g)]
+        + [score(g, measured(g, model=m, scratch=True)) for m in models]
         for g in graphs
     ]
-    return markdown(["graph", "GRAPH-BERT", *(model.upper() for model in models)], rows)
+    return markdown(
+        ["graph", "GRAPH-BERT", "network alone", *(model.upper() for model in models)], rows
+    )
 
 
 def citations() -> str:
@@ -107,11 +120,11 @@ def few_labels() -> str:
 
 def arxiv() -> str:
     run = measured("arxiv-2023", repeats=1)
-    linear = run.details["yardsticks"]["linear model on features"]
     rows = [
-        [p, cell(run, part=p), format_summary("accuracy", linear[p]["accuracy"])] for p in linear
+        [name, *(format_summary("accuracy", found[part]["accuracy"]) for part in ("val", "test"))]
+        for name, found in ({"GRAPH-BERT": run.metrics} | run.details["yardsticks"]).items()
     ]
-    return markdown(["arxiv-2023", "GRAPH-BERT", "titles alone"], rows)
+    return markdown(["arxiv-2023", "validation", "test"], rows)
 
 
 def ablation() -> str:
@@ -133,7 +146,10 @@ def ablation() -> str:
 
     def entry(graph: str, changes: dict[str, Any]) -> str:
         is_same = "epochs" in changes and graph in CITATIONS  # few labels: frozen anyway
-        return score(graph, measured(graph, repeats=2, **({} if is_same else changes)), "val")
+        changes = {} if is_same else changes
+        if graph not in CITATIONS:  # a shortcut would make up for some of what is taken away
+            changes = changes | {"shortcuts": "none"}
+        return score(graph, measured(graph, repeats=2, **changes), "val")
 
     rows = [[title, *(entry(g, changes) for g in graphs)] for title, changes in variants.items()]
     unrefined = (measured(g, task="cluster", agreement=False) for g in CITATIONS)

@@ -16,7 +16,7 @@ from graphbert_cli.store.files import key_of, read_json, write_json
 _SKETCH_SIZE = 1024
 # Unrelated graphs whose ids are both 0, 1, 2, ... share a few links by chance.
 _SHARE_OF_RELATED_GRAPHS = 0.1
-_LINKS_AT_ONCE = 2**22
+_LINKS_AT_ONCE = 2**18
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -109,7 +109,7 @@ def summarise(dataset: Dataset, artifacts: Artifacts) -> PreprocessResult:
         split_source=split_source,
         k=settings.k if has_contexts else None,
         recall=round(artifacts.contexts.recall, 4) if has_contexts else None,
-        wl_codes=len(np.unique(artifacts.wl_codes)) if has_contexts else None,
+        wl_codes=len(pa.array(artifacts.wl_codes).unique()) if has_contexts else None,
         node_roles=findings.node_roles,
         edge_roles=findings.edge_roles,
         counts=findings.counts,

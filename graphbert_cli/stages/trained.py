@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from graphbert_cli import progress
 from graphbert_cli.errors import InputError
@@ -87,8 +88,9 @@ class Trained:
             warn_of_drift(self.run.record["columns"], self.dataset.graph)
         counts, model = dict(self.artifacts.unseen), self.saved.model
         if isinstance(model, GraphBert) and "role" in model.tables:
-            codes = np.unique(self.artifacts.wl_codes)
-            counts["WL codes outside the vocabulary"] = len(np.setdiff1d(codes, model.vocabulary))
+            codes = pa.array(self.artifacts.wl_codes).unique().to_numpy()
+            known = np.isin(codes, model.vocabulary, assume_unique=True)
+            counts["WL codes outside the vocabulary"] = int((~known).sum())
         counts = {what: count for what, count in counts.items() if count}
         if counts:
             listed = "; ".join(f"{what}: {count:,}" for what, count in counts.items())
