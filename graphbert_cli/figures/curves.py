@@ -84,7 +84,7 @@ def draw_losses(runs: Mapping[str, Run], subject: str = "pretraining losses") ->
     for axes, (term, own) in zip(panels, curves.items(), strict=True):
         name = term.removesuffix("_loss")
         axes.set(title=_OBJECTIVES.get(name, name.replace("_", " ").capitalize()), ylabel="Loss")
-        lines |= {i: _draw(axes, curve, i) for i, curve in enumerate(own) if curve.seeds}
+        lines |= {i: draw_curve(axes, curve, i) for i, curve in enumerate(own) if curve.seeds}
         _fit_scale(axes, own)
         _mark_phases(axes, own)
     if len(runs) > 1:
@@ -93,7 +93,7 @@ def draw_losses(runs: Mapping[str, Run], subject: str = "pretraining losses") ->
 
 
 def draw_learning(runs: Mapping[str, Run]) -> Figure:
-    """The runs share a task. The score is the one that the first of them selected by."""
+    """The runs share a task. The score is the headline of the first of them."""
     metric = next(iter(runs.values())).details["metric"]
     keys = ("train_loss", "val_loss", f"val_{metric}")
     curves = {key: [Curve.of(run.history, key) for run in runs.values()] for key in keys}
@@ -101,20 +101,20 @@ def draw_learning(runs: Mapping[str, Run]) -> Figure:
     if len(runs) == 1:
         both = curves["train_loss"] + curves["val_loss"]
         figure, (losses, scores) = _panels(runs, "learning curves", {"": both, metric: []})
-        handles = [_draw(losses, curve, i) for curve, i in zip(both, (1, 0), strict=True)]
+        handles = [draw_curve(losses, curve, i) for curve, i in zip(both, (1, 0), strict=True)]
         losses.set_ylabel("Loss")
         _fit_scale(losses, both, may_be_log=_spans_widely(curves["val_loss"]))
     else:
         figure, (*panels, scores) = _panels(runs, "learning curves", curves)
         for axes, key, title in zip(panels, keys, ("Training", "Validation"), strict=False):
-            handles = [_draw(axes, curve, i) for i, curve in enumerate(curves[key])]
+            handles = [draw_curve(axes, curve, i) for i, curve in enumerate(curves[key])]
             axes.set_ylabel(f"{title} loss")
             _fit_scale(axes, curves[key])
     epochs = []
     for i, (run, curve) in enumerate(zip(runs.values(), curves[keys[2]], strict=True)):
-        _draw(scores, curve, i)
+        draw_curve(scores, curve, i)
         for epoch, value in curve.chosen(run.details["kept_steps"]):
-            scores.plot(epoch, value, **_chosen_mark(style.color(i), style.marker(i)))
+            scores.plot(epoch, value, **chosen_mark(style.color(i), style.marker(i)))
             epochs.append(epoch)
     scores.set_ylabel(f"Validation {METRIC_NAMES[metric]}")
     for axes in figure.axes:
@@ -125,7 +125,7 @@ def draw_learning(runs: Mapping[str, Run]) -> Figure:
     else:
         _fit_scale(scores, curves[keys[2]], may_be_log=metric in ("rmse", "mae"))
     chosen = f"chosen: epoch {epochs[0]}" if len(epochs) == 1 else "chosen epochs"
-    mark = Line2D([], [], **_chosen_mark(style.INK if len(runs) > 1 else style.color(0), "o"))
+    mark = Line2D([], [], **chosen_mark(style.INK if len(runs) > 1 else style.color(0), "o"))
     names = list(runs) if len(runs) > 1 else ["training", "validation"]
     style.legend(figure, [*handles, mark], [*names, chosen])
     return figure
@@ -155,16 +155,18 @@ def _panels(
     figure = style.blank_figure(title, (width + 0.4 * has_phases, height), note.strip())
     panels = list(figure.subplots(1, len(curves), squeeze=False)[0])
     for axes in panels:
-        axes.set_xlabel("Epoch")
-        axes.xaxis.set_major_locator(
-            MaxNLocator(6, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1)
-        )
-        axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]))
-        axes.grid(axis="y")
+        set_epoch_axes(axes)
     return figure, panels
 
 
-def _draw(axes: Axes, curve: Curve, index: int) -> Line2D:
+def set_epoch_axes(axes: Axes) -> None:
+    axes.set_xlabel("Epoch")
+    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
+    axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]))
+    axes.grid(axis="y")
+
+
+def draw_curve(axes: Axes, curve: Curve, index: int) -> Line2D:
     """No line joins two phases, since each may start from other weights."""
     breaks = np.flatnonzero(np.diff(curve.phases)) + 1
     epochs, mean, deviation = (
@@ -197,7 +199,7 @@ def _mark_phases(axes: Axes, curves: list[Curve]) -> None:
         axes.text(last, 1.02, phase, transform=above, size=7.5, color=style.MUTED, **slant)
 
 
-def _chosen_mark(color: str, marker: str) -> dict[str, Any]:
+def chosen_mark(color: str, marker: str) -> dict[str, Any]:
     edge = {"markeredgecolor": color, "markeredgewidth": 1.4, "markerfacecolor": "white"}
     return edge | {"marker": marker, "markersize": 6, "linestyle": "", "zorder": 4}
 

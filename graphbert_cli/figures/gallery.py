@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from matplotlib.figure import Figure
 
-from graphbert_cli.figures import curves, results
+from graphbert_cli.figures import curves, probes, results
 from graphbert_cli.figures.node_map import NodeMap, draw_map
 from graphbert_cli.store.runs import Run
 
@@ -51,4 +51,6 @@ def _curves(runs: Mapping[str, Run]) -> Figure:
         return curves.draw_losses(runs)
     if first.settings.task == "cluster":  # nothing validates its steps
         return curves.draw_losses(runs, "refining the clusters")
+    if len(runs) == 1 and probes.has_probes(first):
+        return probes.draw_probes(next(iter(runs)), first)
     return curves.draw_learning(runs)
