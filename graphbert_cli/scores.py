@@ -57,3 +57,7 @@ def format_summary(metric: str, summary: Mapping[str, Any]) -> str:
 def describe_shortcuts(names: list[str]) -> str:
     meanings = {"words": "a node's single words", "labels": "the training labels around a node"}
     return f"Beside the network, the model reads {' and '.join(meanings[name] for name in names)}."
+
+
+def describe_defeat(metric: str, yardsticks: list[str]) -> str:
+    return f"In {METRIC_NAMES[metric]}, the model does not beat: {', '.join(yardsticks)}."

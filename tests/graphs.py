@@ -4,6 +4,7 @@ import csv
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
 from scipy import sparse
 
 from graphbert_cli.context.contexts import Contexts
@@ -38,6 +39,14 @@ def write_csv(path, rows):
 def read_csv(path):
     with path.open(newline="", encoding="utf-8") as file:
         return list(csv.DictReader(file))
+
+
+def assert_same_table(got, expected):
+    assert len(got) == len(expected)
+    for ours, theirs in zip(got, expected, strict=True):
+        for name, value in theirs.items():
+            if ours[name] != value:
+                assert float(ours[name]) == pytest.approx(float(value), rel=2e-3, abs=2e-3)
 
 
 def write_tables(folder, graph=None, **columns):

@@ -10,7 +10,13 @@ from rich.console import Console
 from rich.filesize import decimal
 
 from graphbert_cli.cli.terminal import plain, say, table
-from graphbert_cli.scores import METRIC_NAMES, describe_shortcuts, format_score, format_summary
+from graphbert_cli.scores import (
+    METRIC_NAMES,
+    describe_defeat,
+    describe_shortcuts,
+    format_score,
+    format_summary,
+)
 
 if TYPE_CHECKING:
     from graphbert_cli.stages.cache import CacheResult
@@ -115,7 +121,7 @@ def _supervised_scores(console: Console, result: "FinetuneResult") -> None:
     if result.shortcuts:
         say(console, describe_shortcuts(result.shortcuts))
     if result.not_beaten:
-        say(console, f"The model does not beat: {', '.join(result.not_beaten)}.", "yellow")
+        say(console, describe_defeat(result.metric, result.not_beaten), "yellow")
 
 
 def _clustering_scores(console: Console, result: "FinetuneResult") -> None:

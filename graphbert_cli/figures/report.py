@@ -17,7 +17,13 @@ from graphbert_cli.figures.results import (
     scored_part,
     unit_of,
 )
-from graphbert_cli.scores import METRIC_NAMES, describe_shortcuts, format_score, format_summary
+from graphbert_cli.scores import (
+    METRIC_NAMES,
+    describe_defeat,
+    describe_shortcuts,
+    format_score,
+    format_summary,
+)
 from graphbert_cli.store.files import replacing
 from graphbert_cli.store.runs import Run
 
@@ -145,7 +151,7 @@ def _scores(run: Run) -> list[Markup]:
     if details.get("shortcuts"):
         parts.append(tag("p", describe_shortcuts(details["shortcuts"])))
     if details["not_beaten"]:
-        verdict = f"The model does not beat: {', '.join(details['not_beaten'])}."
+        verdict = describe_defeat(metric, details["not_beaten"])
         parts.append(tag("p", verdict, class_="warning"))
     parts.append(table(["", *(METRIC_NAMES[n] for n in names)], rows, range(1, len(names) + 1)))
     note = f"{spread}The yardsticks are simple methods, scored on the same split."
@@ -191,6 +197,8 @@ def _mistakes(run: Run) -> list[Markup]:
     def cell(name: str, value: Any) -> object:
         if name == "id" and task != "link":
             return tag("button", value, class_="node", title="Find on the map")
+        if name == "prediction" and task == "regress":
+            return format_score("rmse", value)
         return f"{value:.1%}" if name == "confidence" and value is not None else value
 
     kind = "largest errors" if task == "regress" else "most confident mistakes"

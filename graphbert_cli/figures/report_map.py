@@ -50,7 +50,7 @@ def map_section(node_map: NodeMap) -> list[Markup]:
         ),
         id="search",
     )
-    advice = "Drag to zoom, and point at a node to see it. Click a name to hide its nodes."
+    advice = "Drag to zoom, and point at a node to see it. In a legend, click a name to hide it."
     return [
         tag("p", f"{node_map.note} {advice}", class_="note"),
         controls,

@@ -89,7 +89,7 @@ def _places(axes: Axes, xs: list[Any], series: int) -> np.ndarray:
     """Set up the x axis. [series, len(xs)]: each series steps aside, so that its bars show."""
     aside = (np.arange(series)[:, None] - (series - 1) / 2) / series
     if not _is_scale(xs):
-        names = [style.shown(str(x).lower() if type(x) is bool else x, 24) or "(empty)" for x in xs]
+        names = [style.shown(str(x).lower() if type(x) is bool else x, 24) or "none" for x in xs]
         slant: dict[str, Any] = {"rotation": 30, "ha": "right"}
         axes.set_xticks(range(len(xs)), names, **(slant if len("".join(names)) > 32 else {}))
         axes.set_xlim(-0.5, len(xs) - 0.5)

@@ -77,8 +77,8 @@ def read_labels(
 def _warn_of_spellings(labels: pa.Array, numbers: np.ndarray, findings: Findings) -> None:
     if pc.count_distinct(labels).as_py() > len(np.unique(numbers[~np.isnan(numbers)])):
         findings.warnings.append(
-            "Some labels are one number written in two ways, such as 1 and 1.0. As classes they "
-            "are kept apart; write them alike if they are one."
+            "Some labels are one number written in two ways, such as 1 and 1.0. A regression "
+            "reads them alike, but as classes they are kept apart."
         )
 
 

@@ -36,7 +36,7 @@ class FinetuneResult:
     model: str
     seeds: list[int]
     metrics: Summary
-    metric: str  # the one that validation selected by
+    metric: str  # the one that the run is judged by
     counts: dict[str, int]  # how many nodes or links each part has
     interval: list[float] | None  # 95%, of `metric` on the test part
     yardsticks: dict[str, Summary]

@@ -15,7 +15,7 @@ from graphbert_cli.stages.lineage import Seen, read_seen
 
 FILE = "labels.parquet"
 # Two graphs that both number their nodes from 0 share ids, but neither links nor labels.
-_SHARED_LINKS, _SAME_LABELS, _SAME_LABELS_IF_RENAMED = 0.5, 0.8, 0.98
+_SHARED_LINKS, _SAME_LABELS, _SAME_LABELS_IF_RENAMED = 0.5, 0.6, 0.96
 
 
 @dataclass(frozen=True)
@@ -86,12 +86,22 @@ def write_known_labels(
 
 
 def _agreement(rows: pa.Table, graph: Graph, readable: np.ndarray | None) -> float:
-    """The share of the learned labels that the nodes with the same ids still have."""
+    """Cohen's κ between the learned labels and those that the nodes with the same ids have now.
+
+    The plain share would not do: where one class is common, strangers agree by chance.
+    """
     if graph.labels is None:
         return 0.0
     rows = rows.filter(pc.not_equal(rows["use"], UNUSED))
     then = rows["label"].take(pc.index_in(graph.ids, rows["id"].combine_chunks()))
     # A column of whole numbers that gains a blank is often saved as 3.0.
     plain = [pc.replace_substring_regex(cells, r"[.,]0+$", "") for cells in (then, graph.labels)]
-    agree = pc.equal(*plain)
-    return pc.mean(agree if readable is None else agree.filter(readable)).as_py() or 0.0
+    pairs = pa.table({"then": plain[0], "now": plain[1]})
+    pairs = (pairs if readable is None else pairs.filter(readable)).drop_null()
+    if not len(pairs):
+        return 0.0
+    coded = pa.concat_arrays([column.combine_chunks() for column in pairs]).dictionary_encode()
+    old, new = coded.indices.to_numpy().reshape(2, -1)
+    counts = [np.bincount(codes, minlength=len(coded.dictionary)) for codes in (old, new)]
+    chance = np.dot(*counts) / len(pairs) ** 2
+    return float(((old == new).mean() - chance) / (1 - chance)) if chance < 1 else 1.0

@@ -124,6 +124,7 @@ def _inherited(start: Run, request: Request) -> dict[str, Any]:
     if any(request.settings.get(n, inherited[n]) != inherited[n] for n in ("recipe", "model")):
         inherited = {}  # the other recipe's own settings apply, and must happen to fit
     if start.stage == "finetune":
+        inherited |= {"shortcuts": earlier.shortcuts} if earlier.shortcuts else {}
         return inherited | {"task": earlier.task, "label_separator": earlier.label_separator}
     return inherited
 

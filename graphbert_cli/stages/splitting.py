@@ -43,6 +43,15 @@ def node_split(graph: Graph, settings: Settings, seed: int) -> np.ndarray:
     return stored
 
 
+def headline_metric(graph: Graph, settings: Settings) -> str:
+    """The metric to judge a run by. With a heavy tail, RMSE says only how a few giants fared."""
+    if (settings.task, settings.metric) == ("regress", "auto"):
+        known = np.isin(node_split(graph, settings, settings.seed), (TRAIN, VAL))
+        if labels.has_heavy_tail(labels.label_numbers(graph)[known]):
+            return "spearman"
+    return settings.chosen_metric
+
+
 def training_size(graph: Graph, given: Mapping[str, Any]) -> int:
     """About how many nodes will train, known before the settings are whole."""
     if graph.labels is None:

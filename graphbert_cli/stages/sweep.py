@@ -13,6 +13,7 @@ from graphbert_cli.errors import GraphBertError, InputError
 from graphbert_cli.scores import METRIC_NAMES, format_summary, signed
 from graphbert_cli.stages.finetune import Summary, resume_run, train
 from graphbert_cli.stages.request import Request, parse_request
+from graphbert_cli.stages.splitting import headline_metric
 from graphbert_cli.stages.starts import pretraining_key
 from graphbert_cli.stages.sweep_grid import (
     Cell,
@@ -131,7 +132,8 @@ def sweep(
         folder = Path(output or workspace.cache.root / "sweeps" / name).expanduser().absolute()
         workspace.join_ranks()
         workspace.ranks.from_leader(lambda: check_output(folder / "sweep.csv"))
-        ranked = _ranked(_Runner(workspace, name).run_all(cells), first.settings.chosen_metric)
+        metric = headline_metric(first.dataset.graph, first.settings)
+        ranked = _ranked(_Runner(workspace, name).run_all(cells), metric)
         if all(cell.status == "failed" for cell in ranked):
             raise GraphBertError(f"Every cell failed. The first: {ranked[0].error}")
         result = SweepResult(
@@ -140,7 +142,7 @@ def sweep(
             dataset=first.dataset.name,
             task=first.settings.task,
             vary=grid,
-            metric=first.settings.chosen_metric,
+            metric=metric,
             cells=ranked,
             winner=ranked[0].run if ranked[0].rank else None,
             csv=folder / "sweep.csv",

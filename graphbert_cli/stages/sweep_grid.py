@@ -27,6 +27,7 @@ _CODE = (
     *(f"{room}/*.py" for room in ("context", "features", "models", "tasks", "training")),
     *(f"stages/{name}.py" for name in ("artifacts", "finetune", "saved_models", "splitting")),
     "stages/jobs/*.py",
+    "tasks/shortcuts/*.py",
     "splits.py",
 )
 
@@ -55,7 +56,7 @@ def describe(values: Mapping[str, Any]) -> str:
 
 
 def as_typed(value: Any) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value)
+    return str(value).lower() if isinstance(value, bool) else str(value) or "none"
 
 
 def parse_grid(vary: Vary, options: Mapping[str, Any]) -> Grid:

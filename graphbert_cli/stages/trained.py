@@ -78,7 +78,7 @@ class Trained:
                 f"The model leans on the labels of its {count:,} training nodes, and this graph "
                 f"has {here:,} of them. Expect a score nearer that of the network alone."
             )
-        return replace(shortcuts, labels=labels if here else None)
+        return replace(shortcuts, labels=labels)
 
     def novelties(self) -> dict[str, int]:
         """Count, and tell of, what the model has never met in this graph."""

@@ -170,7 +170,7 @@ class Runs:
         if (self.folder / name).exists():
             raise InputError(
                 f"There is already a run {name!r}, and nothing overwrites a run. Choose another "
-                f"--name, or if it was stopped, go on with --resume {name}."
+                f"--name. (A run that was stopped goes on with --resume {name}.)"
             )
 
     def create(

@@ -80,10 +80,10 @@ class Classes(Target):
         every = pc.unique(pa.concat_arrays([pa.array(self.names, labels.type), labels]))
         return pc.index_in(labels, every).to_numpy().astype(np.int64)
 
-    def loss(self, training_values: np.ndarray, settings: Settings) -> Loss:
+    def loss(self, values: np.ndarray, settings: Settings, fewest: int = 1) -> Loss:
         if settings.class_weight == "none":
             return functional.cross_entropy
-        rarity = 1 / np.maximum(np.bincount(training_values, minlength=self.size), 1)
+        rarity = 1 / np.maximum(np.bincount(values, minlength=self.size), fewest)
 
         @cache
         def weights(device: torch.device) -> Tensor:
@@ -112,6 +112,9 @@ class Classes(Target):
             return float(-(1 - doubt) * logs[rows, values].mean() - doubt * logs.mean())
 
         self.temperature = float(np.exp(minimize_scalar(cost, bounds=(-5, 5)).x))
+
+    def converted(self, scores: np.ndarray, other: Self, columns: slice) -> np.ndarray:
+        return scores * (self.temperature / other.temperature)
 
     def adopt_calibration(self, validated: Self) -> None:
         self.temperature = validated.temperature

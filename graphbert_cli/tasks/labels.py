@@ -9,6 +9,7 @@ from graphbert_cli.graph import Graph
 from graphbert_cli.settings import Settings
 
 _MOST_QUANTILES = 10
+_HEAVY_KURTOSIS = 10  # a normal distribution has 3
 
 
 def strata(graph: Graph, settings: Settings) -> np.ndarray:
@@ -54,3 +55,8 @@ def label_numbers(graph: Graph) -> np.ndarray:
         f"--task regress needs numbers in the label {graph.label_name!r}{example * (node >= 0)}. "
         "Mend or blank such cells, or use --task classify."
     )
+
+
+def has_heavy_tail(numbers: np.ndarray) -> bool:
+    standardised = (numbers - numbers.mean()) / (numbers.std() or 1)
+    return bool(np.mean(standardised**4) > _HEAVY_KURTOSIS)

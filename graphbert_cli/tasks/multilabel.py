@@ -77,11 +77,11 @@ class LabelSets(Target):
     def goals(self, values: np.ndarray) -> np.ndarray:
         return values.astype(np.float32)
 
-    def loss(self, training_values: np.ndarray, settings: Settings) -> Loss:
+    def loss(self, values: np.ndarray, settings: Settings, fewest: int = 1) -> Loss:
         if settings.class_weight == "none":
             return functional.binary_cross_entropy_with_logits
-        cases = training_values.sum(0)
-        odds = torch.tensor((len(training_values) - cases + 1) / (cases + 1), dtype=torch.float32)
+        cases = values.sum(0)
+        odds = torch.tensor((len(values) - cases + 1) / np.maximum(cases + 1, fewest)).float()
         return lambda scores, goals: functional.binary_cross_entropy_with_logits(
             scores, goals, pos_weight=odds.to(scores.device, non_blocking=True)
         )
@@ -100,6 +100,11 @@ class LabelSets(Target):
         ]
         temperatures = np.geomspace(0.1, 10, 21)
         self.temperature = float(min(temperatures, key=lambda t: _loss(scores / t, values)))
+
+    def converted(self, scores: np.ndarray, other: Self, columns: slice) -> np.ndarray:
+        """The same labels pass their thresholds, though the probabilities shift a little."""
+        margins = (scores - other.thresholds[columns]) * (self.temperature / other.temperature)
+        return (margins + self.thresholds[columns]).astype(scores.dtype)
 
     def adopt_calibration(self, validated: Self) -> None:
         known = dict(zip(validated.names, validated.thresholds, strict=True))

@@ -11,11 +11,10 @@ from graphbert_cli.errors import InputError
 from graphbert_cli.graph import Graph
 from graphbert_cli.settings import Settings
 from graphbert_cli.tasks import metrics
-from graphbert_cli.tasks.labels import label_numbers
+from graphbert_cli.tasks.labels import has_heavy_tail, label_numbers
 from graphbert_cli.tasks.targets import Loss, Target
 
 _MOST_DRAWN = 5000
-_HEAVY_KURTOSIS = 10  # a normal distribution has 3
 _MARGIN = 0.5  # how far past the labels that it saw a compressed prediction may go, in deviations
 _BENDS = (0.98, 0.99, 0.995, 1.0)  # quantiles of the validation labels
 
@@ -26,7 +25,7 @@ class Numbers(Target):
 
     t(y) is y, or for heavy tails asinh((y − origin)/knee): linear near the origin, and logarithmic
     far from it, so that a few giants do not decide everything. Its inverse grows exponentially,
-    and would make a giant mistake of a small one, so past `bend` it goes on along its tangent.
+    and would make a giant mistake of a small one, so past `bend` it grows ever more slowly.
     """
 
     mean: float = 0.0
@@ -46,7 +45,7 @@ class Numbers(Target):
                 "validation node, so there is nothing to learn."
             )
         target = cls()
-        if np.mean(((numbers - numbers.mean()) / numbers.std()) ** 4) > _HEAVY_KURTOSIS:
+        if has_heavy_tail(numbers):
             target.origin = float(numbers.min() if numbers.min() >= 0 else np.median(numbers))
             distances = np.abs(numbers - target.origin)
             target.knee = float(np.quantile(distances[distances > 0], 0.25))
@@ -67,7 +66,7 @@ class Numbers(Target):
     def goals(self, values: np.ndarray) -> np.ndarray:
         return self._learned(values).astype(np.float32)[:, None]
 
-    def loss(self, training_values: np.ndarray, settings: Settings) -> Loss:
+    def loss(self, values: np.ndarray, settings: Settings, fewest: int = 1) -> Loss:
         return functional.huber_loss
 
     def calibrate(self, scores: np.ndarray, values: np.ndarray) -> None:
@@ -77,10 +76,13 @@ class Numbers(Target):
             return float(np.abs(replace(self, bend=bend).numbers(scores) - values).mean())
 
         if self.knee:
-            self.bend = min(np.quantile(np.abs(values - self.origin), _BENDS).tolist(), key=error)
+            distances = np.abs(values - self.origin)
+            bends = np.maximum(np.quantile(distances, _BENDS), self.knee)
+            self.bend = min(bends.tolist(), key=error)
 
     def adopt_calibration(self, validated: Self) -> None:
-        self.bend = validated.bend
+        """The whole scale, since the bend and any shortcut's weights are in its terms."""
+        vars(self).update(vars(validated))
 
     def measure(self, scores: np.ndarray, values: np.ndarray) -> dict[str, float]:
         loss = float(np.square(scores - self.goals(values)).mean())
@@ -111,7 +113,7 @@ class Numbers(Target):
             limit = np.arcsinh(self.bend / self.knee) if self.bend else np.inf
             inner = numbers.clip(-limit, limit)
             numbers = (
-                np.sinh(inner) + np.cosh(inner) * (numbers - inner)
+                np.sinh(inner) + np.cosh(inner) * np.arcsinh(numbers - inner)
             ) * self.knee + self.origin
         return numbers.round(5 - int(np.floor(np.log10(self.knee or self.deviation))))
 

@@ -1,5 +1,6 @@
 """What the supervised node tasks have in common: a way between labels and scores."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -49,8 +50,11 @@ class Target(ABC):
     def values(self, graph: Graph, nodes: np.ndarray) -> np.ndarray: ...
 
     @abstractmethod
-    def loss(self, training_values: np.ndarray, settings: Settings) -> Loss:
-        """The loss between a batch's scores and its rows of `goals`."""
+    def loss(self, values: np.ndarray, settings: Settings, fewest: int = 1) -> Loss:
+        """The loss between a batch's scores and its rows of `goals`.
+
+        Class weights come from `values`, in which a class counts as having at least `fewest` cases.
+        """
 
     def goals(self, values: np.ndarray) -> np.ndarray:
         return values
@@ -69,6 +73,16 @@ class Target(ABC):
     @abstractmethod
     def calibrate(self, scores: np.ndarray, values: np.ndarray) -> None:
         """Fit on validation whatever turns scores into answers."""
+
+    def calibrated(self, scores: np.ndarray, values: np.ndarray) -> Self:
+        """A copy with a calibration of its own."""
+        other = copy.copy(self)
+        other.calibrate(scores, values)
+        return other
+
+    def converted(self, scores: np.ndarray, other: Self, columns: slice) -> np.ndarray:
+        """Scores that give the answers, under this calibration, of `scores` under `other`."""
+        return scores
 
     @abstractmethod
     def adopt_calibration(self, validated: Self) -> None:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -56,8 +56,7 @@ class Yardsticks:
 
     def _measure(self, scorer: Scorer, parts: dict[str, Examples]) -> dict[str, dict]:
         scores = {name: scorer(part.nodes) for name, part in parts.items()}
-        target = replace(self.target)  # type: ignore[type-var]
-        target.calibrate(scores["val"], parts["val"].values)
+        target = self.target.calibrated(scores["val"], parts["val"].values)
         return {name: target.measure(scores[name], part.values) for name, part in parts.items()}
 
     @property

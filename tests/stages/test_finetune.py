@@ -168,6 +168,7 @@ def test_a_heavy_tail_does_not_drown_the_small_values():
     errors = np.abs([float(row["prediction"]) for row in rows] - truth)
     assert result.metrics["test"]["mae"]["mean"] == pytest.approx(errors.mean())
     assert result.metrics["test"]["spearman"]["mean"] > 0.8
+    assert result.metric == "spearman" and "constant" not in result.not_beaten
 
 
 def test_refit_keeps_the_score_and_learns_the_test_labels():
@@ -178,6 +179,12 @@ def test_refit_keeps_the_score_and_learns_the_test_labels():
     assert refit.metrics == plain.metrics
     found = [[answer for answer, _ in answers(r)].count("only in test") for r in (plain, refit)]
     assert found[0] == 0 and found[1] >= 5
+
+
+def test_refit_takes_a_third_class_that_only_the_test_part_has():
+    graph = with_split(planted(classes=2))
+    graph["labels"][6] = "only in test"
+    assert "roc_auc" in gb.finetune(graph, refit=True, metric="roc_auc", **QUICK).metrics["val"]
 
 
 def test_class_weights_find_more_of_a_rare_class():

@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 
 import graphbert_cli as gb
-from tests.graphs import QUICK, read_csv, write_csv
+from tests.graphs import QUICK, assert_same_table, read_csv, write_csv
 
 NODES = 900
 PARTS = ("train", "train", "train", "val", "test")
@@ -102,15 +102,43 @@ def test_a_new_node_gets_its_neighbours_class_from_a_file_without_labels(tmp_pat
     assert [answer for answer, _ in answers(tmp_path / "out.csv")[:10]] == list(wanted.values())
 
 
-def test_an_unrelated_graph_with_the_same_ids_gets_none_of_the_labels(tmp_path, classifier):
-    nodes, links = villages(seed=1)
+def renamed(nodes, links):
     names = {f"n{i}": f"n{j}" for i, j in enumerate(np.random.default_rng(0).permutation(NODES))}
     nodes = [row | {"id": names[row["id"]]} for row in nodes]
-    links = [{end: names[id] for end, id in row.items()} for row in links]
-    other = tables(tmp_path / "other", nodes, links)
-    result = gb.predict(classifier.path, other, output=tmp_path / "out.csv")
+    return nodes, [{end: names[id] for end, id in row.items()} for row in links]
+
+
+def test_an_unrelated_graph_with_the_same_ids_gets_the_answers_of_the_network_alone(tmp_path):
+    """Its labels agree with the old ones by chance: nearly all are the same."""
+
+    def mostly_alike(nodes, links):
+        rare = {row["id"] for row in nodes[: NODES // 12]}
+        return [row | {"topic": "rare" if row["id"] in rare else "usual"} for row in nodes], links
+
+    own = tables(tmp_path / "own", *mostly_alike(*villages()))
+    other = tables(tmp_path / "other", *renamed(*mostly_alike(*villages(seed=1))))
+    spreading, plain = (train(own, shortcuts=shortcuts) for shortcuts in ("labels", "none"))
+    assert spreading.shortcuts == ["labels"]
+    result = gb.predict(spreading.run, other, output=tmp_path / "spreading.csv")
     assert any("this graph has 0 of them" in warning for warning in result.warnings)
-    assert result.metrics["accuracy"] > 0.5  # by the words
+    assert result.scored == NODES
+    gb.predict(plain.run, other, output=tmp_path / "plain.csv")
+    assert_same_table(read_csv(tmp_path / "spreading.csv"), read_csv(tmp_path / "plain.csv"))
+
+
+def test_one_validation_node_of_a_rare_class_does_not_decide_the_weights(tmp_path, classifier):
+    nodes, links = villages()
+    nodes[8]["topic"] = "stray"
+    result = train(tables(tmp_path / "villages", nodes, links), class_weight="balanced")
+    usual, found = (one.metrics["test"]["accuracy"]["mean"] for one in (classifier, result))
+    assert found > usual - 0.03
+
+
+def test_going_on_from_a_model_keeps_its_shortcuts_or_warns(tmp_path, classifier):
+    folder, quick = tables(tmp_path / "villages", *villages()), {"probe_steps": 2, "epochs": 0}
+    assert gb.finetune(folder, from_run=classifier.path, **quick).shortcuts == ["words", "labels"]
+    bare = gb.finetune(folder, from_run=classifier.path, shortcuts="none", **quick)
+    assert any("has not kept: words, labels" in warning for warning in bare.warnings)
 
 
 def test_explain_counts_the_labels_and_the_telling_word(classifier):

@@ -8,18 +8,10 @@ import numpy as np
 import pytest
 
 import graphbert_cli as gb
-from tests.graphs import read_csv
+from tests.graphs import assert_same_table, read_csv
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 RUNS = sorted(FIXTURES.glob("format-*/runs/*"))
-
-
-def assert_same_table(got, expected):
-    assert len(got) == len(expected)
-    for ours, theirs in zip(got, expected, strict=True):
-        for name, value in theirs.items():
-            if ours[name] != value:
-                assert float(ours[name]) == pytest.approx(float(value), rel=2e-3, abs=2e-3)
 
 
 def test_there_are_fixtures():
@@ -32,7 +24,9 @@ def test_a_stored_run_opens_and_answers_the_same(tmp_path, stored):
     (summary,) = gb.runs(run).runs
     assert summary.status == "finished"
     command = gb.embed if summary.stage == "pretrain" else gb.predict
-    command(run, format_folder / "tables", output=tmp_path / "now.csv")
+    own_tables = format_folder / f"tables-{stored.name}"
+    tables = own_tables if own_tables.exists() else format_folder / "tables"
+    command(run, tables, output=tmp_path / "now.csv")
     expected = format_folder / "expected" / f"{stored.name}.csv"
     assert_same_table(read_csv(tmp_path / "now.csv"), read_csv(expected))
 

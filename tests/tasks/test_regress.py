@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 from graphbert_cli.tasks.regress import Numbers
 
 
-def test_past_the_bend_predictions_follow_the_tangent():
+def test_past_the_bend_predictions_grow_ever_more_slowly():
     target = Numbers(knee=1.0, bend=np.sinh(2))
     scores = np.array([[1.0], [2], [5], [-5]])
-    far = np.sinh(2) + 3 * np.cosh(2)
+    far = np.sinh(2) + np.arcsinh(3) * np.cosh(2)
     assert target.numbers(scores) == pytest.approx([np.sinh(1), np.sinh(2), far, -far], rel=1e-5)
 
 
@@ -30,3 +30,11 @@ def test_giants_that_are_predicted_well_stay_giants():
     values, target = np.sinh(np.random.default_rng(0).exponential(size=1000)), Numbers(knee=1.0)
     target.calibrate(target.goals(values), values)
     assert target.numbers(target.goals(values)) == pytest.approx(values, rel=1e-4, abs=1e-4)
+
+
+def test_labels_that_are_nearly_all_zero_still_get_a_bend():
+    values, target = np.r_[np.zeros(995), np.full(5, 50.0)], Numbers(knee=1.0)
+    scores = target.goals(values)
+    scores[0] = 15
+    target.calibrate(scores, values)
+    assert target.numbers(scores).max() < 1000  # and not sinh(15), which is over a million

@@ -29,6 +29,7 @@ def random_shortcut(seed):
     nodes, values = rng.permutation(30)[:18], rng.integers(3, size=18)
     shortcut = LabelShortcut(
         target=Classes(list("abc")),
+        unreached=Classes(list("abc")),
         ids=IDS.take(nodes),
         values=values,
         prior=np.float32([0.2, 0.3, 0.5]),
@@ -117,3 +118,14 @@ def test_the_word_shortcut_finds_the_few_words_that_count():
     found = shortcut.coefficients[:, 0] * shortcut.weights[1]
     assert found == pytest.approx(effects, abs=0.15)
     assert WordShortcut.fit(judge, features[rng.permutation(1200)], train) is None
+
+
+@given(st.integers(0, 999))
+def test_converted_scores_give_the_answers_of_the_other_calibration(seed):
+    rng, names, every = np.random.default_rng(seed), list("abc"), slice(None)
+    scores, temperatures = rng.normal(size=(20, 3)), rng.uniform(0.2, 5, 2)
+    one, other = (Classes(names, temperature=t) for t in temperatures)
+    converted = one.converted(scores, other, every)
+    assert one.probabilities(converted) == pytest.approx(other.probabilities(scores))
+    one, other = (LabelSets(names, ";", list(rng.normal(size=3)), False, t) for t in temperatures)
+    assert np.array_equal(one.chosen(one.converted(scores, other, every)), other.chosen(scores))

@@ -21,7 +21,7 @@ from graphbert_cli.stages.jobs.bench import Bench
 from graphbert_cli.stages.outcomes import Outcome
 from graphbert_cli.stages.preprocess import summarise
 from graphbert_cli.stages.saved_models import SavedModel, announce
-from graphbert_cli.stages.splitting import visible_graph
+from graphbert_cli.stages.splitting import headline_metric, visible_graph
 from graphbert_cli.stages.starts import Start
 from graphbert_cli.store.files import read_array
 from graphbert_cli.store.tables import write_table
@@ -94,7 +94,7 @@ class FinetuningJob(ABC):
         run.finish(models=[{"seed": best.seed, "folder": "model"}])
 
     def _over_seeds(self, every: list[Outcome]) -> dict[str, Any]:
-        metric = self.settings.chosen_metric
+        metric = headline_metric(self.dataset.graph, self.settings)
         scores = outcomes.over_seeds([outcome.scores for outcome in every])
         yardsticks = {
             name: outcomes.over_seeds([outcome.yardsticks[name] for outcome in every])

@@ -1,7 +1,6 @@
 """Scoring a node task: the only place where a test label meets a prediction."""
 
 import math
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ from graphbert_cli.graph import PART_NAMES, TEST, TRAIN, VAL, Graph
 from graphbert_cli.stages import outcomes
 from graphbert_cli.stages.artifacts import Artifacts
 from graphbert_cli.stages.outcomes import NETWORK_ALONE, Outcome, Scores
+from graphbert_cli.stages.splitting import headline_metric
 from graphbert_cli.store.files import code_key, key_of, read_json, release, write_json
 from graphbert_cli.tasks import metrics
 from graphbert_cli.tasks.supervised import NodeHead
@@ -33,9 +33,8 @@ class NodeScoring:
 
     def calibrated_scores(self, outputs: np.ndarray) -> Scores:
         """The scores of other outputs than the model's, with a calibration of their own."""
-        target, val = replace(self.head.target), self.parts["val"]  # type: ignore[type-var]
-        target.calibrate(outputs[val.nodes], val.values)
-        return self._scores(target, outputs)
+        val = self.parts["val"]
+        return self._scores(self.head.target.calibrated(outputs[val.nodes], val.values), outputs)
 
     def outcome(
         self, seed: int, outputs: np.ndarray, shortcuts: list[str], network_alone: Scores | None
@@ -54,7 +53,9 @@ class NodeScoring:
             seed=seed,
             scores=self._scores(target, outputs),
             counts={name: int((split == part).sum()) for part, name in PART_NAMES.items()},
-            interval=score_interval(target, scores, last.values, self.settings.chosen_metric),
+            interval=score_interval(
+                target, scores, last.values, headline_metric(graph, self.settings)
+            ),
             yardsticks=({NETWORK_ALONE: network_alone} if network_alone else {})
             | self._yardsticks(),
             details=details,

@@ -43,6 +43,7 @@ class _Network:
     artifacts: Artifacts
     encoder: Encoder
     head: NodeHead
+    earlier_shortcuts: list[str]
     continues: bool  # the head is an earlier run's
 
 
@@ -70,6 +71,7 @@ class NodeJob(FinetuningJob):
         graph, settings, split = self.dataset.graph, self.settings, self._split(seed)
         network = self._network(seed, _nodes(split, TRAIN, VAL))
         head, encoder = network.head, network.encoder
+        _check_metric(head.target, settings)
         train, val = (examples(head.target, graph, split, part) for part in (TRAIN, VAL))
         phases, parts = self._phases(network, train, val, seed)
         position = self.bench.train("Fine-tuning", seed, folder, phases, *parts)
@@ -78,10 +80,16 @@ class NodeJob(FinetuningJob):
             outputs = head.outputs(encoder)
             target, artifacts = head.target, network.artifacts
             shortcuts = Shortcuts.fit(target, outputs, artifacts, graph.ids, train, val, settings)
+            if lost := [name for name in network.earlier_shortcuts if name not in shortcuts.names]:
+                progress.warn(
+                    f"The earlier model had shortcuts that this one has not kept: "
+                    f"{', '.join(lost)}. Compare the two before you replace it."
+                )
             scoring = NodeScoring(artifacts, head, split)
             alone = scoring.calibrated_scores(outputs) if settings.shortcuts else None
             shortcuts.apply(outputs, artifacts, graph.ids)
-            target.calibrate(outputs[val.nodes], val.values)
+            if not shortcuts.labels:
+                target.calibrate(outputs[val.nodes], val.values)
             self._save(folder, network, shortcuts, outputs, split, refitted=False)
             outcome = scoring.outcome(seed, outputs, shortcuts.names, alone)
             replace(outcome, history=position.history, kept_steps=position.kept_steps).write(folder)
@@ -165,7 +173,6 @@ class NodeJob(FinetuningJob):
         earlier = self._earlier_on_same_task(start)
         old = earlier.head.target if earlier and isinstance(earlier.head, NodeHead) else None
         target = TARGETS[settings.task].fit(self.dataset.graph, known, settings, old)
-        _check_metric(target, settings)
         model = starting_model(settings, [artifacts], target.size, start, seed)
         head = NodeHead(target, model, settings)
         continues = old is not None and target.continues(old)
@@ -181,6 +188,7 @@ class NodeJob(FinetuningJob):
             artifacts=artifacts,
             encoder=encoder,
             head=head.to(device),
+            earlier_shortcuts=earlier.shortcuts.names if earlier else [],
             continues=continues,
         )
 

@@ -17,6 +17,7 @@ from graphbert_cli.tasks.shortcuts.words import WordShortcut
 from graphbert_cli.tasks.targets import Examples, Target
 
 _MOST_OUTPUTS, _FEWEST_VALIDATED = 200, 100
+_FEWEST_CASES = 20  # or with balanced classes, one node of a rare class would decide the weights
 _MOST_JUDGED = 2**18  # validation nodes times outputs
 
 
@@ -38,7 +39,10 @@ class Shortcuts:
         val: Examples,
         settings: Settings,
     ) -> Self:
-        """Those of `settings.shortcuts` that improve the network's `outputs` on `val`."""
+        """Those of `settings.shortcuts` that improve the network's `outputs` on `val`.
+
+        A label shortcut also calibrates `target`, for the nodes that it reaches.
+        """
         if not settings.shortcuts:
             return cls()
         if target.size > _MOST_OUTPUTS or len(val.nodes) < _FEWEST_VALIDATED:
@@ -48,7 +52,7 @@ class Shortcuts:
             )
             return cls()
         val = val.sample(_MOST_JUDGED // target.size, seed=0)
-        loss = target.loss(train.values, settings)
+        loss = target.loss(val.values, settings, _FEWEST_CASES)
         judge = Judge(target, outputs[val.nodes], val, loss, settings.selected_by)
         features, words, labels = graph.features, None, None
         is_reduced = sparse.issparse(features) and features.shape[1] > settings.view_width

@@ -1,9 +1,10 @@
 """The training labels around a node, averaged over three reaches: Â, Â² and Σₜ (0.9·Â)ᵗ.
 
 No node reads its own label. Training nodes are dealt into folds, and each reads only the others.
-A node that no label reaches keeps its scores, so the model still works on another graph.
+A node that no label reaches keeps its answer, so the model still works on another graph.
 """
 
+import copy
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,6 +18,7 @@ import pyarrow.parquet as pq
 from graphbert_cli import progress
 from graphbert_cli.context.propagation import Operator
 from graphbert_cli.splits import stable_hash
+from graphbert_cli.store.files import read_json, write_json
 from graphbert_cli.tasks.shortcuts.stacking import Judge, stacked
 from graphbert_cli.tasks.targets import Examples, Target
 
@@ -32,6 +34,7 @@ _ARRAYS = ("values", "prior", "half_weights", "weights")
 @dataclass(frozen=True, kw_only=True)
 class LabelShortcut:
     target: Target
+    unreached: Target  # calibrated without this shortcut
     ids: pa.Array  # of the training nodes
     values: np.ndarray  # their labels
     prior: np.ndarray  # [outputs]: the labels' mean
@@ -52,18 +55,31 @@ class LabelShortcut:
         medians = [np.median(mass[mass > 0]) if mass.any() else 1 for mass in sums[:, :, -1]]
         shortcut = cls(
             target=target,
+            unreached=target.calibrated(judge.scores, judge.val.values),
             ids=ids.take(train.nodes),
             values=train.values,
             prior=target.mean_signal(train.values),
             half_weights=_HALF_TRUST * np.array(medians, np.float32),
             weights=np.zeros(0),
         )
-        verdict = judge(shortcut._terms(judge.scores, sums, slice(None)))
-        return replace(shortcut, weights=verdict.weights) if verdict.is_worth_keeping else None
+        terms = list(shortcut._terms(judge.scores, sums, slice(None)))
+        if not (verdict := judge(terms)).is_worth_keeping:
+            return None
+        reached, scores = _is_reached(sums), stacked(judge.scores, terms, verdict.weights)
+        target.calibrate(scores[reached], judge.val.values[reached])
+        return replace(shortcut, weights=verdict.weights)
 
     def refitted(self, target: Target, ids: pa.Array, train: Examples) -> Self:
-        known = {"ids": ids.take(train.nodes), "values": train.values}
-        return replace(self, target=target, prior=target.mean_signal(train.values), **known)
+        unreached = copy.copy(target)
+        unreached.adopt_calibration(self.unreached)
+        return replace(
+            self,
+            target=target,
+            unreached=unreached,
+            ids=ids.take(train.nodes),
+            values=train.values,
+            prior=target.mean_signal(train.values),
+        )
 
     def among(self, ids: pa.Array) -> Self:
         """With the labels of these nodes alone."""
@@ -74,7 +90,10 @@ class LabelShortcut:
         self, scores: np.ndarray, sums: np.ndarray, columns: slice = slice(None)
     ) -> np.ndarray:
         """The new scores of nodes at which `sums` arrive, as `_spread` gives them."""
-        return stacked(scores, self._terms(scores, sums, columns), self.weights)
+        changed = stacked(scores, self._terms(scores, sums, columns), self.weights)
+        alone = ~_is_reached(sums)
+        changed[alone] = self.target.converted(scores[alone], self.unreached, columns)
+        return changed
 
     def apply(self, outputs: np.ndarray, transition: Operator, ids: pa.Array) -> None:
         sources, folds = self.sources(ids)
@@ -99,13 +118,16 @@ class LabelShortcut:
 
     def save(self, folder: Path) -> None:
         pq.write_table(pa.table({"id": self.ids}), folder / "ids.parquet")
+        write_json(folder / "unreached.json", vars(self.unreached))
         for name in _ARRAYS:
             np.save(folder / f"{name}.npy", getattr(self, name))
 
     @classmethod
     def load(cls, folder: Path, target: Target) -> Self:
         ids = pq.ParquetFile(folder / "ids.parquet").read()["id"].combine_chunks()
-        return cls(target=target, ids=ids, **{n: np.load(folder / f"{n}.npy") for n in _ARRAYS})
+        unreached = type(target)(**read_json(folder / "unreached.json"))
+        arrays = {name: np.load(folder / f"{name}.npy") for name in _ARRAYS}
+        return cls(target=target, unreached=unreached, ids=ids, **arrays)
 
     def _terms(self, scores: np.ndarray, sums: np.ndarray, columns: slice) -> Iterator[np.ndarray]:
         prior, as_scores = self.prior[columns], self.target.scores_of_means
@@ -138,6 +160,10 @@ class LabelsAround:
     def sums(self, without: Collection[int] = ()) -> np.ndarray:
         shares = self._shares * ~np.isin(self.nodes, np.array(list(without), np.int64))
         return (shares @ self._seeds)[:, None]
+
+
+def _is_reached(sums: np.ndarray) -> np.ndarray:
+    return sums[-1, :, -1] > 0
 
 
 def _column_blocks(node_count: int, outputs: int) -> list[slice]:
