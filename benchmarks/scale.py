@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks import processes
+from benchmarks.formulas import expected
 from benchmarks.results import DATA
 
 
@@ -42,10 +43,23 @@ def growth(options: argparse.Namespace) -> None:
         print({name: round(found["test"]["accuracy"]["mean"], 4) for name, found in scores.items()})
         step = float(processes.python("-m", "benchmarks.step", graph, cache).output)
         print(f"a training step: {1000 * step:.1f} ms", flush=True)
+        disk = sum(processes.graphbert("cache", "--cache", cache).result["artifacts"].values())
+        found = (disk / 1e9, first.private_gb, rest.private_gb)
+        found += (first.processor_seconds, rest.processor_seconds)
+        for (name, formula), value in zip(
+            expected(nodes, 10 * nodes, 128, 8).items(), found, strict=True
+        ):
+            print(f"{name}: {value:.2f}, by the formula {formula:.2f}")
         measured.append((first.processor_seconds, first.peak_gb, step))
     names = ("preprocess time", "preprocess memory", "a training step")
     for name, small, large in zip(names, *measured, strict=True):
         print(f"{name}: {large / small:.1f}× for ten times the nodes")
+
+
+def whole(options: argparse.Namespace) -> None:
+    """`run` in one process, from an empty cache: its peak memory, and its longest pauses."""
+    graph = generated(options.folder, options.nodes)
+    print(report("run", processes.python("-m", "benchmarks.pauses", "run", graph)).output)
 
 
 def dblp(options: argparse.Namespace) -> None:
@@ -71,7 +85,7 @@ def neighbours(options: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (growth, dblp, neighbours)}
+    parts = {part.__name__: part for part in (growth, whole, dblp, neighbours)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--folder", type=Path, help="for graphs and caches; 2M nodes take 6 GB")

@@ -19,7 +19,7 @@ from graphbert_cli.tasks.targets import Examples, Target
 MOST_FITTED = 20_000
 MOST_SCORED = 50_000
 _PENALTIES = (10.0, 1.0, 0.1, 0.01)  # relative to the rows' mean square norm
-_MOST_PROPAGATED_VALUES = 2**24  # at a time
+_MOST_PROPAGATED_VALUES, _FEWEST_PROPAGATED_COLUMNS = 2**24, 8  # at a time
 
 Scorer = Callable[[np.ndarray], np.ndarray]  # nodes -> their scores
 
@@ -103,7 +103,7 @@ class Yardsticks:
             seeds[self.train.nodes] = signal
             return diffuse(self.transition, seeds, strength=0.9)[scored]
 
-        width = max(1, _MOST_PROPAGATED_VALUES // count)
+        width = max(_FEWEST_PROPAGATED_COLUMNS, _MOST_PROPAGATED_VALUES // count)
         blocks = [slice(at, at + width) for at in range(0, self.target.size, width)]
         sums = np.hstack([spread(self.target.signal(self.train.values, block)) for block in blocks])
         mass = spread(np.ones((len(self.train.nodes), 1)))

@@ -62,6 +62,7 @@ def test_spread_labels_equal_their_dense_equation(values_at_once, seed):
         odds = np.log((means + 0.01) / (shortcut.prior + 0.01))
         expected += mass / (mass + half) * (a + b * scores + c * means + d * odds)
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(labels, "_FEWEST_COLUMNS", 1)
         patch.setattr(labels, "_VALUES_AT_ONCE", values_at_once)
         assert applied(shortcut, scores, transition) == pytest.approx(expected, abs=1e-4)
     node = seed % 30

@@ -27,7 +27,7 @@ _FOLDS = 4
 _HASH_SEED = -2  # no split's seed
 # Labels count half where this share of the median node's weight of labels arrives. By reach.
 _HALF_TRUST = np.array([1.0, 1.0, 0.1], np.float32)
-_VALUES_AT_ONCE = 2**24
+_VALUES_AT_ONCE, _FEWEST_COLUMNS = 2**24, 8  # fewer would be no faster a pass
 _ARRAYS = ("values", "prior", "half_weights", "weights")
 
 
@@ -167,7 +167,7 @@ def _is_reached(sums: np.ndarray) -> np.ndarray:
 
 
 def _column_blocks(node_count: int, outputs: int) -> list[slice]:
-    width = max(1, _VALUES_AT_ONCE // node_count)
+    width = max(_FEWEST_COLUMNS, _VALUES_AT_ONCE // node_count)
     return [slice(start, start + width) for start in range(0, outputs, width)]
 
 
