@@ -70,15 +70,17 @@ class Numbers(Target):
         return functional.huber_loss
 
     def calibrate(self, scores: np.ndarray, values: np.ndarray) -> None:
-        """The bend with the least absolute error."""
+        """The bend with the least absolute error. The farthest must halve it, since validation
+        seldom holds one of the rare wild scores that a bend is for."""
 
         def error(bend: float) -> float:
             return float(np.abs(replace(self, bend=bend).numbers(scores) - values).mean())
 
         if self.knee:
             distances = np.abs(values - self.origin)
-            bends = np.maximum(np.quantile(distances, _BENDS), self.knee)
-            self.bend = min(bends.tolist(), key=error)
+            *near, farthest = np.maximum(np.quantile(distances, _BENDS), self.knee).tolist()
+            best = min(near, key=error)
+            self.bend = farthest if 2 * error(farthest) < error(best) else best
 
     def adopt_calibration(self, validated: Self) -> None:
         """The whole scale, since the bend and any shortcut's weights are in its terms."""

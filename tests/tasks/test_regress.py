@@ -26,6 +26,14 @@ def test_a_few_wild_scores_make_no_giant_errors_and_keep_their_ranks(seed):
     assert after["spearman"] == pytest.approx(before["spearman"])
 
 
+@given(st.integers(0, 999))
+def test_a_validation_part_without_wild_scores_does_not_lift_the_bend(seed):
+    rng, target = np.random.default_rng(seed), Numbers(knee=1.0)
+    values = np.sinh(rng.exponential(0.6, size=1000))
+    target.calibrate(target.goals(values) + rng.normal(0, 0.5, (1000, 1)), values)
+    assert target.bend <= np.quantile(values, 0.995)
+
+
 def test_giants_that_are_predicted_well_stay_giants():
     values, target = np.sinh(np.random.default_rng(0).exponential(size=1000)), Numbers(knee=1.0)
     target.calibrate(target.goals(values), values)
