@@ -28,7 +28,8 @@ def job(folder, cache, options, moment=None, number=None):
             if count == moment:
                 os.kill(os.getpid(), number)
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stop in (signal.SIGTERM, signal.SIGINT):  # a shell's background job ignores SIGINT
+        signal.signal(stop, signal.default_int_handler)
     sys.addaudithook(watch)
     for stage, name in ((gb.preprocess, None), (gb.pretrain, "start"), (gb.finetune, "tuned")):
         stage(folder, name=name, cache=cache, **options)
