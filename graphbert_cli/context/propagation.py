@@ -5,6 +5,8 @@ from typing import Protocol
 import numpy as np
 from scipy import sparse
 
+_VALUES_AT_ONCE, _FEWEST_COLUMNS = 2**24, 8  # fewer would be no faster a pass
+
 
 class Operator(Protocol):
     def __matmul__(self, values: np.ndarray, /) -> np.ndarray: ...
@@ -17,6 +19,12 @@ def normalised_adjacency(adjacency: sparse.csr_array) -> sparse.csr_array:
     looped.data *= np.repeat(scale, np.diff(looped.indptr))
     looped.data *= scale[looped.indices]
     return looped
+
+
+def column_blocks(node_count: int, columns: int) -> list[slice]:
+    """The columns of labels to spread at a time."""
+    width = max(_FEWEST_COLUMNS, _VALUES_AT_ONCE // node_count)
+    return [slice(start, start + width) for start in range(0, columns, width)]
 
 
 def diffuse(

@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from graphbert_cli import progress
-from graphbert_cli.context.propagation import Operator, diffuse
+from graphbert_cli.context.propagation import Operator, column_blocks, diffuse
 from graphbert_cli.graph import Matrix
 from graphbert_cli.scores import signed
 from graphbert_cli.tasks.classify import Classes
@@ -19,7 +19,6 @@ from graphbert_cli.tasks.targets import Examples, Target
 MOST_FITTED = 20_000
 MOST_SCORED = 50_000
 _PENALTIES = (10.0, 1.0, 0.1, 0.01)  # relative to the rows' mean square norm
-_MOST_PROPAGATED_VALUES, _FEWEST_PROPAGATED_COLUMNS = 2**24, 8  # at a time
 
 Scorer = Callable[[np.ndarray], np.ndarray]  # nodes -> their scores
 
@@ -103,8 +102,7 @@ class Yardsticks:
             seeds[self.train.nodes] = signal
             return diffuse(self.transition, seeds, strength=0.9)[scored]
 
-        width = max(_FEWEST_PROPAGATED_COLUMNS, _MOST_PROPAGATED_VALUES // count)
-        blocks = [slice(at, at + width) for at in range(0, self.target.size, width)]
+        blocks = column_blocks(count, self.target.size)
         sums = np.hstack([spread(self.target.signal(self.train.values, block)) for block in blocks])
         mass = spread(np.ones((len(self.train.nodes), 1)))
         means = np.where(mass > 0, sums / np.maximum(mass, 1e-30), self._prior)

@@ -10,10 +10,10 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from torch.nn import functional
 
+from graphbert_cli.context import propagation
 from graphbert_cli.tasks.classify import Classes
 from graphbert_cli.tasks.multilabel import LabelSets
 from graphbert_cli.tasks.regress import Numbers
-from graphbert_cli.tasks.shortcuts import labels
 from graphbert_cli.tasks.shortcuts.labels import LabelsAround, LabelShortcut
 from graphbert_cli.tasks.shortcuts.stacking import Judge
 from graphbert_cli.tasks.shortcuts.words import WordShortcut
@@ -62,8 +62,8 @@ def test_spread_labels_equal_their_dense_equation(values_at_once, seed):
         odds = np.log((means + 0.01) / (shortcut.prior + 0.01))
         expected += mass / (mass + half) * (a + b * scores + c * means + d * odds)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(labels, "_FEWEST_COLUMNS", 1)
-        patch.setattr(labels, "_VALUES_AT_ONCE", values_at_once)
+        patch.setattr(propagation, "_FEWEST_COLUMNS", 1)
+        patch.setattr(propagation, "_VALUES_AT_ONCE", values_at_once)
         assert applied(shortcut, scores, transition) == pytest.approx(expected, abs=1e-4)
     node = seed % 30
     alone = shortcut(scores[[node]], LabelsAround(shortcut, transition, IDS, node).sums())

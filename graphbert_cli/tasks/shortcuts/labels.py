@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from graphbert_cli import progress
-from graphbert_cli.context.propagation import Operator
+from graphbert_cli.context.propagation import Operator, column_blocks
 from graphbert_cli.splits import stable_hash
 from graphbert_cli.store.files import read_json, write_json
 from graphbert_cli.tasks.shortcuts.stacking import Judge, stacked
@@ -27,7 +27,6 @@ _FOLDS = 4
 _HASH_SEED = -2  # no split's seed
 # Labels count half where this share of the median node's weight of labels arrives. By reach.
 _HALF_TRUST = np.array([1.0, 1.0, 0.1], np.float32)
-_VALUES_AT_ONCE, _FEWEST_COLUMNS = 2**24, 8  # fewer would be no faster a pass
 _ARRAYS = ("values", "prior", "half_weights", "weights")
 
 
@@ -43,7 +42,7 @@ class LabelShortcut:
 
     @classmethod
     def fit(cls, judge: Judge, transition: Operator, ids: pa.Array, train: Examples) -> Self | None:
-        target, blocks = judge.target, _column_blocks(len(ids), judge.target.size)
+        target, blocks = judge.target, column_blocks(len(ids), judge.target.size)
         with progress.track("Trying the label shortcut", len(blocks) * _STEPS) as advance:
             parts = [
                 _spread(
@@ -97,7 +96,7 @@ class LabelShortcut:
 
     def apply(self, outputs: np.ndarray, transition: Operator, ids: pa.Array) -> None:
         sources, folds = self.sources(ids)
-        blocks = _column_blocks(len(ids), self.target.size)
+        blocks = column_blocks(len(ids), self.target.size)
         with progress.track("Spreading the labels", len(blocks) * _FOLDS * _STEPS) as advance:
             for block in blocks:
                 seeds = _seeds(self.target, sources, len(ids), block)
@@ -164,11 +163,6 @@ class LabelsAround:
 
 def _is_reached(sums: np.ndarray) -> np.ndarray:
     return sums[-1, :, -1] > 0
-
-
-def _column_blocks(node_count: int, outputs: int) -> list[slice]:
-    width = max(_FEWEST_COLUMNS, _VALUES_AT_ONCE // node_count)
-    return [slice(start, start + width) for start in range(0, outputs, width)]
 
 
 def _seeds(target: Target, known: Examples, node_count: int, columns: slice) -> np.ndarray:
