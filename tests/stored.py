@@ -1,0 +1,116 @@
+"""Put a release's fixtures to work, and ask them what `fixtures/make.py` once asked."""
+
+import json
+import shutil
+from dataclasses import asdict
+from pathlib import Path
+
+import pytest
+import xxhash
+from typer.testing import CliRunner
+
+import graphbert_cli as gb
+from graphbert_cli.cli.app import app
+from tests.graphs import read_csv
+
+FIXTURES = Path(__file__).parent / "fixtures"
+FORMATS = sorted(FIXTURES.glob("format-*"))
+
+
+def read_json(path):
+    return json.loads(path.read_text(encoding="utf-8"))
+
+
+def invoke(*words):
+    return CliRunner().invoke(app, [str(word) for word in words])
+
+
+def replace_text(folder, replacements):
+    """Change paths in the records below a folder, and the fingerprints of the records changed."""
+    fingerprints = {}
+    for path in [*folder.rglob("*.json"), *folder.rglob("*.toml")]:
+        before = after = path.read_bytes()
+        for old, new in replacements.items():
+            after = after.replace(old.encode(), new.encode())
+        if after != before:
+            path.write_bytes(after)
+            fingerprints[xxhash.xxh3_128_hexdigest(before)] = xxhash.xxh3_128_hexdigest(after)
+    if fingerprints:
+        replace_text(folder, fingerprints)
+
+
+def install(folder, home):
+    """Copy a format's tables, and its runs into `home / "cache"`, as if they were made there."""
+    inputs = [*folder.glob("tables*"), *folder.glob("text-model")]
+    for path in inputs:
+        shutil.copytree(path, home / path.name)
+    for path in [*folder.glob("runs/*"), *folder.glob("unfinished/*")]:
+        shutil.copytree(path, home / "cache" / "runs" / path.name)
+    moved = {json.dumps(f"/{path.name}"): json.dumps(str(home / path.name)) for path in inputs}
+    replace_text(home / "cache", moved)
+    return home
+
+
+def lost(pinned, now, tolerance=0.0, place=""):
+    """What `now` lacks of `pinned`. A mapping may gain keys, and a list may grow at its end."""
+    if isinstance(pinned, list) and isinstance(now, list):
+        pinned, now = dict(enumerate(pinned)), dict(enumerate(now))
+    if isinstance(pinned, dict) and isinstance(now, dict):
+        found = [f"{place}/{key} is gone" for key in pinned if key not in now]
+        for key in filter(now.__contains__, pinned):
+            found += lost(pinned[key], now[key], tolerance, f"{place}/{key}")
+        return found
+    is_number = isinstance(pinned, float)
+    expected = pytest.approx(pinned, rel=tolerance, abs=tolerance) if is_number else pinned
+    return [] if now == expected else [f"{place} was {pinned!r}, and is {now!r}"]
+
+
+def explanation(run, node, picture, cache):
+    """Influences go by their names, as two near-equal effects may swap places."""
+    result = asdict(gb.explain(run, node, output=picture, cache=cache))
+    for key, name in (("context", "id"), ("features", "name"), ("columns", "name")):
+        result[key] = {influence[name]: influence for influence in result[key]}
+    result["links"] = sorted(sorted(link) for link in result["links"])
+    return {k: v for k, v in result.items() if k not in ("figure", "warnings", "explained")}
+
+
+def outcome(result):
+    """A training's scores, and some predictions, as a tiny graph's scores are coarse."""
+    if hasattr(result, "losses"):
+        return {"losses": result.losses}
+    rows = read_csv(result.predictions)[:12] if result.predictions else []
+    predictions = [[_typed(row["prediction"]), _typed(row["confidence"])] for row in rows]
+    return {"metrics": result.metrics, "counts": result.counts, "predictions": predictions}
+
+
+def _typed(cell):
+    try:
+        return float(cell)
+    except ValueError:
+        return cell
+
+
+def repeat(run, tables, cache):
+    """Train again from a run's own settings."""
+    (summary,) = gb.runs(run, cache=cache).runs
+    command = gb.pretrain if summary.stage == "pretrain" else gb.finetune
+    return command(*tables, config=summary.path / "settings.toml", cache=cache)
+
+
+def go_on(run, tables, cache):
+    """Fine-tune a little from a run's weights."""
+    (summary,) = gb.runs(run, cache=cache).runs
+    steps = {"epochs": 2, "probe_steps": 2}
+    reading = {"label": "topic"} if summary.stage == "pretrain" else {}
+    return gb.finetune(tables, from_run=run, cache=cache, **steps, **reading)
+
+
+def seeded(options, tables, cache):
+    """A recipe's settings and what it learns over two seeds, after any pretraining of its own."""
+    shared, found = options | {"label": "topic", "repeats": 2, "cache": cache}, {}
+    if options["model"] == "graphbert":
+        start = gb.pretrain(tables, pretrain_epochs=3, **shared)
+        found, shared = outcome(start), shared | {"from_run": start.run}
+    result = gb.finetune(tables, epochs=8, **shared)
+    (summary,) = gb.runs(result.run, cache=cache).runs
+    return found | outcome(result) | {"settings": summary.settings}

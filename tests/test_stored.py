@@ -1,0 +1,155 @@
+"""What users stored with an earlier release. The fixtures are never made again, only added to."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+import graphbert_cli as gb
+from tests.graphs import assert_same_table, read_csv
+from tests.stored import (
+    FIXTURES,
+    FORMATS,
+    explanation,
+    go_on,
+    install,
+    invoke,
+    lost,
+    outcome,
+    read_json,
+    repeat,
+    seeded,
+)
+
+RUNS = sorted(FIXTURES.glob("format-*/runs/*"))
+# Other processors round differently, and training lets that grow.
+ANSWERING, TRAINING = 1e-4, 2e-3
+
+
+def answers(run):
+    return run.parents[1] / "answers" / run.name
+
+
+def recorded(run):
+    return read_json(answers(run) / "answers.json")
+
+
+def each(name, paths):
+    ids = [f"{path.parents[1].name}-{path.stem}" for path in paths]
+    return pytest.mark.parametrize(name, paths, ids=ids)
+
+
+def each_run_with(answer):
+    return each("stored", [run for run in RUNS if answer in recorded(run)])
+
+
+@pytest.fixture(scope="module")
+def homes(tmp_path_factory):
+    """One working copy of each format. Tests add runs to it, and change none that is finished."""
+    return {folder: install(folder, tmp_path_factory.mktemp(folder.name)) for folder in FORMATS}
+
+
+@pytest.fixture
+def home(homes, stored):
+    return homes[stored.parents[1]]
+
+
+def test_there_are_fixtures():
+    assert len(RUNS) >= 6
+
+
+@each("stored", RUNS)
+def test_a_stored_run_opens_and_answers_the_same(tmp_path, home, stored):
+    # A run is whole on its own, as it was stored. Only a text model must be where the run says.
+    origin = home / "cache" / "runs" / stored.name if stored.name == "text-model" else stored
+    run, format_folder = shutil.copytree(origin, tmp_path / stored.name), stored.parents[1]
+    (summary,) = gb.runs(run).runs
+    assert summary.status == "finished"
+    assert lost(recorded(stored)["summary"], vars(summary)) == []
+    command = gb.embed if summary.stage == "pretrain" else gb.predict
+    command(run, format_folder / recorded(stored)["tables"][0], output=tmp_path / "now.csv")
+    expected = format_folder / "expected" / f"{stored.name}.csv"
+    assert_same_table(read_csv(tmp_path / "now.csv"), read_csv(expected))
+
+
+@each("stored", [run for run in RUNS if (answers(run) / "probabilities.csv").exists()])
+def test_its_probabilities_are_the_same(tmp_path, home, stored):
+    gb.predict(stored.name, output=tmp_path / "now.csv", probabilities=True, cache=home / "cache")
+    expected = answers(stored) / "probabilities.csv"
+    assert_same_table(read_csv(tmp_path / "now.csv"), read_csv(expected))
+
+
+@each("stored", [run for run in RUNS if any(answers(run).glob("embed-*"))])
+def test_its_vectors_are_the_same(tmp_path, home, stored):
+    for tables in recorded(stored)["tables"]:
+        gb.embed(stored.name, home / tables, output=tmp_path / "now.csv", cache=home / "cache")
+        expected = answers(stored) / f"embed-{tables}.csv"
+        assert_same_table(read_csv(tmp_path / "now.csv"), read_csv(expected))
+
+
+@each_run_with("explain")
+def test_its_explanation_is_the_same(tmp_path, home, stored):
+    expected = recorded(stored)["explain"]
+    now = explanation(stored.name, expected["node"]["id"], tmp_path / "why.svg", home / "cache")
+    assert lost(expected, now, ANSWERING) == []
+    assert (tmp_path / "why.svg").stat().st_size
+
+
+@each_run_with("figures")
+def test_its_figures_are_drawn(tmp_path, home, stored):
+    figures = gb.plot(stored.name, output=tmp_path, format="svg", cache=home / "cache").figures
+    assert {path.stem for path in figures if path.stat().st_size} >= {*recorded(stored)["figures"]}
+
+
+@each_run_with("config")
+def test_its_settings_repeat_it(home, stored):
+    tables = [home / name for name in recorded(stored)["tables"]]
+    result = repeat(stored.name, tables, home / "cache")
+    old, new = gb.runs(stored.name, result.run, cache=home / "cache").runs
+    assert (new.settings, new.pretrained) == (old.settings, old.pretrained)
+    assert lost(recorded(stored)["config"], outcome(result), TRAINING) == []
+
+
+@each_run_with("from")
+def test_training_goes_on_from_it(home, stored):
+    result = go_on(stored.name, home / recorded(stored)["tables"][0], home / "cache")
+    assert result.pretrained == stored.name
+    assert lost(recorded(stored)["from"], outcome(result), TRAINING) == []
+
+
+@each("stored", sorted(FIXTURES.glob("format-*/runs/refit")))
+def test_a_refitted_run_remembers_that_it_learned_every_label(home, stored):
+    with pytest.raises(gb.InputError, match="validation"):
+        go_on(stored.name, home / "tables", home / "cache")
+
+
+@each("stored", sorted(FIXTURES.glob("format-*/unfinished/*")))
+def test_a_stopped_run_ends_as_an_unbroken_one_did(home, stored):
+    cache = home / "cache"
+    assert gb.runs(stored.name, cache=cache).runs[0].status == "unfinished"
+    resumed = invoke("finetune", "--resume", stored.name, "--cache", cache)
+    assert resumed.exit_code == 0, resumed.output
+    assert "seed 1: going on from step" in resumed.stderr  # starting again would end the same
+    assert gb.runs(stored.name, cache=cache).runs[0].status == "finished"
+    now = outcome(gb.finetune(resume=stored.name, cache=cache))
+    assert lost(read_json(answers(stored) / "resumed.json"), now, TRAINING) == []
+
+
+@each("path", sorted(FIXTURES.glob("format-*/seeded/*")))
+def test_the_published_recipes_learn_the_same_from_the_same_seeds(tmp_path, path):
+    pinned = read_json(path)
+    now = seeded(pinned["options"], path.parents[1] / "tables", tmp_path / "cache")
+    assert lost(pinned["gave"], now, TRAINING) == []
+
+
+@pytest.mark.parametrize("folder", FORMATS, ids=lambda path: path.name)
+def test_stored_names_and_runs_can_be_built_on(tmp_path, folder):
+    shutil.copytree(folder / "runs", tmp_path / "cache" / "runs")
+    place = json.dumps(str(folder / "tables"))[1:-1]
+    remembered = (folder / "datasets.json").read_text().replace("/tables", place)
+    (tmp_path / "cache" / "datasets.json").write_text(remembered)
+    assert gb.preprocess("tables", k=2).node_roles["topic"] == "label"
+    result = gb.finetune("tables", from_run="start", probe_steps=5)
+    assert np.mean(result.metrics["val"]["accuracy"]["values"]) > 0.5
+    assert all(path.stat().st_size for path in gb.plot("classify").figures)

@@ -1,0 +1,78 @@
+"""A program written against a release keeps working. Later releases may only add."""
+
+import pytest
+
+import graphbert_cli as gb
+from tests import surface
+from tests.stored import FORMATS, install, invoke, lost, read_json
+
+
+@pytest.fixture(params=FORMATS, ids=lambda path: path.name)
+def release(request):
+    return request.param
+
+
+@pytest.fixture
+def pinned(release):
+    return read_json(release / "surface.json")
+
+
+def required(command):
+    named = {one["name"]: one for one in command["arguments"]} | command["options"]
+    return {name for name, facts in named.items() if facts["required"]}
+
+
+@pytest.mark.parametrize("part", ["commands", "python"])
+def test_what_could_be_called_still_can(pinned, part):
+    now = getattr(surface, part)()
+    assert lost(pinned[part], now) == []
+    for name, command in pinned[part].items():
+        if "arguments" in command:
+            assert required(now[name]) == required(command), name
+
+
+def test_json_keys_and_columns_stay(tmp_path, release, pinned):
+    assert lost(pinned["outputs"], surface.outputs(install(release, tmp_path))) == []
+
+
+def test_every_setting_can_be_set(release, pinned):
+    values, tables = pinned["settings"]["values"], release / "tables-plain"
+    words = [word for name, value in values.items() for word in ("--set", f"{name}={value}")]
+    result = invoke("finetune", tables, "--label", "topic", "--name", "all", *words)
+    assert result.exit_code == 0, result.output
+    assert lost(values, gb.runs("all").runs[0].settings) == []
+
+
+def test_every_choice_is_accepted(tmp_path, release, pinned):
+    for options in pinned["settings"]["choices"]:
+        assert gb.preprocess(release / "tables-plain", **options).nodes == 30, options
+        gb.cache(forget="tables-plain")
+
+
+def test_exit_codes(tmp_path, monkeypatch):
+    def interrupted(*names, **options):
+        raise KeyboardInterrupt
+
+    for words in (["runs"], ["--version"], ["-h"], ["runs", "--help"]):
+        assert invoke(*words).exit_code == 0
+    for words in (["runs", "no-such-run"], ["runs", "--no-such-option"], ["predict"]):
+        assert invoke(*words).exit_code == 2
+    (tmp_path / "file").touch()
+    failed = invoke("preprocess", "karate", "--cache", tmp_path / "file" / "cache")
+    assert (failed.exit_code, "error: " in failed.stderr) == (1, True)
+    monkeypatch.setattr(gb, "runs", interrupted)
+    assert invoke("runs").exit_code == 130
+
+
+@pytest.mark.parametrize(
+    ("now", "is_kept"),
+    [
+        ({"columns": ["a", "b", "c"], "default": 1, "new": 2}, True),
+        ({"columns": ["a", "c", "b"], "default": 1}, False),
+        ({"columns": ["a"], "default": 1}, False),
+        ({"columns": ["a", "b"], "default": 2}, False),
+        ({"columns": ["a", "b"]}, False),
+    ],
+)
+def test_only_additions_count_as_keeping(now, is_kept):
+    assert (lost({"columns": ["a", "b"], "default": 1}, now) == []) == is_kept
