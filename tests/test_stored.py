@@ -96,7 +96,12 @@ def test_its_explanation_is_the_same(tmp_path, home, stored):
     assert (tmp_path / "why.svg").stat().st_size
 
 
-@each_run_with("figures")
+# Drawing is slow and reads only a run's records, which the other runs share with one of these.
+DRAWN = ["classify", "cluster", "raw-cluster", "link", "gat-multilabel", "official-regress"]
+DRAWN += ["shortcuts", "refit", "several-unlike"]
+
+
+@each("stored", [run for run in RUNS if run.name in DRAWN])
 def test_its_figures_are_drawn(tmp_path, home, stored):
     figures = gb.plot(stored.name, output=tmp_path, format="svg", cache=home / "cache").figures
     assert {path.stem for path in figures if path.stat().st_size} >= {*recorded(stored)["figures"]}
