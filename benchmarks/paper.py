@@ -1,8 +1,8 @@
-"""Run the GRAPH-BERT paper's experiments, and write docs/paper.md.
+"""Run the GRAPH-BERT paper's experiments, for "The paper, reproduced" in docs/benchmarks.md.
 
     python -m benchmarks.paper [SECTION...]
 
-With sections named, it prints those and leaves the page alone.
+With sections named, it prints those. With none, it writes them all to `PAGE`.
 """
 
 import math

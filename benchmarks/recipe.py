@@ -1,4 +1,4 @@
-"""The tables of docs/recipe.md, docs/transfer.md and docs/tasks.md.
+"""The tables of scores in docs/benchmarks.md.
 
 python -m benchmarks.recipe [SECTION...]
 """
