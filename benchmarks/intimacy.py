@@ -23,6 +23,7 @@ from graphbert_cli.context.exact import DEGREE_POWERS
 from graphbert_cli.context.hops import hop_distances
 from graphbert_cli.context.intimacy import IntimacySearch
 from graphbert_cli.context.wl import wl_codes
+from graphbert_cli.host import using_kernel_threads
 from graphbert_cli.readers import formats
 from graphbert_cli.readers.options import ReadOptions
 
@@ -158,13 +159,12 @@ def pyg(options: argparse.Namespace) -> None:
 def threads(options: argparse.Namespace) -> None:
     """Needs two idle cores, so it also prints how many it was given."""
     search = IntimacySearch(real_graph("pubmed"), 30, ALPHA, options.normalisation)
-    before, runs = numba.get_num_threads(), {1: [], 2: []}
+    runs = {1: [], 2: []}
     for count in [1, 2] * 5:
-        numba.set_num_threads(count)
         began = time.process_time()
-        seconds, _ = timed(search.top_k, 0, options.rows)
+        with using_kernel_threads(count):
+            seconds, _ = timed(search.top_k, 0, options.rows)
         runs[count].append((seconds, time.process_time() - began))
-    numba.set_num_threads(before)
     (one, one_cpu), (two, two_cpu) = (np.median(runs[count], axis=0) for count in (1, 2))
     print(
         f"pubmed k=30: two threads {one / two:.2f}× one, with {two_cpu / one_cpu:.2f}× the CPU "

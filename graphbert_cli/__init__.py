@@ -4,10 +4,10 @@ The names in `__all__` are the public API. Everything below them may change.
 """
 
 import importlib
-import os
 from typing import TYPE_CHECKING, Any
 
 from graphbert_cli.errors import GraphBertError, InputError
+from graphbert_cli.host import brief_spinning as _brief_spinning
 
 if TYPE_CHECKING:
     from graphbert_cli.stages.cache import cache
@@ -38,16 +38,13 @@ __all__ = [
     "sweep",
 ]
 
-# OpenMP threads that spin while they wait slow two jobs on the same cores many times over.
-# This has to be set before torch is loaded.
-os.environ.setdefault("GOMP_SPINCOUNT", "2000")
-
 
 def __getattr__(name: str) -> Any:
     """Load a command when it is first used, as some take seconds to import."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"graphbert_cli.stages.{name}"), name)
+    with _brief_spinning():
+        return getattr(importlib.import_module(f"graphbert_cli.stages.{name}"), name)
 
 
 def __dir__() -> list[str]:

@@ -19,8 +19,8 @@ from graphbert_cli.cli.commands import COMMANDS, Command
 from graphbert_cli.cli.show import show
 from graphbert_cli.cli.terminal import TerminalListener, new_console, plain, say
 from graphbert_cli.errors import GraphBertError, InputError
+from graphbert_cli.ranks import Ranks
 from graphbert_cli.settings import parse_setting
-from graphbert_cli.training.ranks import Ranks
 
 WRONG_INPUT, FAILED, INTERRUPTED = 2, 1, 130
 

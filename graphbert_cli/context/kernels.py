@@ -13,6 +13,8 @@ import numba
 import numpy as np
 from scipy import sparse
 
+from graphbert_cli.host import kernel_thread_count
+
 Scratch = TypeVar("Scratch")
 
 
@@ -63,12 +65,12 @@ def in_blocks(
     spare: "SimpleQueue[Scratch] | None" = None,
     smallest: int = 8,
 ) -> None:
-    """Call `work(block, scratch)` on slices that cover 0..count, on numba's number of threads.
+    """Call `work(block, scratch)` on slices that cover 0..count, on the kernels' threads.
 
     Threads take the next block as they come free, so costly nodes hold nobody up. No two share
     a scratch at once, and those in `spare` last from call to call.
     """
-    threads = numba.get_num_threads()
+    threads = kernel_thread_count()
     size = max(smallest, -(-count // (16 * threads)))
     blocks = [slice(low, min(low + size, count)) for low in range(0, count, size)]
     threads = min(threads, len(blocks))

@@ -1,8 +1,6 @@
 """Text as the vectors of a transformers encoder."""
 
-import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -15,6 +13,7 @@ import pyarrow.compute as pc
 from graphbert_cli import progress
 from graphbert_cli.errors import InputError
 from graphbert_cli.features.base import ColumnEncoder, Encoded, TextEmbedder
+from graphbert_cli.host import quiet_transformers
 
 MOST_TOKENS = 512
 _TEXTS_AT_ONCE = 8_192  # tokenised together, and then sorted by length
@@ -58,7 +57,7 @@ def embed_texts(model: str, texts: pa.Array, device: str = "cpu") -> np.ndarray:
     distinct = trimmed.filter(pc.not_equal(trimmed, "")).unique().sort()
     first_rows = pc.index_in(distinct, value_set=trimmed).to_numpy()
     # Loading draws random numbers for unused heads, which must not disturb a seeded run.
-    with _quiet(), torch.random.fork_rng(devices=[]), torch.inference_mode():
+    with quiet_transformers(), torch.random.fork_rng(devices=[]), torch.inference_mode():
         tokenizer, encoder = _load(model, source, edited)
         encoder.to(device)
         positions = getattr(encoder.config, "max_position_embeddings", None) or MOST_TOKENS
@@ -156,25 +155,3 @@ def _load(model: str, source: str, edited: int) -> tuple[Any, Any]:
             "the same folder."
         )
     return tokenizer, (encoder.get_encoder() if encoder.config.is_encoder_decoder else encoder)
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Keep transformers' reports and bars off the terminal, and then put its settings back."""
-    import logging
-
-    from transformers.utils import logging as reports
-
-    loggers = [logging.getLogger(name) for name in ("transformers", "huggingface_hub")]
-    levels, had_bars = [logger.level for logger in loggers], reports.is_progress_bar_enabled()
-    with warnings.catch_warnings(action="ignore"):
-        reports.disable_progress_bar()
-        for logger in loggers:
-            logger.setLevel(logging.CRITICAL)
-        try:
-            yield
-        finally:
-            for logger, level in zip(loggers, levels, strict=True):
-                logger.setLevel(level)
-            if had_bars:
-                reports.enable_progress_bar()

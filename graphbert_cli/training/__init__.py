@@ -1,1 +1,1 @@
-"""The one training loop, with its checkpoints and devices."""
+"""The one training loop, with its checkpoints."""

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from graphbert_cli import progress
 from graphbert_cli.errors import GraphBertError
+from graphbert_cli.ranks import Ranks
 from graphbert_cli.scores import signed
 from graphbert_cli.tasks.base import Phase, Step, Validation
 from graphbert_cli.training.checkpoints import (
@@ -24,7 +25,6 @@ from graphbert_cli.training.checkpoints import (
     optimiser_tensors,
     restore_optimiser,
 )
-from graphbert_cli.training.ranks import Ranks
 
 # A GPU runs this many steps ahead before the host reads their losses and scores.
 _STEPS_AHEAD = 16

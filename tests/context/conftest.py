@@ -1,7 +1,10 @@
+from contextlib import ExitStack
+
 import networkx as nx
-import numba
 import numpy as np
 import pytest
+
+from graphbert_cli.host import using_kernel_threads
 
 
 @pytest.fixture(scope="session")
@@ -34,6 +37,7 @@ def dense_intimacy():
 
 
 @pytest.fixture
-def set_threads(monkeypatch):
+def set_threads():
     """Sets the number of threads, even above what this machine has."""
-    return lambda count: monkeypatch.setattr(numba, "get_num_threads", lambda: count)
+    with ExitStack() as stack:
+        yield lambda count: stack.enter_context(using_kernel_threads(count))

@@ -15,20 +15,16 @@ def test_a_kernel_runs_where_its_machine_code_cannot_be_kept():
     assert kernel(scope["double"])(21) == 42
 
 
-@pytest.mark.parametrize("threads", sorted({1, min(2, numba.config.NUMBA_NUM_THREADS)}))
-def test_blocks_cover_everything_on_numbas_number_of_threads(threads):
+@pytest.mark.parametrize("threads", [1, 2])
+def test_blocks_cover_everything_on_the_given_number_of_threads(set_threads, threads):
     together, seen = threading.Barrier(threads, timeout=30), []
 
     def work(block, scratch):
         together.wait()
         seen.extend((item, id(scratch), threading.get_ident()) for item in range(60)[block])
 
-    before = numba.get_num_threads()
-    numba.set_num_threads(threads)
-    try:
-        in_blocks(work, 60, list)
-    finally:
-        numba.set_num_threads(before)
+    set_threads(threads)
+    in_blocks(work, 60, list)
     items, scratches, workers = zip(*seen, strict=True)
     assert sorted(items) == list(range(60))
     assert len(set(scratches)) == len(set(workers)) == threads

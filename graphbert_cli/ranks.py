@@ -1,6 +1,7 @@
 """Several processes on one job, as `torchrun` starts them."""
 
 import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -20,11 +21,18 @@ _PATIENCE = timedelta(hours=6)
 class Ranks:
     rank: int = 0
     size: int = 1
+    local: int | None = None  # the rank's place on its machine, which picks its CUDA device
 
     @classmethod
     def of_this_process(cls) -> "Ranks":
-        size = int(os.environ.get("WORLD_SIZE", 1)) if "RANK" in os.environ else 1
-        return cls(int(os.environ.get("RANK", 0)) if size > 1 else 0, size)
+        """RANK and WORLD_SIZE count only if they make sense, and the ranks have a way to meet."""
+        rank, size = _number("RANK"), _number("WORLD_SIZE")
+        if rank is None or size is None or rank >= size:
+            return cls()
+        distributed = sys.modules.get("torch.distributed")
+        have_met = distributed and distributed.is_available() and distributed.is_initialized()
+        can_meet = os.environ.get("MASTER_ADDR") and _number("MASTER_PORT") is not None
+        return cls(rank, size, _number("LOCAL_RANK")) if have_met or can_meet else cls()
 
     @property
     def leads(self) -> bool:
@@ -64,3 +72,8 @@ class Ranks:
         if isinstance(message[0], GraphBertError):
             raise message[0]
         return message[0]
+
+
+def _number(variable: str) -> int | None:
+    text = os.environ.get(variable, "").strip()
+    return int(text) if text.isdecimal() else None

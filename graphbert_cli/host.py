@@ -1,0 +1,219 @@
+"""The process that a command runs in: its devices and threads, and its global state.
+
+The caller may be a notebook with settings of its own. A command must not depend on them, and puts
+back all that it changes. Importing this module loads neither torch nor numba.
+"""
+
+import importlib
+import logging
+import os
+import random
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from graphbert_cli.errors import InputError
+from graphbert_cli.ranks import Ranks
+
+if TYPE_CHECKING:
+    import torch
+
+DEVICES = ("auto", "cpu", "cuda", "mps")
+
+_OMP_PAUSE_SOFT = 1
+
+# numba's own count cannot serve. Even reading it starts numba's OpenMP layer, which from then on
+# kills every forked child that runs a parallel kernel.
+_kernel_threads: ContextVar[int | None] = ContextVar("kernel_threads", default=None)
+
+
+class Host:
+    """The hardware of one command. `using_host` makes it."""
+
+    def __init__(self, device: str, threads: int | None, cleanup: ExitStack) -> None:
+        self.ranks = Ranks.of_this_process()
+        self._device_name, self._threads, self._cleanup = device, threads, cleanup
+
+    @cached_property
+    def device(self) -> "torch.device":
+        """Asking for this loads torch, and sets it up until the command ends."""
+        import torch
+        from threadpoolctl import threadpool_limits
+
+        device, cleanup = _choose_device(self._device_name, self.ranks), self._cleanup
+        if device.type == "cuda":
+            cleanup.enter_context(torch.cuda.device(device))
+            torch.cuda.init()
+        cleanup.enter_context(_keeping_torch_generators())
+        if self._threads:
+            cleanup.callback(torch.set_num_threads, torch.get_num_threads())
+            cleanup.enter_context(threadpool_limits(self._threads))
+            torch.set_num_threads(self._threads)
+        cleanup.enter_context(_flushing_denormals())
+        return device
+
+    @property
+    def thread_count(self) -> int:
+        # OMP_NUM_THREADS is how torchrun keeps its ranks off each other's cores.
+        limit = os.environ.get("OMP_NUM_THREADS", "")
+        return self._threads or (limit.isdecimal() and int(limit)) or os.cpu_count() or 1
+
+    @contextmanager
+    def kernel_threads(self) -> Iterator[None]:
+        """Give the compiled kernels this command's threads, but no more than it has cores."""
+        import numba
+
+        with using_kernel_threads(min(self.thread_count, numba.config.NUMBA_NUM_THREADS)):
+            yield
+
+    def join_ranks(self) -> None:
+        self._cleanup.enter_context(self.ranks.joined(self.device.type))
+
+
+@contextmanager
+def using_host(device: str = "auto", threads: int | None = None) -> Iterator[Host]:
+    """Run a command on the libraries' default settings, and then give the caller's back."""
+    if threads is not None and threads < 1:
+        raise InputError(f"--threads must be 1 or more, not {threads}.")
+    import numpy as np
+
+    with ExitStack() as cleanup:
+        cleanup.enter_context(brief_spinning())
+        cleanup.enter_context(warnings.catch_warnings())
+        cleanup.enter_context(np.errstate(all="warn", under="ignore"))
+        cleanup.callback(random.setstate, random.getstate())
+        cleanup.callback(np.random.set_state, np.random.get_state(legacy=False))
+        # A library that the caller has not loaded is at its defaults.
+        if sklearn := sys.modules.get("sklearn"):
+            plain = sklearn.config_context(transform_output="default", array_api_dispatch=False)
+            cleanup.enter_context(plain)
+        if "torch" in sys.modules:
+            cleanup.enter_context(_default_torch_modes())
+            cleanup.enter_context(_keeping_torch_generators())
+        yield Host(device, threads, cleanup)
+
+
+@contextmanager
+def using_kernel_threads(count: int) -> Iterator[None]:
+    token = _kernel_threads.set(count)
+    try:
+        yield
+    finally:
+        _kernel_threads.reset(token)
+
+
+def kernel_thread_count() -> int:
+    import numba
+
+    return _kernel_threads.get() or numba.config.NUMBA_NUM_THREADS
+
+
+@contextmanager
+def brief_spinning() -> Iterator[None]:
+    """OpenMP threads that spin while they wait slow two jobs on the same cores many times over.
+
+    OpenMP reads this setting once, on being loaded, so torch has to be imported in here.
+    """
+    ours = "GOMP_SPINCOUNT" not in os.environ
+    os.environ.setdefault("GOMP_SPINCOUNT", "2000")
+    try:
+        yield
+    finally:
+        if ours:
+            os.environ.pop("GOMP_SPINCOUNT", None)
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    """Keep the reports and bars of transformers and its hub off the terminal, for a while."""
+    from transformers.utils import logging as reports
+
+    # Both libraries' switches for bars forget the caller's choices for single groups of bars.
+    hub_bars = importlib.import_module("huggingface_hub.utils.tqdm").progress_bar_states
+    with warnings.catch_warnings(action="ignore"), ExitStack() as cleanup:
+        cleanup.callback(hub_bars.update, dict(hub_bars))
+        cleanup.callback(hub_bars.clear)
+        if reports.is_progress_bar_enabled():
+            cleanup.callback(reports.enable_progress_bar)
+        reports.disable_progress_bar()
+        for logger in map(logging.getLogger, ("transformers", "huggingface_hub")):
+            cleanup.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL)
+        yield
+
+
+def _choose_device(name: str, ranks: Ranks) -> "torch.device":
+    """`auto` is CUDA where there is one. MPS is slower than the CPU on small batches, so opt in."""
+    import torch
+
+    if name not in DEVICES:
+        raise InputError(f"--device cannot be {name!r}. Choose from: {', '.join(DEVICES)}.")
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
+    if name == "auto":
+        name = "cuda" if present["cuda"] else "cpu"
+    if name in present and not present[name]:
+        raise InputError(f"--device {name}: torch finds no such device here. Use --device cpu.")
+    if name != "cuda":
+        return torch.device(name)
+    return torch.device("cuda", torch.cuda.current_device() if ranks.local is None else ranks.local)
+
+
+@contextmanager
+def _default_torch_modes() -> Iterator[None]:
+    import torch
+
+    with torch.inference_mode(False), torch.enable_grad(), ExitStack() as cleanup:
+        cleanup.callback(torch.set_default_dtype, torch.get_default_dtype())
+        torch.set_default_dtype(torch.float32)
+        for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda", "mps")):
+            cleanup.enter_context(torch.autocast(kind, enabled=False))
+        if torch.get_default_device().type != "cpu":  # naming one slows every operation
+            cleanup.enter_context(torch.device("cpu"))
+        yield
+
+
+@contextmanager
+def _keeping_torch_generators() -> Iterator[None]:
+    import torch
+
+    with ExitStack() as cleanup:
+        cleanup.callback(torch.set_rng_state, torch.get_rng_state())
+        if torch.cuda.is_initialized():  # starting CUDA would break the caller's forks
+            cleanup.callback(torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all())
+        if torch.backends.mps.is_available():
+            cleanup.callback(torch.mps.set_rng_state, torch.mps.get_rng_state())
+        yield
+
+
+@contextmanager
+def _flushing_denormals() -> Iterator[None]:
+    """Weight decay leaves tiny numbers behind, and those slow a CPU many times over."""
+    import torch
+
+    def flush(on: bool) -> None:
+        torch.set_flush_denormal(on)
+        if torch.get_num_threads() > 1:
+            _end_openmp_workers()
+
+    before = sys.float_info.min / 2 == 0  # torch has no way to ask
+    flush(True)
+    try:
+        yield
+    finally:
+        flush(before)
+
+
+def _end_openmp_workers() -> None:
+    """GNU's workers flush, or do not, as their parent did when they began. New ones come at need.
+
+    Without idle workers, a forked child can also use OpenMP, where it would wait for them forever.
+    """
+    from threadpoolctl import ThreadpoolController
+
+    for library in ThreadpoolController().select(prefix="libgomp").lib_controllers:
+        if hasattr(library.dynlib, "omp_pause_resource_all"):  # since OpenMP 5
+            library.dynlib.omp_pause_resource_all(_OMP_PAUSE_SOFT)
