@@ -132,6 +132,8 @@ class IntimacySearch:
         chosen, best = THRESHOLDS[0], -1.0
         linked = np.count_nonzero(np.diff(self._links.starts))
         limit = max(GRAPH_WORK, NODE_WORK * max(self.k, 10) * linked)
+        if self._finest_is_free_and_good(nodes, truth, linked):
+            return THRESHOLDS[-1]
         for threshold in THRESHOLDS if linked else []:
             neighbours, _, work = self._search(nodes, threshold)
             total = work.mean() * linked
@@ -141,3 +143,14 @@ class IntimacySearch:
             if recall > best or (total <= FREE_WORK and recall >= min(best, TARGET_RECALL)):
                 chosen, best = threshold, recall
         return chosen
+
+    def _finest_is_free_and_good(
+        self, nodes: np.ndarray, truth: list[exact.TrueContext], linked: int
+    ) -> bool:
+        """A tiny graph would climb to the finest threshold, so it tries that one first."""
+        rounds = np.log(THRESHOLDS[-1]) / np.log1p(-self._alpha)
+        if not 0 < rounds * len(self._links.ends) * linked <= FREE_WORK:
+            return False
+        neighbours, _, work = self._search(nodes, THRESHOLDS[-1])
+        is_free = work.mean() * linked <= FREE_WORK
+        return is_free and exact.share_found(neighbours, truth) >= TARGET_RECALL

@@ -190,3 +190,23 @@ def test_cora_agrees_with_the_official_code(datasets):
     exact = exact_intimacy(graph.adjacency, nodes, 0.15, "symmetric")
     matches += np.isclose(exact[np.arange(len(nodes)), others], last, rtol=1e-5, atol=0).sum()
     assert matches / sum(map(len, theirs)) >= 0.99
+
+
+@every_normalisation
+def test_a_tiny_graph_searches_once_for_the_threshold_that_it_would_climb_to(
+    adjacency_of, monkeypatch, normalisation
+):
+    tried, search = [], IntimacySearch._search
+
+    def watched(self, nodes, threshold):
+        tried.append(threshold)
+        return search(self, nodes, threshold)
+
+    monkeypatch.setattr(IntimacySearch, "_search", watched)
+    adjacency = adjacency_of(nx.karate_club_graph())
+    quick = IntimacySearch(adjacency, 5, 0.15, normalisation)
+    assert set(tried) == {quick.threshold}
+    monkeypatch.setattr(IntimacySearch, "_finest_is_free_and_good", lambda *_: False)
+    climbed = IntimacySearch(adjacency, 5, 0.15, normalisation)
+    assert len(set(tried)) > 1
+    assert (quick.threshold, quick.recall) == (climbed.threshold, climbed.recall)
