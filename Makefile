@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test pytest lint
 
 demo: .venv/installed
 	$(BIN)/graphbert run digits
 
-test: lint
-	$(BIN)/pytest -n 2 --dist loadfile
+# Lint has one thread, so it runs beside the tests.
+test: .venv/installed
+	$(MAKE) --no-print-directory --jobs 2 lint pytest
+
+pytest: .venv/installed
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/installed
 	$(BIN)/ruff check .

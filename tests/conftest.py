@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -12,6 +13,27 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 REAL_DATA = os.environ.get("GRAPHBERT_DATA")
 
+# Workers take whole files in this order. The first folders compile each kernel once for all who
+# follow, and the last ones are short, so that the workers end together. Others lie in between.
+_FIRST = ("models", "context", "readers", "features")
+_LAST = ("figures", "tasks", "training", "store")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The libraries make a million lasting objects, which the collector would search again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def pytest_collection_modifyitems(items):
+    places = {folder: place for place, folder in enumerate([*_FIRST, None, *_LAST])}
+    items.sort(key=lambda item: places.get(item.path.parent.name, places[None]))
+
 
 @pytest.fixture(scope="session")
 def datasets():
@@ -25,3 +47,9 @@ def datasets():
 def private_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("GRAPHBERT_CACHE", str(tmp_path / "cache"))
     monkeypatch.delenv("GRAPHBERT_RUNS", raising=False)
+
+
+@pytest.fixture(autouse=True)
+def no_waiting_for_the_disk(monkeypatch):
+    """Only a power cut would show the difference, and a tiny run waits dozens of times."""
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
