@@ -130,7 +130,7 @@ class IntimacySearch:
 
     def _choose_threshold(self, nodes: np.ndarray, truth: list[exact.TrueContext]) -> float:
         chosen, best = THRESHOLDS[0], -1.0
-        linked = np.count_nonzero(np.diff(self._links.starts))
+        linked = int(np.count_nonzero(np.diff(self._links.starts)))
         limit = max(GRAPH_WORK, NODE_WORK * max(self.k, 10) * linked)
         if self._finest_is_free_and_good(nodes, truth, linked):
             return THRESHOLDS[-1]
