@@ -70,16 +70,16 @@ def _epochs(name: str) -> dict[str, Callable[[], None]]:
     """An epoch is a training step and a pass for validation, with the paper's settings."""
     import numpy as np
     import torch
-    from torch.nn import functional
-    from torch_geometric.nn import GATConv
-
-    from graphbert_cli.graph import TRAIN, VAL
-    from graphbert_cli.models.base import Encoder
-    from graphbert_cli.models.gat import Gat
     from graphbert_cli.stages.planning import make_plan
     from graphbert_cli.stages.preprocess import prepare
     from graphbert_cli.stages.request import parse_request
     from graphbert_cli.stages.workspace import open_workspace
+    from torch.nn import functional
+    from torch_geometric.nn import GATConv
+
+    from graphbert_cli.data.graph import TRAIN, VAL
+    from graphbert_cli.models.base import Encoder
+    from graphbert_cli.models.gat import Gat
 
     torch.set_num_threads(1)
     warnings.filterwarnings("ignore", "Sparse (CSR|invariant)")

@@ -23,9 +23,9 @@ from graphbert_cli.context.exact import DEGREE_POWERS
 from graphbert_cli.context.hops import hop_distances
 from graphbert_cli.context.intimacy import IntimacySearch
 from graphbert_cli.context.wl import wl_codes
+from graphbert_cli.data.readers import formats
+from graphbert_cli.data.readers.options import ReadOptions
 from graphbert_cli.host import using_kernel_threads
-from graphbert_cli.readers import formats
-from graphbert_cli.readers.options import ReadOptions
 
 ALPHA = 0.15
 READ_OPTIONS = {

@@ -17,8 +17,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv, parquet
 
-from graphbert_cli.readers import formats
-from graphbert_cli.readers.options import ReadOptions
+from graphbert_cli.data.readers import formats
+from graphbert_cli.data.readers.options import ReadOptions
 
 ROWS_A_NODE = 10
 FEATURES = 128

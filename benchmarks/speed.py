@@ -10,22 +10,22 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.nn import functional
-
-from benchmarks import literal, processes
-from graphbert_cli.graph import TRAIN, VAL
-from graphbert_cli.models.base import Encoder
-from graphbert_cli.models.bert_layer import BertLayer
 from graphbert_cli.stages.planning import make_plan
 from graphbert_cli.stages.preprocess import prepare
 from graphbert_cli.stages.request import parse_request
 from graphbert_cli.stages.saved_models import as_in_pretraining, starting_model
 from graphbert_cli.stages.workspace import open_workspace
-from graphbert_cli.tasks.base import Step
-from graphbert_cli.tasks.classify import Classes
 from graphbert_cli.tasks.pretraining import Attributes, Structure
 from graphbert_cli.tasks.supervised import NodeHead
+from torch import Tensor, nn
+from torch.nn import functional
+
+from benchmarks import literal, processes
+from graphbert_cli.data.graph import TRAIN, VAL
+from graphbert_cli.models.base import Encoder
+from graphbert_cli.models.bert_layer import BertLayer
+from graphbert_cli.tasks.base import Step
+from graphbert_cli.tasks.classify import Classes
 
 Work = Callable[[], object]
 

@@ -4,15 +4,15 @@ import sys
 import time
 from dataclasses import replace
 
-from torch import nn
-
-from graphbert_cli.models.base import Encoder
 from graphbert_cli.stages.planning import make_plan
 from graphbert_cli.stages.preprocess import prepare
 from graphbert_cli.stages.request import parse_request
 from graphbert_cli.stages.saved_models import as_in_pretraining, starting_model
 from graphbert_cli.stages.workspace import open_workspace
 from graphbert_cli.tasks.contrastive import ContrastivePretraining
+from torch import nn
+
+from graphbert_cli.models.base import Encoder
 from graphbert_cli.training.loop import Trainer
 
 STEPS = 60

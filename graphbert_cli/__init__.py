@@ -10,17 +10,17 @@ from graphbert_cli.errors import GraphBertError, InputError
 from graphbert_cli.host import brief_spinning as _brief_spinning
 
 if TYPE_CHECKING:
-    from graphbert_cli.stages.cache import cache
-    from graphbert_cli.stages.embed import embed
-    from graphbert_cli.stages.explain import explain
-    from graphbert_cli.stages.finetune import finetune
-    from graphbert_cli.stages.plot import plot
-    from graphbert_cli.stages.predict import predict
-    from graphbert_cli.stages.preprocess import preprocess
-    from graphbert_cli.stages.pretrain import pretrain
-    from graphbert_cli.stages.run import run
-    from graphbert_cli.stages.runs import runs
-    from graphbert_cli.stages.sweep import sweep
+    from graphbert_cli.api.cache import cache
+    from graphbert_cli.api.embed import embed
+    from graphbert_cli.api.explain import explain
+    from graphbert_cli.api.finetune import finetune
+    from graphbert_cli.api.plot import plot
+    from graphbert_cli.api.predict import predict
+    from graphbert_cli.api.preprocess import preprocess
+    from graphbert_cli.api.pretrain import pretrain
+    from graphbert_cli.api.run import run
+    from graphbert_cli.api.runs import runs
+    from graphbert_cli.api.sweep import sweep
 
 __all__ = [
     "GraphBertError",
@@ -44,7 +44,7 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     with _brief_spinning():
-        return getattr(importlib.import_module(f"graphbert_cli.stages.{name}"), name)
+        return getattr(importlib.import_module(f"graphbert_cli.api.{name}"), name)
 
 
 def __dir__() -> list[str]:

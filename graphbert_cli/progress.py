@@ -54,12 +54,16 @@ def warn(text: str) -> None:
             said.append(text)
 
 
+def warnings_so_far() -> list[str]:
+    """All that this command has warned of."""
+    return list(_warnings.get() or ())
+
+
 @contextmanager
-def collecting_warnings() -> Iterator[list[str]]:
-    said: list[str] = []
-    token = _warnings.set(said)
+def collecting_warnings() -> Iterator[None]:
+    token = _warnings.set([])
     try:
-        yield said
+        yield
     finally:
         _warnings.reset(token)
 

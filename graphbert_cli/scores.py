@@ -1,7 +1,8 @@
 """The metrics' names, directions and printed forms, the same in every table and figure."""
 
 import math
-from collections.abc import Mapping
+import statistics
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 METRIC_NAMES = {
@@ -25,8 +26,30 @@ METRIC_NAMES = {
     "silhouette": "silhouette",
     "loss": "loss",
 }
+# Those that validation can select by, for some task.
+SELECTABLE = (
+    *("accuracy", "macro_f1", "roc_auc", "average_precision", "modularity", "silhouette"),
+    *("rmse", "mae", "r2", "spearman", "micro_f1"),
+)
 LOWER_IS_BETTER = frozenset({"loss", "rmse", "mae"})
 PERCENTAGES = frozenset({"accuracy", "macro_f1", "micro_f1", "roc_auc", "average_precision"})
+
+Scores = dict[str, dict[str, float]]  # part -> metric -> score
+Summary = dict[str, dict[str, dict[str, Any]]]  # part -> metric -> "mean", "std" and "values"
+
+
+def over_seeds(scores: Sequence[Scores]) -> Summary:
+    """part -> metric -> mean, sample deviation and values. Undefined scores are left out."""
+    summary: Summary = {}
+    for part, metrics in scores[0].items():
+        summary[part] = {}
+        for metric in metrics:
+            values = [seed.get(part, {}).get(metric, math.nan) for seed in scores]
+            if metric != "loss" and (values := [v for v in values if math.isfinite(v)]):
+                deviation = statistics.stdev(values) if len(values) > 1 else 0.0
+                mean = statistics.fmean(values)
+                summary[part][metric] = {"mean": mean, "std": deviation, "values": values}
+    return summary
 
 
 def signed(metric: str, score: float) -> float:
@@ -59,5 +82,5 @@ def describe_shortcuts(names: list[str]) -> str:
     return f"Beside the network, the model reads {' and '.join(meanings[name] for name in names)}."
 
 
-def describe_defeat(metric: str, yardsticks: list[str]) -> str:
-    return f"In {METRIC_NAMES[metric]}, the model does not beat: {', '.join(yardsticks)}."
+def describe_defeat(metric: str, baselines: list[str]) -> str:
+    return f"In {METRIC_NAMES[metric]}, the model does not beat: {', '.join(baselines)}."

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Literal
 
 from graphbert_cli.errors import InputError, suggestion
+from graphbert_cli.scores import SELECTABLE
 
 # What a setting shapes. "encoder" settings must agree between a run and the run it starts from;
 # "both" is pretraining and training.
@@ -14,14 +15,32 @@ Scope = Literal["run", "encoder", "pretraining", "training", "both"]
 EMBEDDINGS = ("features", "role", "rank", "hop")
 VIEWS = ("own", "one-hop", "two-hop", "deep")
 SHORTCUTS = ("words", "labels")
-METRICS = {
-    "classify": ("accuracy", "macro_f1", "roc_auc", "average_precision"),
-    "cluster": ("modularity", "silhouette"),
-    "link": ("roc_auc", "average_precision"),
-    "regress": ("rmse", "mae", "r2", "spearman"),
-    "multilabel": ("micro_f1", "macro_f1"),
-}
-_ALL_METRICS = tuple(dict.fromkeys(name for names in METRICS.values() for name in names))
+# The settings that have an option of their own. The others are given with --set.
+_WITH_OPTION = frozenset(
+    [
+        "task",
+        "model",
+        "recipe",
+        "k",
+        "layers",
+        "residual",
+        "objective",
+        "epochs",
+        "lr",
+        "pretrain_epochs",
+        "metric",
+        "class_weight",
+        "refit",
+        "clusters",
+        "label_separator",
+        "split",
+        "labels_per_class",
+        "seed",
+        "repeats",
+        "text_model",
+        "verbatim",
+    ]
+)
 
 
 def _choice(scope: Scope, meaning: str, *choices: str) -> Any:
@@ -36,12 +55,16 @@ def _value(scope: Scope, meaning: str, default: Any, low: float = 0, high: float
 # fmt: off
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """The values here are only a base: `recipes/` holds what each recipe runs with."""
+    """`recipes/` holds what each recipe runs with. The values here are only a base.
 
-    model: str = _choice("encoder", "The network.", "graphbert", "gat", "gcn", "mlp")
+    A run that was stored before a setting existed gets the value here, so it must keep the
+    behaviour of that time. `model` and `task` are checked against the tables of those packages.
+    """
+
+    model: str = _value("encoder", "What learns.", "graphbert")
     recipe: str = _choice("run", "The set of settings to start from.",
                           "default", "official", "paper")
-    task: str = _choice("run", "What to predict.", *METRICS)
+    task: str = _value("run", "What to predict.", "classify")
     seed: int = _value("run", "The first seed.", 0, high=2**31)
     repeats: int = _value("run", "The number of seeds.", 1, 1, 1000)
     split: str = _value("run", "Shares for training, validation and test, such as 60/20/20. "
@@ -113,6 +136,8 @@ class Settings:
     pretrain_batch_size: int = _value("pretraining", "Most nodes in a pretraining step.", 4096, 4)
 
     # Fine-tuning
+    probes: bool = _value("training", "With views: first try linear heads on the frozen encoder.",
+                          True)
     probe_steps: int = _value("training", "With views: steps for each head on the frozen encoder.",
                               60, 1)
     agreement: bool = _value("training", "With views: heads also learn that a node and its context "
@@ -128,7 +153,7 @@ class Settings:
     validate_every: int = _value("training", "Steps between validations.", 1, 1)
     patience: int = _value("training", "Stop after this many steps without gain. 0: never.", 0)
     metric: str = _choice("training", "What validation selects by. `auto`: the task's first.",
-                          "auto", *_ALL_METRICS)
+                          "auto", *SELECTABLE)
     selection: str = _choice("training", "Keep the step with the best metric, or the last in which "
                              "both metric and loss were at their best.", "metric", "both")
     class_weight: str = _choice("training", "`balanced` weighs each class by its rarity.",
@@ -145,38 +170,10 @@ class Settings:
     def __post_init__(self) -> None:
         for name in FIELDS:
             object.__setattr__(self, name, parse_setting(name, getattr(self, name)))
-        if self.model in ("graphbert", "gat") and self.hidden % self.heads:
-            raise InputError(f"hidden={self.hidden} is not a multiple of heads={self.heads}.")
-        if self.tables == "sinusoidal" and self.hidden % 2:
-            raise InputError(f"Sinusoidal tables need an even width, not hidden={self.hidden}.")
-        if self.readout == ("layer" if self.model == "graphbert" else "residual"):
-            raise InputError(f"readout={self.readout} does not apply to the model {self.model}.")
-        if not self.layers and self.model != "graphbert":
-            raise InputError(f"--model {self.model} needs at least 1 layer.")
-        if self.view_width and self.model != "graphbert":
-            raise InputError(f"view_width does not apply to the model {self.model}.")
-        if self.objective_form == "contrastive" and not self.view_width:
-            raise InputError("objective_form=contrastive needs views: set view_width above 0.")
-        if not self.epochs and not (self.view_width and self.task != "link"):
-            raise InputError("epochs must be at least 1, not 0.")
-        if self.metric not in ("auto", *METRICS[self.task]):
-            raise InputError(
-                f"--metric {self.metric} does not apply to --task {self.task}. "
-                f"Choose from: {', '.join(METRICS[self.task])}."
-            )
 
     @property
     def seeds(self) -> range:
         return range(self.seed, self.seed + self.repeats)
-
-    @property
-    def chosen_metric(self) -> str:
-        return METRICS[self.task][0] if self.metric == "auto" else self.metric
-
-    @property
-    def selected_by(self) -> str:
-        """A regression's loss ranks as RMSE does, except that a few giants do not decide it."""
-        return "loss" if (self.task, self.metric) == ("regress", "auto") else self.chosen_metric
 
     def within(self, *scopes: Scope) -> dict[str, Any]:
         """The settings that have one of these scopes."""
@@ -218,6 +215,11 @@ def parse_setting(name: str, value: Any) -> Any:
         bounds = f"at least {low}" if high == math.inf else f"between {low} and {high}"
         raise InputError(f"{name} must be {bounds}, not {text}.")
     return number
+
+
+def as_option(name: str) -> str:
+    """A setting's name as the user types it."""
+    return f"--{name.replace('_', '-')}" if name in _WITH_OPTION else name
 
 
 def parse_settings(given: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,9 +9,8 @@ from hypothesis import strategies as st
 from scipy import sparse, stats
 
 from graphbert_cli import progress
-from graphbert_cli.errors import InputError
-from graphbert_cli.graph import TEST, TRAIN, UNUSED, VAL
-from graphbert_cli.splits import (
+from graphbert_cli.data.graph import TEST, TRAIN, UNUSED, VAL
+from graphbert_cli.data.splits import (
     few_labels_split,
     parse_fractions,
     sample_non_links,
@@ -19,6 +18,7 @@ from graphbert_cli.splits import (
     stable_hash,
     stratified_split,
 )
+from graphbert_cli.errors import InputError
 
 USUAL = (0.6, 0.2, 0.2)
 LINKS = (0.85, 0.05, 0.1)

@@ -5,9 +5,12 @@ from typing import Annotated, Any
 
 import typer
 
+from graphbert_cli.learners import MODELS
 from graphbert_cli.settings import FIELDS
+from graphbert_cli.tasks import TASKS
 
 Parameters = list[inspect.Parameter]
+_TABLES = {"model": MODELS, "task": TASKS}
 
 
 def argument(name: str, meaning: str, *, many: bool = False, needed: bool = False) -> Parameters:
@@ -42,7 +45,7 @@ def settings(*names: str, panel: str = "Settings") -> Parameters:
     parameters = []
     for name in names:
         spec = FIELDS[name]
-        meaning, choices = spec.metadata["help"], spec.metadata.get("choices")
+        meaning, choices = spec.metadata["help"], spec.metadata.get("choices", _TABLES.get(name))
         if choices:
             meaning += f" One of: {', '.join(choices)}."
         metavar = {int: "N", float: "X", bool: ""}.get(spec.type, "NAME" if choices else "TEXT")  # type: ignore[arg-type]

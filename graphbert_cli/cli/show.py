@@ -17,17 +17,18 @@ from graphbert_cli.scores import (
     format_score,
     format_summary,
 )
+from graphbert_cli.tasks import task_named
 
 if TYPE_CHECKING:
-    from graphbert_cli.stages.cache import CacheResult
-    from graphbert_cli.stages.embed import EmbedResult
-    from graphbert_cli.stages.finetune import FinetuneResult
-    from graphbert_cli.stages.plot import PlotResult
-    from graphbert_cli.stages.predict import PredictResult
-    from graphbert_cli.stages.preprocess import PreprocessResult
-    from graphbert_cli.stages.pretrain import PretrainResult
-    from graphbert_cli.stages.run import RunResult
-    from graphbert_cli.stages.runs import RunsResult
+    from graphbert_cli.api.cache import CacheResult
+    from graphbert_cli.api.embed import EmbedResult
+    from graphbert_cli.api.finetune import FinetuneResult
+    from graphbert_cli.api.plot import PlotResult
+    from graphbert_cli.api.predict import PredictResult
+    from graphbert_cli.api.pretrain import PretrainResult
+    from graphbert_cli.api.run import RunResult
+    from graphbert_cli.api.runs import RunsResult
+    from graphbert_cli.experiment.preprocessing import PreprocessResult
 
 _MOST_COLUMNS_LISTED = 12
 
@@ -85,14 +86,12 @@ def _pretrain(console: Console, result: "PretrainResult") -> None:
 
 def _finetune(console: Console, result: "FinetuneResult") -> None:
     origin = f"started from {result.pretrained}" if result.pretrained else "from scratch"
-    if result.task == "cluster" and not result.pretrained:
+    task = task_named(result.task)
+    if not task.supervised and not result.pretrained:
         origin = "not used: k-means on the raw features"
     seeds = f"; mean ± deviation over {len(result.seeds)} seeds" * (len(result.seeds) > 1)
     console.print(plain(result.run, "bold") + plain(f"  {result.model}, {origin}{seeds}"))
-    if result.task == "cluster":
-        _clustering_scores(console, result)
-    else:
-        _supervised_scores(console, result)
+    (_supervised_scores if task.supervised else _clustering_scores)(console, result)
     if result.predictions:
         say(console, f"Predictions: {short(result.predictions)}")
     else:
@@ -110,7 +109,7 @@ def _supervised_scores(console: Console, result: "FinetuneResult") -> None:
     rows = [row(name, scores, "bold" * (name == part)) for name, scores in result.metrics.items()]
     rows += [row(f"{part}, {n}", scores[part], "dim") for n, scores in result.yardsticks.items()]
     console.print(table(["", *(METRIC_NAMES[name] for name in names)], rows, numbers_from=1))
-    unit = "links and as many non-links" if result.task == "link" else "nodes"
+    unit = task_named(result.task).unit
     sentence = f"The {part} score rests on {result.counts[part]:,} {unit}"
     if result.interval:
         low, high = (format_score(result.metric, end) for end in result.interval)

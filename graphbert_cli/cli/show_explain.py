@@ -7,9 +7,10 @@ from rich.text import Text
 
 from graphbert_cli.cli.show import short
 from graphbert_cli.cli.terminal import plain, say, table
+from graphbert_cli.learners import model_named
 
 if TYPE_CHECKING:
-    from graphbert_cli.stages.explanation.result import ExplainResult, Influence
+    from graphbert_cli.explanation.result import ExplainResult, Influence
 
 _MOST_NODES, _MOST_FEATURES = 15, 10
 _SHORTEST_TEXT = 24  # with less room than this, a node's text gets a line of its own
@@ -26,7 +27,7 @@ def show(console: Console, result: "ExplainResult") -> None:
     sure = "" if result.confidence is None else f" (confidence {result.confidence:.1%})"
     console.print(Text("Prediction: ") + _line(result.headline, "bold") + Text(sure))
     unit = ", in percentage points" if result.is_probability else ""
-    unit += f" (now {result.value:.3g})" if result.task == "cluster" else ""
+    unit += f" (now {result.value:.3g})" if isinstance(result.prediction, int) else ""
     console.print()
     meaning = f"An effect is what a thing adds to {result.explained}{unit}: the model's answer"
     console.print(_line(f"{meaning} with it, less its answer without it.", "dim"))
@@ -46,14 +47,15 @@ def show(console: Console, result: "ExplainResult") -> None:
 
 
 def _kind(result: "ExplainResult") -> str:
-    return "context nodes" if result.model == "graphbert" else "neighbours"
+    return "context nodes" if result.reads == "contexts" else "neighbours"
 
 
 def _context(console: Console, result: "ExplainResult") -> None:
     console.print()
     if not result.context:
-        reason = {None: "This run clusters raw features", "mlp": "The MLP reads no links"}
-        cause = reason.get(result.model, "The node has no links")
+        cause = "The node has no links" if result.model else "This run clusters raw features"
+        if result.model and result.reads == "features":
+            cause = f"The {model_named(result.model).title} reads no links"
         console.print(f"{cause}, so there is no context.")
         return
     nodes = result.context[:_MOST_NODES]
@@ -113,9 +115,7 @@ def _effect(result: "ExplainResult", influence: "Influence") -> Text:
 
 
 def _other(result: "ExplainResult", influence: "Influence") -> str:
-    if influence.instead is None:
-        return ""
-    return "cluster " * (result.task == "cluster") + (influence.instead or "no label")
+    return "" if influence.instead is None else result.in_words(influence.instead)
 
 
 def _line(text: str, style: str = "", width: int | None = None) -> Text:

@@ -8,7 +8,7 @@ from graphbert_cli.cli.show import short
 from graphbert_cli.cli.terminal import plain, say, table
 
 if TYPE_CHECKING:
-    from graphbert_cli.stages.sweep import SweepResult
+    from graphbert_cli.experiment.sweep_results import SweepResult
 
 
 def show(console: Console, result: "SweepResult") -> None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,3 +14,10 @@ class Contexts:
     intimacy: np.ndarray  # float32 [N, k]
     hops: np.ndarray  # uint8 [N, k]
     recall: float  # the estimated share of the exact top k that was found
+
+    def intimacy_matrix(self) -> sparse.csr_array:
+        """S, cut to the cached top k."""
+        filled = self.neighbours >= 0
+        starts = np.concatenate([[0], filled.sum(1).cumsum()])
+        entries = (self.intimacy[filled], self.neighbours[filled], starts)
+        return sparse.csr_array(entries, shape=(len(filled), len(filled)))

@@ -27,6 +27,13 @@ def column_blocks(node_count: int, columns: int) -> list[slice]:
     return [slice(start, start + width) for start in range(0, columns, width)]
 
 
+def label_seeds(node_count: int, nodes: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """[N, columns + 1], to spread. The last column counts the labels, so sums can become means."""
+    seeds = np.zeros((node_count, labels.shape[1] + 1), np.float32)
+    seeds[nodes, :-1], seeds[nodes, -1] = labels, 1
+    return seeds
+
+
 def diffuse(
     transition: Operator, values: np.ndarray, strength: float, steps: int = 10
 ) -> np.ndarray:

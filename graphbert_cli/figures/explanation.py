@@ -14,7 +14,7 @@ from scipy.sparse.csgraph import depth_first_order
 from graphbert_cli.figures import style
 
 if TYPE_CHECKING:
-    from graphbert_cli.stages.explanation.result import ExplainResult, NodeInfluence
+    from graphbert_cli.explanation.result import ExplainResult, NodeInfluence
 
 _MOST_NODES, _MOST_FEATURES = 12, 10
 _RAISES, _LOWERS = style.COLORS[0], style.COLORS[3]
@@ -40,7 +40,7 @@ def draw_explanation(result: "ExplainResult") -> Figure:
     left, right = figure.add_subfigure(halves[0]), figure.add_subfigure(halves[1])
     _subgraph(left.add_subplot(), result, nodes)
     upper, lower = right.subplots(2, sharex=True, height_ratios=[len(nodes) + 1, len(own) + 1])
-    kind = "Its context" if result.model == "graphbert" else "Its neighbours"
+    kind = "Its context" if result.reads == "contexts" else "Its neighbours"
     named = [(_name(one), one.effect) for one in nodes]
     _bars(upper, result, _counted(kind, len(nodes), result.context_size), named)
     _bars(lower, result, own_title, own)
@@ -85,7 +85,7 @@ def _subgraph(axes: Axes, result: "ExplainResult", context: "list[NodeInfluence]
     links = [(places[a], places[b]) for a, b in result.links if a in places and b in places]
     hops = np.array([node.hops for node in nodes])
     points = _rings(hops, links)
-    by_attention = result.model == "gat"
+    by_attention = result.reads == "links" and result.node.attention is not None
     for link in links:
         first, second = sorted(link)
         width, attention = 1.6 if first == 0 else 0.8, nodes[second].attention
@@ -117,7 +117,7 @@ def _subgraph(axes: Axes, result: "ExplainResult", context: "list[NodeInfluence]
         "speaks against it",
         "link, with attention" if by_attention else "link",
     ]
-    if result.task == "regress":
+    if isinstance(result.prediction, float):
         names[:2] = "raises it", "lowers it"
     hint = "Larger: more effect." + " Further out: more hops." * int(hops.max() > 1)
     hint += " In brackets: training label." * any(node.label for node in nodes)

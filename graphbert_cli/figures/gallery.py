@@ -13,7 +13,7 @@ Figures = Iterator[tuple[str, Figure]]
 
 def figures_of(run: Run, node_map: NodeMap) -> Figures:
     name, details = run.name, run.details
-    if run.stage == "pretrain":
+    if run.is_pretraining:
         yield from pretraining_figures(run)
     elif run.history:
         yield "learning-curves", _curves({name: run})
@@ -24,7 +24,7 @@ def figures_of(run: Run, node_map: NodeMap) -> Figures:
         yield "f1", results.draw_class_f1(name, run)
     elif "sample" in details:
         yield "predicted-against-true", results.draw_predicted_against_true(name, run)
-    elif run.stage == "finetune" and run.settings.task == "link":
+    elif not run.is_pretraining and results.task_of(run).about_pairs:
         yield "scores", results.draw_scores(name, run)
 
 
@@ -38,7 +38,7 @@ def comparisons(runs: Mapping[str, Run]) -> Figures:
     kinds: dict[str, dict[str, Run]] = {}
     for name, run in runs.items():
         if run.history:
-            kind = "pretrain" if run.stage == "pretrain" else run.settings.task
+            kind = "pretrain" if run.is_pretraining else run.settings.task
             kinds.setdefault(kind, {})[name] = run
     for kind, alike in kinds.items():
         if len(alike) > 1:
@@ -47,9 +47,9 @@ def comparisons(runs: Mapping[str, Run]) -> Figures:
 
 def _curves(runs: Mapping[str, Run]) -> Figure:
     first = next(iter(runs.values()))
-    if first.stage == "pretrain":
+    if first.is_pretraining:
         return curves.draw_losses(runs)
-    if first.settings.task == "cluster":  # nothing validates its steps
+    if not results.task_of(first).supervised:  # nothing validates its steps
         return curves.draw_losses(runs, "refining the clusters")
     if len(runs) == 1 and probes.has_probes(first):
         return probes.draw_probes(next(iter(runs)), first)

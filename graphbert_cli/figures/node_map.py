@@ -12,17 +12,19 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from graphbert_cli.figures import style
-from graphbert_cli.figures.colouring import (
+from graphbert_cli.figures.layout import lay_out
+from graphbert_cli.store.code import code_key
+from graphbert_cli.store.files import key_of, replacing
+from graphbert_cli.store.runs import Run
+from graphbert_cli.tasks import task_named
+from graphbert_cli.tasks.colouring import (
     REST,
     Amounts,
     Colouring,
     Groups,
-    colourings,
+    groups,
     logarithmic_knee,
 )
-from graphbert_cli.figures.layout import lay_out
-from graphbert_cli.store.files import code_key, key_of, replacing
-from graphbert_cli.store.runs import Run
 
 GREY = "#c4c9cf"
 _MOST_AS_VECTORS = 5000  # more dots than this are a picture inside an SVG or PDF file
@@ -49,26 +51,34 @@ class NodeMap:
         nodes = pq.ParquetFile(run.path / "map.parquet").read().to_pydict()
         count, total = len(nodes["id"]), run.details["data"]["nodes"]
         sample = f"a random sample of {count:,} of the " * (count < total) or "all "
-        is_raw = run.stage == "finetune" and run.settings.task == "cluster"
-        what = "raw features" if is_raw and not run.record["pretrained"] else "vectors"
+        what = "vectors" if run.has_network else "raw features"
         note = f"t-SNE of the {what} of {sample}{total:,} nodes."
-        if run.stage == "finetune" and run.settings.refit:
+        if not run.is_pretraining and run.settings.refit:
             note += " The model was refitted on all labels, so it has seen every label here."
         elif "train" in nodes["split"]:
             note += " Training nodes are among them."
         return cls(
             nodes=nodes,
             points=_points(run),
-            colourings=colourings(nodes, run.settings),
+            colourings=_colourings(nodes, run),
             total=total,
             note=note,
         )
 
 
+def _colourings(nodes: dict[str, list], run: Run) -> list[Colouring]:
+    """Those that suit the map's columns, the most telling first. There is always one."""
+    task, labels = task_named(run.settings.task), nodes["label"]
+    found = task.colourings(labels, nodes["prediction"], run.settings)
+    if any(nodes["split"]):
+        found.append(groups("split", nodes["split"], [], missing="in no part"))
+    return found or [Groups(title="", names=["nodes"], codes=np.zeros(len(labels), int))]
+
+
 def _points(run: Run) -> np.ndarray:
     """The layout, which is kept beside the figures wherever the folder can be written."""
     vectors = np.load(run.path / "map.npy")
-    path = run.path / "figures" / f".layout-{key_of(vectors, code_key('figures/layout.py'))}.npy"
+    path = run.path / "figures" / f".layout-{key_of(vectors, code_key('figures.layout'))}.npy"
     with suppress(OSError, ValueError, EOFError):
         if (kept := np.load(path)).shape == (len(vectors), 2):
             return kept

@@ -11,12 +11,12 @@ from graphbert_cli.figures.markup import Markup, joined, table, tag
 from graphbert_cli.figures.node_map import NodeMap
 from graphbert_cli.figures.report_map import map_section
 from graphbert_cli.figures.results import (
-    MODEL_NAMES,
     PART_WORDS,
     scored_examples,
     scored_part,
-    unit_of,
+    task_of,
 )
+from graphbert_cli.learners import model_named
 from graphbert_cli.scores import (
     METRIC_NAMES,
     describe_defeat,
@@ -27,13 +27,6 @@ from graphbert_cli.scores import (
 from graphbert_cli.store.files import replacing
 from graphbert_cli.store.runs import Run
 
-_TASKS = {
-    "classify": "Classification",
-    "cluster": "Clustering",
-    "link": "Link prediction",
-    "regress": "Regression",
-    "multilabel": "Several labels",
-}
 _MOST_COLUMNS_LISTED = 40
 # The browser itself refuses any request. Plotly's WebGL code compiles functions as it goes.
 _POLICY = (
@@ -48,7 +41,7 @@ def write_report(path: Path, run: Run, node_map: NodeMap, pictures: Mapping[str,
     def shown(*starts: str) -> list[Markup]:
         return [_picture(n, png) for s in starts for n, png in pictures.items() if n.startswith(s)]
 
-    is_clustering = run.settings.task == "cluster"
+    is_clustering = not task_of(run).supervised
     sections = {
         "Scores": _scores(run) + shown("scores", "predicted") if run.metrics else [],
         "Warnings": _warnings(run),
@@ -98,15 +91,15 @@ def _picture(name: str, png: bytes) -> Markup:
 
 
 def _subtitle(run: Run) -> str:
-    settings, earlier = run.settings, run.record["pretrained"]
-    task = "Pretraining" if run.stage == "pretrain" else _TASKS.get(settings.task, settings.task)
-    model = MODEL_NAMES.get(settings.model, settings.model)
-    model += f", started from {earlier}" if earlier else ", from scratch" * (task != "Pretraining")
-    if task == "Clustering" and not earlier:
+    settings, earlier = run.settings, run.manifest.pretrained
+    task = "Pretraining" if run.is_pretraining else task_of(run).title
+    model = model_named(settings.model).title
+    model += f", started from {earlier}" if earlier else ", from scratch" * (not run.is_pretraining)
+    if not (run.is_pretraining or task_of(run).supervised or earlier):
         model = "k-means on the raw features"
     seeds = f"{settings.repeats} seeds" if settings.repeats > 1 else f"seed {settings.seed}"
-    data = " and ".join(source.name for source in run.sources)
-    return f"{task} on {data} · {model} · {seeds} · {run.record['finished'][:10]}"
+    data = " and ".join(source.name for source in run.manifest.sources)
+    return f"{task} on {data} · {model} · {seeds} · {str(run.manifest.finished)[:10]}"
 
 
 def _scores(run: Run) -> list[Markup]:
@@ -114,7 +107,7 @@ def _scores(run: Run) -> list[Markup]:
     spread = f"Mean ± standard deviation over {run.settings.repeats} seeds. " * (
         run.settings.repeats > 1
     )
-    if run.settings.task == "cluster":
+    if not task_of(run).supervised:
         titles = {"val": "without labels", "all": f"against {details['counts']['all']:,} labels"}
         listed = [
             [titles[own] * (i == 0), METRIC_NAMES[name], format_summary(name, summary)]
@@ -136,7 +129,7 @@ def _scores(run: Run) -> list[Markup]:
     rows += [row(f"{name}, {word}", own[part]) for name, own in details["yardsticks"].items()]
     if part == "test":
         rows.append(row("model, validation", run.metrics["val"], "em"))
-    basis = f"The {word} score rests on {details['counts'][part]:,} {unit_of(run)}"
+    basis = f"The {word} score rests on {details['counts'][part]:,} {task_of(run).unit}"
     if details["interval"]:
         low, high = (format_score(metric, end) for end in details["interval"])
         basis += f": the 95% interval of its {METRIC_NAMES[metric]} is {low} to {high}"
@@ -154,7 +147,7 @@ def _scores(run: Run) -> list[Markup]:
         verdict = describe_defeat(metric, details["not_beaten"])
         parts.append(tag("p", verdict, class_="warning"))
     parts.append(table(["", *(METRIC_NAMES[n] for n in names)], rows, range(1, len(names) + 1)))
-    note = f"{spread}The yardsticks are simple methods, scored on the same split."
+    note = f"{spread}The baselines are simple methods, scored on the same split."
     if run.settings.refit:
         note += " After scoring, the delivered model was trained again on all labels."
     return [*parts, tag("p", note, class_="note")]
@@ -181,30 +174,29 @@ def _classes(run: Run) -> list[Markup]:
     note = f"On {scored_examples(run)}."
     if "positive" in run.details:
         note += f" Average precision is about the class “{run.details['positive']}”."
-    header = ["label" if run.settings.task == "multilabel" else "class", "precision", "recall"]
+    header = [task_of(run).class_word, "precision", "recall"]
     return [tag("p", note, class_="note"), table([*header, "F1", "nodes"], rows, range(1, 5))]
 
 
 def _mistakes(run: Run) -> list[Markup]:
     if "mistakes" not in run.details:
         return []
-    mistakes, task = run.details["mistakes"], run.settings.task
+    mistakes, task = run.details["mistakes"], task_of(run)
     if not mistakes:
         return [tag("p", f"The model made no mistake on the {PART_WORDS[scored_part(run)]} part.")]
     columns = ["id", "label", "prediction", "confidence", "text"]
     columns = [name for name in columns if any(row[name] is not None for row in mistakes)]
 
     def cell(name: str, value: Any) -> object:
-        if name == "id" and task != "link":
+        if name == "id" and not task.about_pairs:
             return tag("button", value, class_="node", title="Find on the map")
-        if name == "prediction" and task == "regress":
+        if name == "prediction" and isinstance(value, float):
             return format_score("rmse", value)
         return f"{value:.1%}" if name == "confidence" and value is not None else value
 
-    kind = "largest errors" if task == "regress" else "most confident mistakes"
     rows = [[cell(name, row[name]) for name in columns] for row in mistakes]
     return [
-        tag("p", f"The {kind} among {scored_examples(run)}.", class_="note"),
+        tag("p", f"The {task.mistakes_title} among {scored_examples(run)}.", class_="note"),
         table(columns, rows),
     ]
 
@@ -242,9 +234,9 @@ def _roles(roles: dict[str, str]) -> Markup:
 
 
 def _settings(run: Run) -> list[Markup]:
-    values = asdict(run.settings) | run.sources[0].options
+    values = asdict(run.settings) | run.manifest.sources[0].options
     listed = (tag("div", tag("dt", n), tag("dd", _setting(value))) for n, value in values.items())
-    versions = ", ".join(f"{name} {version}" for name, version in run.record["versions"].items())
+    versions = ", ".join(f"{name} {version}" for name, version in run.manifest.versions.items())
     return [
         tag("p", "This command repeats the run:"),
         tag("pre", run.details["repeat_command"]),

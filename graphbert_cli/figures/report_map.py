@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from graphbert_cli.figures import style
-from graphbert_cli.figures.colouring import Colouring, Groups, logarithmic_knee
 from graphbert_cli.figures.markup import Markup, data_block, tag
 from graphbert_cli.figures.node_map import GREY, NodeMap, dot_size
+from graphbert_cli.tasks.colouring import Colouring, Groups, logarithmic_knee
 
 # matplotlib's marker -> plotly's, and a character like it for the legend
 _SYMBOLS = {

@@ -1,4 +1,4 @@
-"""How a fine-tuning run scored: against yardsticks, class by class, and value by value."""
+"""How a fine-tuning run scored: against baselines, class by class, and value by value."""
 
 import textwrap
 from typing import Any
@@ -10,11 +10,13 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
 from graphbert_cli.figures import style
-from graphbert_cli.figures.colouring import logarithmic_knee
+from graphbert_cli.learners import model_named
 from graphbert_cli.scores import METRIC_NAMES, PERCENTAGES, format_summary
 from graphbert_cli.store.runs import Run
+from graphbert_cli.tasks import task_named
+from graphbert_cli.tasks.base import Task
+from graphbert_cli.tasks.colouring import logarithmic_knee
 
-MODEL_NAMES = {"graphbert": "GRAPH-BERT", "gat": "GAT", "gcn": "GCN", "mlp": "MLP"}
 PART_WORDS = {"val": "validation", "test": "test", "all": "labelled", "train": "training"}
 _MOST_NAMED = 60  # rows of a matrix that still have room for a name
 _MOST_COUNTED = 20  # and for a number in each cell
@@ -29,24 +31,24 @@ def scored_examples(run: Run) -> str:
     """What the results of a single seed rest on."""
     part, details = scored_part(run), run.details
     seed = f" of seed {details['best_seed']}, the best on validation" * (run.settings.repeats > 1)
-    return f"the {details['counts'][part]:,} {PART_WORDS[part]} {unit_of(run)}{seed}"
+    return f"the {details['counts'][part]:,} {PART_WORDS[part]} {task_of(run).unit}{seed}"
 
 
-def unit_of(run: Run) -> str:
-    return "links and as many non-links" if run.settings.task == "link" else "nodes"
+def task_of(run: Run) -> type[Task]:
+    return task_named(run.settings.task)
 
 
 def draw_scores(name: str, run: Run) -> Figure:
-    """The model beside its yardsticks, in a panel for each metric."""
+    """The model beside its baselines, in a panel for each metric."""
     part, details = scored_part(run), run.details
-    rows = {MODEL_NAMES.get(run.settings.model, run.settings.model): run.metrics[part]}
+    rows = {model_named(run.settings.model).title: run.metrics[part]}
     rows |= {title: scores[part] for title, scores in details["yardsticks"].items()}
-    note = f"On {details['counts'][part]:,} {PART_WORDS[part]} {unit_of(run)}."
+    note = f"On {details['counts'][part]:,} {PART_WORDS[part]} {task_of(run).unit}."
     if run.settings.repeats > 1:
         note += f" Mean ± standard deviation over {run.settings.repeats} seeds."
     metrics = list(run.metrics[part])
     size = (1.6 + 2.9 * max(len(metrics), 2), 1.5 + 0.4 * len(rows))
-    figure = style.blank_figure(f"{name}: scores beside the yardsticks", size, note)
+    figure = style.blank_figure(f"{name}: scores beside the baselines", size, note)
     panels = figure.subplots(1, len(metrics), sharey=True, squeeze=False)[0]
     for axes, metric in zip(panels, metrics, strict=True):
         for place, scores in enumerate(rows.values()):
@@ -67,7 +69,7 @@ def draw_scores(name: str, run: Run) -> Figure:
 
 def draw_confusion(name: str, run: Run) -> Figure:
     """Shades are shares of a row, so that a small class reads as well as a large one."""
-    confusion, is_clustering = run.details["confusion"], run.settings.task == "cluster"
+    confusion, is_clustering = run.details["confusion"], not task_of(run).supervised
     counts = np.array(confusion["counts"])
     labels, predictions = confusion["labels"], confusion["predictions"]
     note = f"Counts of {scored_examples(run)}."
@@ -131,7 +133,7 @@ def cluster_order(counts: np.ndarray) -> list[int]:
 
 
 def draw_class_f1(name: str, run: Run) -> Figure:
-    word = "label" if run.settings.task == "multilabel" else "class"
+    word = task_of(run).class_word
     present = [row for row in run.details["classes"] if row["nodes"]]
     frequent = sorted(present, key=lambda row: -row["nodes"])[:_MOST_BARS]
     rows = sorted(frequent, key=lambda row: -row["f1"])

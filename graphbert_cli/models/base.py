@@ -1,4 +1,4 @@
-"""What every model has in common, and what it may ask of a graph."""
+"""What every model has in common."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
@@ -8,48 +8,12 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 import torch
-from scipy import sparse
 from torch import Tensor
 from transformers import PreTrainedModel
 
 from graphbert_cli import progress
-from graphbert_cli.context.contexts import Contexts
-from graphbert_cli.context.propagation import Operator
-from graphbert_cli.graph import Matrix
+from graphbert_cli.context.graph_data import GraphData
 from graphbert_cli.settings import Settings
-
-
-class GraphData(Protocol):
-    """A graph's cached artifacts. Each is made when first asked for. None holds a label."""
-
-    @property
-    def node_count(self) -> int: ...
-    @property
-    def adjacency(self) -> sparse.csr_array: ...
-    @property
-    def normalised_adjacency(self) -> sparse.csr_array:
-        """Â."""
-
-    @property
-    def transition(self) -> Operator:
-        """Â, for products with the values of all nodes."""
-
-    @property
-    def features(self) -> Matrix:
-        """X, [N, F]."""
-
-    @property
-    def propagated_features(self) -> Matrix:
-        """Â·X."""
-
-    @property
-    def views(self) -> Mapping[str, np.ndarray]:
-        """Each of `settings.VIEWS`, [N, width], and "size", [N, 2]."""
-
-    @property
-    def contexts(self) -> Contexts: ...
-    @property
-    def wl_codes(self) -> np.ndarray: ...
 
 
 class Encoding(NamedTuple):
@@ -96,13 +60,17 @@ class NodeModel(PreTrainedModel):
         """The views in an `Encoding`."""
         return {}
 
+    def novelties(self, graph: GraphData) -> dict[str, int]:
+        """Counts of what the model has no weights for in this graph."""
+        return {}
+
     def batcher(self, graph: GraphData) -> Batcher:
         raise NotImplementedError
 
 
 @dataclass
 class Encoder:
-    """A model on one graph: all that a task knows of either."""
+    """A model on one graph: all that a learner knows of either."""
 
     model: NodeModel
     graph: GraphData

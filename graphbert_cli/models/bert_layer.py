@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from graphbert_cli.models.add_norm import add_norm
-from graphbert_cli.models.short_attention import short_attention
+from graphbert_cli.models.kernels.add_norm import add_norm
+from graphbert_cli.models.kernels.short_attention import short_attention
 
 LAYER_NORM_EPS = 1e-12
 

@@ -64,7 +64,9 @@ class ContextBatcher:
         self.contexts = graph.contexts
         self.token_views = token_views
         self.views = (
-            {n: FeatureTable(v, device) for n, v in graph.views.items()} if token_views else {}
+            {n: FeatureTable(v, device) for n, v in graph.hop_features.items()}
+            if token_views
+            else {}
         )
         self.features = None if token_views else FeatureTable(graph.features, device)
         self.roles = role_rows(graph.wl_codes, vocabulary)

@@ -17,7 +17,7 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn import functional
 
-from graphbert_cli.models import edge_kernels as kernels
+from graphbert_cli.models.kernels import edge_kernels as kernels
 from graphbert_cli.models.rows import to_device
 
 LEAKY_SLOPE = 0.2

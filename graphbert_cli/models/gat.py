@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers import initialization
 
-from graphbert_cli.models.dropout import dropout
 from graphbert_cli.models.edges import Edges, attention_weights, weighted_sum
 from graphbert_cli.models.graph_batcher import GraphBatch
-from graphbert_cli.models.head_dropout import project_heads
+from graphbert_cli.models.kernels.dropout import dropout
+from graphbert_cli.models.kernels.head_dropout import project_heads
 from graphbert_cli.models.rows import Rows
 from graphbert_cli.models.stack import GraphStack
 

@@ -9,8 +9,8 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from graphbert_cli.data.graph import Matrix
 from graphbert_cli.errors import InputError
-from graphbert_cli.graph import Matrix
 from graphbert_cli.models.base import GraphData
 from graphbert_cli.models.edges import Edges
 from graphbert_cli.models.rows import Rows, SparseRows, to_device

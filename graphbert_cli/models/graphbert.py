@@ -16,7 +16,7 @@ from transformers import PreTrainedConfig, initialization
 from graphbert_cli.models.base import Encoding, GraphData, NodeModel
 from graphbert_cli.models.bert_layer import LAYER_NORM_EPS, BertLayer
 from graphbert_cli.models.context_batcher import ContextBatch, ContextBatcher, frequent_codes
-from graphbert_cli.models.dropout import dropout
+from graphbert_cli.models.kernels.dropout import dropout
 from graphbert_cli.models.rows import FeatureMap, drop_features
 from graphbert_cli.models.view_map import ViewMap
 from graphbert_cli.settings import VIEWS, Settings
@@ -146,7 +146,7 @@ class GraphBert(NodeModel):
             codes = earlier.vocabulary
         else:
             codes = frequent_codes(np.concatenate([g.wl_codes for g in graphs]), settings.roles)
-        views = graphs[0].views if settings.view_width else {}
+        views = graphs[0].hop_features if settings.view_width else {}
         learned = earlier.config.token_views if earlier else settings.token_views.split("+")
         added = [name for name in settings.tuning_views.split("+") if name and name not in learned]
         view_size = views["own"].shape[1] if views else 0
@@ -189,6 +189,12 @@ class GraphBert(NodeModel):
     @property
     def vocabulary(self) -> np.ndarray:
         return np.array([int(code, 16) for code in self.config.role_codes], np.uint64)
+
+    def novelties(self, graph: GraphData) -> dict[str, int]:
+        if "role" not in self.tables:
+            return {}
+        unknown = np.setdiff1d(graph.wl_codes, self.vocabulary)
+        return {"WL codes outside the vocabulary": len(unknown)}
 
     def batcher(self, graph: GraphData) -> ContextBatcher:
         residual, views = self.config.residual, self.config.token_views

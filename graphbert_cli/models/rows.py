@@ -8,8 +8,8 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
-from graphbert_cli.graph import Matrix
-from graphbert_cli.models.dropout import dropout, dropout_mask
+from graphbert_cli.data.graph import Matrix
+from graphbert_cli.models.kernels.dropout import dropout, dropout_mask
 
 # A table stays on a GPU if it takes at most this share of the free memory.
 _RESIDENT_SHARE = 0.3

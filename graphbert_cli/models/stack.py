@@ -16,9 +16,9 @@ from torch.nn import functional
 from transformers import PreTrainedConfig, initialization
 
 from graphbert_cli.models.base import Batcher, Encoding, GraphData, NodeModel
-from graphbert_cli.models.dropout import dropout
 from graphbert_cli.models.edges import Edges
 from graphbert_cli.models.graph_batcher import GraphBatch, GraphBatcher, refuse_unless_it_fits
+from graphbert_cli.models.kernels.dropout import dropout
 from graphbert_cli.models.rows import FeatureMap, Rows, drop_features
 from graphbert_cli.settings import Settings
 

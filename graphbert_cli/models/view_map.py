@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from graphbert_cli.models.dropout import dropout
+from graphbert_cli.models.kernels.dropout import dropout
 from graphbert_cli.models.rows import FeatureMap
 from graphbert_cli.settings import VIEWS
 

@@ -1,12 +1,16 @@
-"""Remembered datasets: a name for a source and its reading options."""
+"""A dataset is a graph and where it came from. A cache remembers sources by name."""
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from scipy import sparse
+
+from graphbert_cli.data.graph import LabelledGraph
 from graphbert_cli.errors import InputError
 from graphbert_cli.store.cache import Cache
-from graphbert_cli.store.files import read_json, write_json
+from graphbert_cli.store.files import read_json, read_record, write_json
+from graphbert_cli.store.graphs import GraphKeys
 
 FORMAT = 1
 
@@ -20,9 +24,15 @@ class Source:
     # An absolute path, a built-in name, or the key of a graph that was handed over in Python.
     # It is empty where the options name the files.
     location: str
-    options: dict[str, Any] = field(default_factory=dict)
+    options: dict[str, Any]  # each is text, a switch or a list of texts
     # The key of the files when they were last read, to tell the user when they have changed.
     version: str = ""
+
+    def __post_init__(self) -> None:
+        for name, value in self.options.items():
+            items = value if isinstance(value, list) else [value]
+            if not all(isinstance(item, str | bool) for item in items):
+                raise ValueError(f"the option {name} cannot be {value!r}")
 
     def same_place(self, other: "Source") -> bool:
         return self._place == other._place
@@ -30,6 +40,31 @@ class Source:
     @property
     def _place(self) -> tuple[Any, ...]:
         return self.kind, self.location, self.options.get("nodes"), self.options.get("edges")
+
+
+@dataclass(frozen=True)
+class Dataset:
+    source: Source
+    graph: LabelledGraph
+    keys: GraphKeys
+
+    @property
+    def name(self) -> str:
+        return self.source.name
+
+    def with_links(self, adjacency: sparse.csr_array | None) -> "Dataset":
+        """The same nodes with other links, if any are given: a graph with its own key."""
+        if adjacency is None:
+            return self
+        return Dataset(
+            self.source, self.graph.with_links(adjacency), self.keys.with_links(adjacency)
+        )
+
+
+@dataclass(frozen=True)
+class _Listing:
+    format: int
+    datasets: list[Source]
 
 
 class Remembered:
@@ -48,15 +83,12 @@ class Remembered:
                     f"{self.path} was written by a newer graphbert (format {stored['format']}). "
                     "Upgrade graphbert, or use another --cache."
                 )
-            return [Source(**source) for source in stored["datasets"]]
+            return read_record(self.path, _Listing).datasets
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(
                 f"{self.path}, the list of remembered datasets, is damaged ({error}). "
                 "Mend or remove it, then give each dataset's path again."
             ) from None
-
-    def named(self, name: str) -> Source | None:
-        return next((source for source in self.all() if source.name == name), None)
 
     def add(self, source: Source, *, reserved: tuple[str, ...] = ()) -> Source:
         """Remember a source. Its name gets a suffix where another source has that name."""
@@ -74,4 +106,4 @@ class Remembered:
             self._write([source for source in self.all() if source.name != name])
 
     def _write(self, sources: list[Source]) -> None:
-        write_json(self.path, {"format": FORMAT, "datasets": [asdict(s) for s in sources]})
+        write_json(self.path, asdict(_Listing(FORMAT, sources)))

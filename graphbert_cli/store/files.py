@@ -1,7 +1,6 @@
 """Writing files whole or not at all, and fingerprints that tell whether they still are."""
 
 import errno
-import functools
 import hashlib
 import json
 import mmap
@@ -10,16 +9,18 @@ import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
+import msgspec
 import numpy as np
 import xxhash
 from scipy import sparse
 
-from graphbert_cli.graph import Matrix
+from graphbert_cli.data.graph import Matrix
 
-_PACKAGE = Path(__file__).parent.parent
+T = TypeVar("T")
+
 _MAPPED: WeakValueDictionary[tuple[object, ...], np.ndarray] = WeakValueDictionary()
 
 
@@ -54,12 +55,6 @@ def changed_files(folder: Path, keys: dict[str, str]) -> list[str]:
     ]
 
 
-@functools.cache
-def code_key(*patterns: str) -> str:
-    """A fingerprint of the package's own source files, so that an edit outdates old results."""
-    return key_of([file_key(path) for p in patterns for path in sorted(_PACKAGE.glob(p))])
-
-
 def folder_size(folder: Path) -> int:
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
@@ -84,6 +79,14 @@ def write_json(path: Path, value: Any, indent: int | None = 1) -> None:
 
 def read_json(path: Path) -> Any:
     return json.loads(path.read_text(encoding="utf-8"))
+
+
+def read_record(path: Path, kind: type[T]) -> T:
+    """A JSON file as a dataclass. A missing field or a wrong type is a ValueError."""
+    try:
+        return msgspec.convert(read_json(path), kind)
+    except msgspec.ValidationError as error:
+        raise ValueError(str(error)) from None
 
 
 def write_rows(path: Path, blocks: Iterable[np.ndarray], rows: int) -> None:

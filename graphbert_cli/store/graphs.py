@@ -1,6 +1,6 @@
-"""A `Graph` on disk, and the keys of its parts."""
+"""A `LabelledGraph` on disk, and the keys of its parts."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from scipy import sparse
 
-from graphbert_cli.graph import Column, Findings, Graph
+from graphbert_cli.data.graph import Column, Findings, LabelledGraph
 from graphbert_cli.store.files import key_of, read_json, read_matrix, write_json, write_matrix
 
 _PARTS = ("ids", "user_order", "adjacency", "labels", "label_numbers", "splits")
@@ -27,7 +27,7 @@ class GraphKeys:
     splits: str
 
     @classmethod
-    def of(cls, graph: Graph) -> "GraphKeys":
+    def of(cls, graph: LabelledGraph) -> "GraphKeys":
         return cls(
             nodes=values_key(graph.ids),
             links=values_key(graph.adjacency),
@@ -35,6 +35,14 @@ class GraphKeys:
             labels=values_key(graph.labels),
             splits=values_key(graph.splits),
         )
+
+    @property
+    def unlabelled(self) -> str:
+        """The key of all that pretraining can see."""
+        return key_of(self.nodes, self.links, self.features)
+
+    def with_links(self, adjacency: sparse.csr_array) -> "GraphKeys":
+        return replace(self, links=values_key(adjacency))
 
 
 def values_key(values: Any) -> str:
@@ -47,7 +55,7 @@ def values_key(values: Any) -> str:
     return key_of(values)
 
 
-def save_graph(graph: Graph, folder: Path) -> None:
+def save_graph(graph: LabelledGraph, folder: Path) -> None:
     parts = {name: getattr(graph, name) for name in _PARTS if getattr(graph, name) is not None}
     columns = {f"column-{i}": column.values for i, column in enumerate(graph.columns)}
     for name, values in (parts | columns).items():
@@ -65,7 +73,7 @@ def save_graph(graph: Graph, folder: Path) -> None:
     write_json(folder / "graph.json", description)
 
 
-def load_graph(folder: Path) -> tuple[Graph, GraphKeys]:
+def load_graph(folder: Path) -> tuple[LabelledGraph, GraphKeys]:
     """The graph, with its arrays memory-mapped."""
 
     def read(name: str) -> Any:
@@ -74,7 +82,7 @@ def load_graph(folder: Path) -> tuple[Graph, GraphKeys]:
         return read_matrix(folder, name)
 
     description = read_json(folder / "graph.json")
-    graph = Graph(
+    graph = LabelledGraph.plain(
         **{name: read(name) for name in description["parts"]},
         columns=tuple(
             Column(name, kind, read(f"column-{i}"))

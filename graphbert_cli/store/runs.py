@@ -10,6 +10,7 @@ import shutil
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from importlib import metadata
@@ -24,10 +25,17 @@ from graphbert_cli import progress
 from graphbert_cli.errors import InputError, suggestion
 from graphbert_cli.settings import FIELDS, Settings
 from graphbert_cli.store.cache import Cache
-from graphbert_cli.store.datasets import Source
-from graphbert_cli.store.files import changed_files, folder_keys, read_json, replacing, write_json
+from graphbert_cli.store.files import (
+    changed_files,
+    folder_keys,
+    read_json,
+    read_record,
+    replacing,
+    write_json,
+)
+from graphbert_cli.store.graphs import GraphKeys
+from graphbert_cli.store.manifest import FORMAT, Manifest, StoredModel
 
-FORMAT = 1
 _MANIFEST = "run.json"
 _LIBRARIES = ("graphbert-cli", "torch", "transformers", "numpy", "scipy", "numba", "scikit-learn")
 # Users open, re-save and add to these, which does a run no harm.
@@ -36,19 +44,17 @@ _NAME = re.compile(r"\w[\w.+=-]{0,119}")
 
 
 class Run:
-    """A run's folder. `record` is its `run.json`."""
+    """A run's folder."""
 
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
         try:
-            self.record: dict[str, Any] = read_json(path / _MANIFEST)
-            if self.record["format"] > FORMAT:
+            if (format := read_json(path / _MANIFEST)["format"]) > FORMAT:
                 raise InputError(
-                    f"The run {path} was written by a newer graphbert (format "
-                    f"{self.record['format']}; this one reads {FORMAT}). Upgrade graphbert."
+                    f"The run {path} was written by a newer graphbert (format {format}; this one "
+                    f"reads up to {FORMAT}). Upgrade graphbert."
                 )
-            self.stage: str = self.record["stage"]
-            self.created: str = self.record["created"]
+            self.manifest = read_record(path / _MANIFEST, Manifest)
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise self._damaged(f"{_MANIFEST} cannot be read ({error})") from None
 
@@ -58,19 +64,28 @@ class Run:
 
     @property
     def finished(self) -> bool:
-        return bool(self.record.get("finished"))
+        return bool(self.manifest.finished)
 
     @property
-    def sources(self) -> list[Source]:
-        return [Source(**source) for source in self.record["sources"]]
+    def is_pretraining(self) -> bool:
+        return self.manifest.stage == "pretrain"
+
+    @property
+    def has_network(self) -> bool:
+        """Whether its model has vectors of its own, and weights that another run can start from."""
+        return (self.path / "model" / "config.json").exists()
+
+    def has_seen(self, keys: GraphKeys) -> bool:
+        """Whether it trained on just these nodes, links and features."""
+        return any(own.unlabelled == keys.unlabelled for own in self.manifest.keys)
 
     @cached_property
     def settings(self) -> Settings:
         try:
             stored = tomllib.loads((self.path / "settings.toml").read_text(encoding="utf-8"))
-        except (OSError, ValueError) as error:
+            return Settings(**{name: value for name, value in stored.items() if name in FIELDS})
+        except (OSError, ValueError, InputError) as error:
             raise self._damaged(f"settings.toml cannot be read ({error})") from None
-        return Settings(**{name: value for name, value in stored.items() if name in FIELDS})
 
     @cached_property
     def metrics(self) -> dict[str, Any]:
@@ -89,24 +104,23 @@ class Run:
         if not self.finished:
             raise InputError(
                 f"The run {self.name} is not finished. Go on with: "
-                f"graphbert {self.record['command']} --resume {self.name}"
+                f"graphbert {self.manifest.command} --resume {self.name}"
             )
-        if changed := changed_files(self.path, self.record["files"]):
+        if changed := changed_files(self.path, self.manifest.files):
             raise self._damaged(f"{', '.join(changed)} is missing or has changed")
         return self
-
-    def update(self, **entries: Any) -> None:
-        self.record |= entries
-        write_json(self.path / _MANIFEST, self.record)
 
     @property
     def work(self) -> Path:
         """Checkpoints and finished seeds, until the run is finished."""
         return self.path / ".work"
 
-    def finish(self, **entries: Any) -> None:
+    def finish(self, models: list[StoredModel]) -> None:
         files = {k: v for k, v in folder_keys(self.path).items() if not _UNCHECKED.fullmatch(k)}
-        self.update(**entries, files=files, finished=_now())
+        self.manifest = replace(
+            self.manifest, format=FORMAT, finished=_now(), models=models, files=files
+        )
+        write_json(self.path / _MANIFEST, asdict(self.manifest))
         shutil.rmtree(self.work, ignore_errors=True)
 
     def _damaged(self, cause: str) -> InputError:
@@ -148,7 +162,7 @@ class Runs:
                 runs.append(Run(path))
             except InputError as error:
                 progress.warn(str(error))
-        return sorted(runs, key=lambda run: run.record.get("finished") or run.created)
+        return sorted(runs, key=lambda run: run.manifest.finished or run.manifest.created)
 
     def find(self, run: str | os.PathLike[str]) -> Run:
         """A run by its name or its folder."""
@@ -173,9 +187,7 @@ class Runs:
                 f"--name. (A run that was stopped goes on with --resume {name}.)"
             )
 
-    def create(
-        self, name: str | None, stem: str, settings: dict[str, Any], record: dict[str, Any]
-    ) -> Run:
+    def create(self, name: str | None, stem: str, settings: dict[str, Any], **fields: Any) -> Run:
         """A new, unfinished run called `name`, or else `stem` and the next free number."""
         self.folder.mkdir(parents=True, exist_ok=True)
         with FileLock(self.folder / ".lock"):
@@ -187,8 +199,10 @@ class Runs:
             with replacing(temporary / "settings.toml") as path:
                 path.write_text(tomli_w.dumps(settings), encoding="utf-8")
             versions = {"python": python_version()} | {n: _version(n) for n in _LIBRARIES}
-            start = {"format": FORMAT, "created": _now(), "finished": None, "versions": versions}
-            write_json(temporary / _MANIFEST, start | record)
+            manifest = Manifest(
+                format=FORMAT, created=_now(), finished=None, versions=versions, **fields
+            )
+            write_json(temporary / _MANIFEST, asdict(manifest))
             return Run(temporary.rename(self.folder / name))
 
     def _numbered(self, stem: str) -> str:

@@ -41,21 +41,30 @@ def check_output(path: Path, allowed: Collection[str] = TABLE_SUFFIXES) -> None:
 
 def write_table(
     path: Path, batches: Iterable[pa.RecordBatch | pa.Table], verbatim: bool = False
-) -> None:
-    """Write batches with the same columns as CSV, TSV or Parquet, by the path's suffix."""
+) -> int:
+    """Write batches as CSV, TSV or Parquet, by the path's suffix. Returns the number of rows."""
     check_output(path, TABLE_SUFFIXES)
+    rows = 0
+
+    def tables() -> Iterator[pa.Table]:
+        nonlocal rows
+        for table in _regrouped(batches):
+            rows += len(table)
+            yield table
+
     with _whole_file(path) as file:
         if separator := _SEPARATORS.get(path.suffix.lower()):
-            guarded = _write_text(file, _regrouped(batches), separator, verbatim)
+            guarded = _write_text(file, tables(), separator, verbatim)
         else:
             guarded = 0
-            _write_parquet(file, _regrouped(batches))
+            _write_parquet(file, tables())
     if guarded:
         progress.warn(
             f"{path.name}: an apostrophe was put before {guarded:,} "
             f"{'cell' if guarded == 1 else 'cells'} that a spreadsheet would run as a formula. "
             "To keep every cell exact, use --verbatim or write Parquet."
         )
+    return rows
 
 
 def write_vectors(

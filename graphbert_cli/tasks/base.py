@@ -1,102 +1,221 @@
-"""What a task hands to the training loop: phases, each with a loss and perhaps a validation."""
+"""All that differs between tasks: examples, splits, metrics, baselines and output tables."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Self
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
-from torch import Tensor, nn
+import pyarrow as pa
+from scipy import sparse
 
-from graphbert_cli.models.base import NodeModel
+from graphbert_cli.data.examples import Examples
+from graphbert_cli.data.graph import LabelledGraph, Matrix
+from graphbert_cli.data.splits import Fractions, parse_fractions
+from graphbert_cli.errors import InputError
+from graphbert_cli.scores import Scores
 from graphbert_cli.settings import Settings
+from graphbert_cli.tasks.colouring import Colouring, by_true_label
+from graphbert_cli.tasks.targets import Target
 
-# The most nodes or links that choose the epoch.
-MOST_VALIDATED = 4096
-
-
-class Head(nn.Module):
-    """What a task adds to an encoder. A run stores its weights and its description."""
-
-    def columns(self, outputs: np.ndarray, probabilities: bool = False) -> dict[str, Any]:
-        """A node task's `prediction` and `confidence`, from its outputs for some nodes."""
-        raise NotImplementedError
-
-    def describe(self) -> dict[str, Any]:
-        """All but the weights, as JSON values."""
-        raise NotImplementedError
-
-    @classmethod
-    def restore(
-        cls, description: dict[str, Any], model: NodeModel | None, settings: Settings
-    ) -> Self:
-        raise NotImplementedError
-
-
-@dataclass(frozen=True)
-class Step:
-    """One optimiser step. Every rank has the same `rng`, and takes its own share of a batch."""
-
-    index: int
-    rng: np.random.Generator
-    rank: int = 0
-    ranks: int = 1
-
-    def sample(self, population: int, most: int) -> np.ndarray:
-        """This rank's share of up to `most` distinct indices, sorted. All of them if they fit."""
-        if population <= most:
-            chosen = np.arange(population)
-        else:
-            chosen = np.sort(self.rng.choice(population, most, replace=False, shuffle=False))
-        return chosen[self.rank :: self.ranks] if len(chosen) >= self.ranks else chosen
+MOST_MISTAKES = 50
 
 
 @dataclass(frozen=True, kw_only=True)
-class Validation:
-    """Split in two, so that a GPU can go on training while its scores wait to be measured."""
+class Split:
+    """What each part is about: nodes [n], or pairs [n, 2]."""
 
-    scores: Callable[[], Tensor]
-    measure: Callable[[Tensor], dict[str, float]]  # gives "loss" and `metric`, at least
-    metric: str
-    selection: str
-    every: int
-    patience: int
-    handicap: float = 0.0  # taken off the metric when it is compared with other phases
+    train: np.ndarray
+    val: np.ndarray
+    test: np.ndarray
+    source: str  # how it came about, in a word or a few
+    places: np.ndarray | None = None  # int8 [N]: each node's part, where nodes are split
+    links: sparse.csr_array | None = None  # all that training may see, where links are held out
 
-    @classmethod
-    def of(
-        cls,
-        settings: Settings,
-        scores: Callable[[], Tensor],
-        measure: Callable[[Tensor], dict[str, float]],
-    ) -> Self:
-        return cls(
+    @property
+    def known(self) -> np.ndarray:
+        """Those whose targets may be read before the test."""
+        return np.concatenate([self.train, self.val])
+
+    @property
+    def scored(self) -> dict[str, np.ndarray]:
+        """The parts that get a score. The last is the one to judge by."""
+        return {name: part for name in ("val", "test") if len(part := getattr(self, name))}
+
+
+class Answers(Protocol):
+    """A predictor at work on one graph."""
+
+    @property
+    def target(self) -> Any: ...
+    @property
+    def every_node(self) -> np.ndarray:
+        """All nodes' outputs, computed once."""
+
+    def of(self, subjects: np.ndarray) -> np.ndarray: ...
+    def points(self, nodes: np.ndarray) -> Matrix:
+        """Where the predictor sees these nodes."""
+
+    def suggestions(self, nodes: np.ndarray, top: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For blocks of `nodes`, each one's best new pairs, and their outputs."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluation:
+    scores: Scores = field(default_factory=dict)
+    counts: dict[str, int] = field(default_factory=dict)
+    interval: tuple[float, float] | None = None  # 95%, of the headline metric
+    details: dict[str, Any] = field(default_factory=dict)  # for figures and the report
+
+
+@dataclass(frozen=True, kw_only=True)
+class Question:
+    """The options of `predict`."""
+
+    probabilities: bool = False
+    pairs: Path | None = None
+    top: int | None = None
+
+
+class Task(ABC):
+    """A task on one graph. It is the only holder of test labels, and needs no torch."""
+
+    title: ClassVar[str]
+    target_type: ClassVar[type[Target]]
+    metrics: ClassVar[tuple[str, ...]]  # that validation can select by; the first by default
+    baselines: ClassVar[Mapping[str, str]] = {}  # title -> a name in the table of learners
+    own_settings: ClassVar[tuple[str, ...]] = ()  # those it reads that not every task does
+    about_pairs: ClassVar[bool] = False
+    supervised: ClassVar[bool] = True
+    one_class_each: ClassVar[bool] = False
+    default_shares: ClassVar[str] = "60/20/20"
+
+    # Words for people.
+    unit: ClassVar[str] = "nodes"
+    class_word: ClassVar[str] = "class"
+    mistakes_title: ClassVar[str] = "most confident mistakes"
+
+    def __init__(self, settings: Settings, graph: LabelledGraph) -> None:
+        self.settings, self.graph = settings, graph
+        if settings.metric not in ("auto", *self.metrics):
+            raise InputError(
+                f"--metric {settings.metric} does not apply to --task {settings.task}. "
+                f"Choose from: {', '.join(self.metrics)}."
+            )
+        self._last_split: tuple[int, Split] | None = None
+
+    # Examples
+
+    def split(self, seed: int) -> Split:
+        if self._last_split is None or self._last_split[0] != seed:
+            self._last_split = seed, self.draw_split(seed)
+        return self._last_split[1]
+
+    @abstractmethod
+    def draw_split(self, seed: int) -> Split: ...
+
+    def visible_links(self, seed: int) -> sparse.csr_array | None:
+        """The links that training may see, if not all."""
+        return self.split(seed).links if self.about_pairs else None
+
+    @property
+    def shares(self) -> Fractions:
+        split = self.settings.split
+        return parse_fractions(self.default_shares if split == "auto" else split)
+
+    def unspoilt(self, split: Split, learned: np.ndarray) -> Split:
+        """The split, less any score on a label that an earlier model has learned.
+
+        `learned` is int8 [N]: the part in which that model used each node's label.
+        """
+        return split
+
+    def check(self) -> None:
+        """Refuse what cannot work, before any time is spent on it."""
+        if self.settings.refit or self.settings.labels_per_class:
+            flag = "--refit" if self.settings.refit else "--labels-per-class"
+            raise InputError(
+                f"{flag} is about labels, which --task {self.settings.task} never uses."
+            )
+
+    @abstractmethod
+    def fit_target(self, known: np.ndarray, earlier: Any = None) -> Target:
+        """From the subjects whose labels may be read. `earlier`'s outputs keep their places."""
+
+    def examples(self, target: Target, subjects: np.ndarray) -> Examples:
+        return Examples(subjects, target.values(self.graph, subjects))
+
+    def sizes(self, split: Split) -> dict[str, int]:
+        return {name: len(getattr(split, name)) for name in ("train", "val", "test")}
+
+    # Scores
+
+    @property
+    def metric(self) -> str:
+        return self.metrics[0] if self.settings.metric == "auto" else self.settings.metric
+
+    @property
+    def selection_metric(self) -> str:
+        """What picks the step, the seed and a baseline's settings."""
+        return self.metric
+
+    @property
+    def headline_metric(self) -> str:
+        """What a run is judged by."""
+        return self.metric
+
+    def evaluate(self, answers: Answers, split: Split) -> Evaluation:
+        """The one place where the delivered model's predictions meet a test label."""
+        target: Target = answers.target
+        scores = {}
+        for name, subjects in split.scored.items():
+            outputs, values = answers.of(subjects), target.values(self.graph, subjects)
+            scores[name] = target.measure(outputs, values)
+        badness, metric = target.mistakes(outputs, values), self.headline_metric
+        worst = np.argsort(-badness, kind="stable")[: min(MOST_MISTAKES, (badness > 0).sum())]
+        mistakes = self.describe_mistakes(target, subjects[worst], outputs[worst], split)
+        return Evaluation(
             scores=scores,
-            measure=measure,
-            metric=settings.selected_by,
-            selection=settings.selection,
-            every=settings.validate_every,
-            patience=settings.patience,
+            counts=self.sizes(split),
+            interval=target.interval(outputs, values, metric, scores[name].get(metric, math.nan)),
+            details=target.details(outputs, values) | {"mistakes": mistakes},
         )
 
+    def describe_mistakes(
+        self, target: Any, subjects: np.ndarray, outputs: np.ndarray, split: Split
+    ) -> list[dict[str, Any]]:
+        """Rows with `id`, `prediction`, `confidence`, `label`, `split` and `text`."""
+        raise NotImplementedError
 
-@dataclass(frozen=True, kw_only=True)
-class Phase:
-    """Steps with one optimiser. It starts from the best weights of the phases before it."""
+    # Answers
 
-    name: str
-    steps: int
-    lr: float
-    weight_decay: float
-    losses: Callable[[Step], dict[str, Tensor]]  # named terms, whose sum is minimised
-    validation: Validation | None = None
-    # Called with the phase's first weights, also when it resumes.
-    prepare: Callable[[], None] | None = None
-    frozen: tuple[nn.Module, ...] = ()
-    validates_start: bool = False  # whether the first weights are a candidate too
-    decays: bool = False  # the learning rate falls to zero over the second half
-    quick: nn.Module | None = None  # learns at `quick_lr` instead
-    quick_lr: float = 0.0
-    stop_after: int | None = None  # ends the phase early, on the same schedule
+    @classmethod
+    def check_question(cls, question: Question, about: str) -> None:
+        """`about` ends a sentence that says which task the run has."""
+        if question.probabilities and not cls.target_type.has_probabilities:
+            raise InputError(f"--probabilities is for classes, and {about}.")
+        if (question.pairs or question.top is not None) and not cls.about_pairs:
+            raise InputError(f"--pairs and --top are for links, and {about}.")
 
-    def lr_share(self, index: int) -> float:
-        return min(1.0, 2 * (1 - index / self.steps)) if self.decays else 1.0
+    @abstractmethod
+    def answer(
+        self, answers: Answers, question: Question, places: np.ndarray | None
+    ) -> Iterator[pa.Table]:
+        """The output of `predict`, a block at a time. `places` are the nodes' parts in the run."""
+
+    def score_unlearned(
+        self, answers: Answers, learned: np.ndarray | None
+    ) -> tuple[int, dict[str, float]]:
+        """How many labels here the model never learned from, and its scores on them."""
+        return 0, {}
+
+    @classmethod
+    def colourings(cls, labels: list, predictions: list, settings: Settings) -> list[Colouring]:
+        """For a run's map, the most telling first."""
+        return by_true_label(labels, [], as_classes=False)
+
+    @classmethod
+    def in_words(cls, prediction: Any) -> str:
+        return str(prediction) or "no label"

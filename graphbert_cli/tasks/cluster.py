@@ -1,159 +1,163 @@
-"""Clustering: k-means on the encoder's vectors, or on raw features where there is no encoder."""
+"""Clustering. Labels, where there are any, only score the result."""
 
-import copy
 import warnings
-from typing import Any, Self
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import torch
-from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
-from torch import Tensor, nn
+from scipy import sparse
 
 from graphbert_cli import progress
-from graphbert_cli.graph import Matrix
-from graphbert_cli.models.base import Encoder, Encoding, GraphData, NodeModel
-from graphbert_cli.models.rows import to_device
+from graphbert_cli.data.examples import sample_rows
+from graphbert_cli.data.graph import UNUSED, LabelledGraph, Matrix
+from graphbert_cli.errors import InputError
 from graphbert_cli.settings import Settings
-from graphbert_cli.tasks.agreement import disagreement, sample_pairs
-from graphbert_cli.tasks.base import Head, Phase, Step
-from graphbert_cli.tasks.blend import Blend
+from graphbert_cli.tasks.base import Answers, Evaluation, Split
+from graphbert_cli.tasks.colouring import Colouring, by_true_label, groups
+from graphbert_cli.tasks.nodes import NodeTask
+from graphbert_cli.tasks.targets import Target
 
-_MOST_FITTED = 20_000
-_SHARES = {"vector": 0.25, "deep": 0.75}
-_COMPONENTS, _SPREAD = 32, 1.5
-# The L2 penalty's value at k-means' weights. A fixed factor would crush them with many clusters.
-_FIRST_PENALTY = 0.03
-_LEAST_KEPT = 0.1  # of its size, or a cluster counts as dissolved
-_PAIRS, _PAIRS_A_STEP = 16_384, 512
-_ROWS_AT_ONCE = 16_384
+_MOST_IN_SILHOUETTE = 2_000
+_MOST_CLASSES_AS_CLUSTERS = 200
 
 
-class ClusterHead(Head):
-    """A node's cluster is the largest of linear scores. For k-means these are 2·c·x − ‖c‖²."""
+@dataclass
+class Clusters(Target):
+    """A predictor's outputs are cluster numbers, [n]. Only `explain` sees scores, [1, count]."""
 
-    def __init__(self, model: NodeModel | None, width: int, clusters: int) -> None:
-        super().__init__()
-        self.blend = None
-        if model and model.view_widths:
-            self.blend = Blend(model.width, {"deep": model.view_widths["deep"]})
-            self.mean: Tensor
-            self.register_buffer("mean", torch.zeros(width))
-        self.linear = nn.Linear(width, clusters)
+    form = "groups"
 
-    @classmethod
-    def new(cls, model: NodeModel | None, graph: GraphData, clusters: int) -> Self:
-        width = model.width + model.view_widths.get("deep", 0) if model else graph.features.shape[1]
-        return cls(model, int(width), clusters)
+    count: int
 
-    @torch.no_grad()
-    def points(self, encoder: Encoder | None, graph: GraphData, nodes: np.ndarray) -> Matrix:
-        """What is clustered of each node."""
-        if encoder is None:
-            return graph.features[nodes]
-        return np.concatenate([self._points(encoding) for encoding in encoder.stream(nodes)])
+    @property
+    def size(self) -> int:
+        return self.count
 
-    @torch.no_grad()
-    def outputs(self, encoder: Encoder | None, graph: GraphData) -> np.ndarray:
-        """Every node's cluster."""
-        if encoder:
-            blocks = (self._points(encoding) for _, encoding in encoder.stream_all("Clustering"))
-        else:
-            starts = range(0, graph.node_count, _ROWS_AT_ONCE)
-            blocks = (graph.features[at : at + _ROWS_AT_ONCE] for at in starts)
-        return np.concatenate([self.scores(points).argmax(1) for points in blocks])
+    def values(self, graph: LabelledGraph, subjects: np.ndarray) -> np.ndarray:
+        return graph.label_codes()[subjects]
 
-    def scores(self, points: Matrix) -> np.ndarray:
-        weight, bias = (tensor.detach().cpu().numpy() for tensor in self.linear.parameters())
-        return points @ weight.T + bias
+    def measure(self, scores: np.ndarray, values: np.ndarray) -> dict[str, float]:
+        return scores_against_labels(values, scores)
 
-    @torch.no_grad()
-    def start(
-        self, encoder: Encoder | None, graph: GraphData, settings: Settings, seed: int
-    ) -> None:
-        """k-means."""
-        count, clusters = graph.node_count, self.linear.out_features
-        most = max(_MOST_FITTED, 10 * clusters)
-        if count > most:
-            progress.note(f"k-means is fitted on a sample of {most:,} of the {count:,} nodes.")
-        nodes = Step(0, np.random.default_rng(seed)).sample(count, most)
-        if encoder and self.blend:
-            self.blend.set_shares(_SHARES if settings.head_views else {"vector": 1.0})
-            self.blend.centre.copy_(
-                encoder.encode(nodes[:: 1 + len(nodes) // 2048]).vectors.mean(0)
-            )
-        points = self.points(encoder, graph, nodes)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            kmeans = KMeans(clusters, n_init=10, random_state=seed)
-            kmeans.fit(_main_directions(points, clusters) if self.blend else points)
-        sizes = np.bincount(kmeans.labels_, minlength=clusters)
-        order, centres = np.argsort(-sizes, kind="stable"), kmeans.cluster_centers_
-        weight, bias = 2 * centres, -np.square(centres).sum(1)
-        if self.blend:  # by the angle to each cluster's mean, with a spread that suits a softmax
-            self.mean.copy_(torch.from_numpy(points.mean(0)))
-            points = points - points.mean(0)
-            weight = (np.eye(clusters)[kmeans.labels_] / np.maximum(sizes, 1)).T @ points
-            weight *= _SPREAD / max((points @ weight.T).std(0).mean(), 1e-6)
-            bias = np.zeros(clusters)
-        self.linear.weight.copy_(torch.from_numpy(weight[order]))
-        self.linear.bias.copy_(torch.from_numpy(bias[order]))
-        self._sample, self._k_means = points, copy.deepcopy(self.linear.state_dict())
-        self._prior = torch.tensor(sizes[order] / len(nodes) + 1e-6).to(self.linear.bias)
+    def columns(self, scores: np.ndarray, probabilities: bool = False) -> dict[str, pa.Array]:
+        return {"prediction": pa.array(scores if scores.ndim == 1 else scores.argmax(1))}
 
-    def phases(self, encoder: Encoder | None, settings: Settings, seed: int) -> list[Phase]:
-        """With views, the borders between clusters then move to where few contexts cross them."""
-        if encoder is None or self.blend is None or not settings.agreement:
-            return []
-        pairs = sample_pairs(encoder.graph.contexts, _PAIRS, seed)
-        nodes, places = np.unique(pairs, return_inverse=True)
-        points = to_device(self.points(encoder, encoder.graph, nodes), encoder.device)
-        places = places.reshape(pairs.shape)
-        penalty = _FIRST_PENALTY / self._k_means["weight"].square().sum().clamp(min=1e-6)
+    def explained(self, answer: np.ndarray) -> str:
+        return f"the lead of cluster {answer.argmax()} over the next best"
 
-        def losses(step: Step) -> dict[str, Tensor]:
-            rows = to_device(places[:, step.sample(_PAIRS, _PAIRS_A_STEP)], encoder.device)
-            return {
-                "agreement": disagreement(self.linear(points[rows]), self._prior, 2.0, balance=2.0),
-                "penalty": penalty * self.linear.weight.square().sum(),
-            }
+    def explained_value(self, scores: np.ndarray, answer: np.ndarray) -> float:
+        return float(scores[0, answer.argmax()] - np.delete(scores[0], answer.argmax()).max())
 
-        steps = settings.probe_steps
-        return [
-            Phase(name="agree", steps=steps, lr=0.1, weight_decay=0, losses=losses, decays=True)
-        ]
 
-    def undo_if_dissolved(self) -> None:
-        """Go back to k-means if refining has bought its agreement with fewer clusters."""
-        refined, after = copy.deepcopy(self.linear.state_dict()), self._sample_sizes()
-        self.linear.load_state_dict(self._k_means)
-        if (after < _LEAST_KEPT * self._sample_sizes()).any():
-            progress.note("Refining would dissolve a cluster, so those of k-means stay.")
-        else:
-            self.linear.load_state_dict(refined)
+class Cluster(NodeTask):
+    title = "Clustering"
+    target_type = Clusters
+    metrics = ("modularity", "silhouette")
+    own_settings = ("clusters",)
+    supervised = False
+    class_word = "cluster"
 
-    def _sample_sizes(self) -> np.ndarray:
-        return np.bincount(self.scores(self._sample).argmax(1), minlength=self.linear.out_features)
+    def draw_split(self, seed: int) -> Split:
+        """No label trains or validates."""
+        nobody, labelled = np.zeros(0, np.int64), np.flatnonzero(self.graph.label_codes() >= 0)
+        return Split(train=nobody, val=nobody, test=labelled, source="none")
 
-    def columns(self, outputs: np.ndarray, probabilities: bool = False) -> dict[str, Any]:
-        return {"prediction": pa.array(outputs), "confidence": pa.nulls(len(outputs), pa.float64())}
+    def unspoilt(self, split: Split, learned: np.ndarray) -> Split:
+        return replace(split, test=split.test[learned[split.test] == UNUSED])
 
-    def describe(self) -> dict[str, Any]:
-        return {"width": self.linear.in_features, "clusters": self.linear.out_features}
+    def check(self) -> None:
+        super().check()
+        self.fit_target(np.zeros(0, np.int64))
+
+    def fit_target(self, known: np.ndarray, earlier: Clusters | None = None) -> Clusters:
+        classes, nodes = int(self.graph.label_codes().max()) + 1, self.graph.node_count
+        count = self.settings.clusters or (classes if classes <= _MOST_CLASSES_AS_CLUSTERS else 0)
+        if count < 2:
+            raise InputError("Say how many clusters to find, 2 or more, with --clusters N.")
+        if count > nodes:
+            raise InputError(f"--clusters {count} is more than the graph's {nodes} nodes.")
+        return Clusters(count)
+
+    def evaluate(self, answers: Answers, split: Split) -> Evaluation:
+        clusters, labelled = answers.every_node, self.examples(answers.target, split.test)
+        sizes = np.bincount(clusters, minlength=answers.target.count)
+        if not sizes.all():
+            progress.warn(f"Only {(sizes > 0).sum()} of the {len(sizes)} clusters have any node.")
+        scores = {"val": scores_without_labels(answers.points, self.graph.adjacency, clusters)}
+        details: dict[str, Any] = {"cluster_sizes": sizes.tolist()}
+        if len(labelled):
+            scores["all"] = scores_against_labels(labelled.targets, clusters[split.test])
+            details |= self._confusion(labelled.targets, clusters[split.test], len(sizes))
+        return Evaluation(scores=scores, counts={"all": len(labelled)}, details=details)
+
+    def _confusion(self, codes: np.ndarray, clusters: np.ndarray, count: int) -> dict[str, Any]:
+        assert self.graph.labels is not None
+        names = self.graph.labels.drop_null().unique().sort().to_pylist()
+        if max(len(names), count) > _MOST_CLASSES_AS_CLUSTERS:
+            return {}
+        cells = np.bincount(codes * count + clusters, minlength=len(names) * count)
+        counts, predictions = cells.reshape(-1, count).tolist(), list(map(str, range(count)))
+        return {"confusion": {"labels": names, "predictions": predictions, "counts": counts}}
 
     @classmethod
-    def restore(
-        cls, description: dict[str, Any], model: NodeModel | None, settings: Settings
-    ) -> Self:
-        return cls(model, **description)
+    def colourings(cls, labels: list, predictions: list, settings: Settings) -> list[Colouring]:
+        true = by_true_label(labels, [], as_classes=False)
+        if predictions.count(None) == len(predictions):
+            return true
+        return [groups("cluster", list(map(cls.in_words, predictions)), []), *true]
 
-    def _points(self, encoding: Encoding) -> np.ndarray:
-        return (self.blend(encoding) - self.mean if self.blend else encoding.vectors).cpu().numpy()
+    @classmethod
+    def in_words(cls, prediction: Any) -> str:
+        return f"cluster {prediction}"
 
 
-def _main_directions(points: np.ndarray, clusters: int) -> np.ndarray:
-    """Unit rows in the first principal components: the others only blur the distances."""
-    centred = points - points.mean(0)
-    main = centred @ np.linalg.eigh(centred.T @ centred)[1][:, -max(_COMPONENTS, clusters) :]
-    return main / np.maximum(np.linalg.norm(main, axis=1, keepdims=True), 1e-9)
+def modularity(adjacency: sparse.csr_array, clusters: np.ndarray) -> float:
+    """The share of link weight inside clusters, less what chance would put there."""
+    if not adjacency.nnz:
+        return float("nan")
+    total = adjacency.data.sum(dtype=np.float64)
+    inside = np.repeat(clusters, np.diff(adjacency.indptr)) == clusters[adjacency.indices]
+    volumes = np.bincount(clusters, weights=adjacency.sum(axis=1))
+    expected = np.square(volumes / total).sum()
+    return float(adjacency.data[inside].sum(dtype=np.float64) / total - expected)
+
+
+def scores_without_labels(
+    points_of: Callable[[np.ndarray], Matrix], adjacency: sparse.csr_array, clusters: np.ndarray
+) -> dict[str, float]:
+    from sklearn.metrics import silhouette_score
+
+    nodes = sample_rows(len(clusters), _MOST_IN_SILHOUETTE, np.random.default_rng(0))
+    if len(nodes) < len(clusters):
+        progress.note(f"The silhouette is that of a sample of {len(nodes):,} nodes.")
+    silhouette = float("nan")
+    if 1 < len(np.unique(clusters[nodes])) < len(nodes):
+        silhouette = float(silhouette_score(points_of(nodes), clusters[nodes]))
+    return {
+        "modularity": modularity(adjacency, clusters.astype(np.int32)),
+        "silhouette": silhouette,
+    }
+
+
+def scores_against_labels(labels: np.ndarray, clusters: np.ndarray) -> dict[str, float]:
+    """`accuracy` is that of the best one-to-one match of clusters to classes."""
+    from scipy.optimize import linear_sum_assignment
+    from sklearn import metrics
+
+    table = metrics.cluster.contingency_matrix(labels, clusters)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        homogeneity, completeness, v = metrics.homogeneity_completeness_v_measure(labels, clusters)
+        scores = {
+            "nmi": metrics.normalized_mutual_info_score(labels, clusters),
+            "ami": metrics.adjusted_mutual_info_score(labels, clusters),
+            "ari": metrics.adjusted_rand_score(labels, clusters),
+            "homogeneity": homogeneity,
+            "completeness": completeness,
+            "v_measure": v,
+            "fowlkes_mallows": metrics.fowlkes_mallows_score(labels, clusters),
+            "accuracy": table[linear_sum_assignment(table, maximize=True)].sum() / len(labels),
+        }
+    return {name: float(score) for name, score in scores.items()}

@@ -1,71 +1,50 @@
-"""Link prediction: a score for a pair of nodes.
+"""Link prediction: is this pair of nodes linked? Nothing is computed from a held-out link."""
 
-A link that the encoder can see gives itself away by its hop, its intimacy and the features that
-flow along it. So the training links are dealt into folds, and a step learns one fold's links from
-the graph without that fold: just as at test time, the link to find is missing.
-"""
-
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Self
+from pathlib import Path
+from typing import Any, ClassVar
 
 import numpy as np
-import torch
-from scipy import sparse
-from scipy.optimize import minimize
+import pyarrow as pa
+import pyarrow.compute as pc
 from scipy.special import expit
-from torch import Tensor, nn
-from torch.nn import functional
 
-from graphbert_cli.context.kernels import Links
-from graphbert_cli.context.shared import shared_neighbours
-from graphbert_cli.models.base import Encoder, Encoding, NodeModel
-from graphbert_cli.models.rows import to_device
-from graphbert_cli.settings import Settings
-from graphbert_cli.splits import Pairs
+from graphbert_cli.data.graph import LabelledGraph
+from graphbert_cli.data.readers.pairs import read_pairs
+from graphbert_cli.data.splits import split_links
+from graphbert_cli.errors import InputError
 from graphbert_cli.tasks import metrics
-from graphbert_cli.tasks.base import MOST_VALIDATED, Head, Phase, Step, Validation
-from graphbert_cli.tasks.pairs import PairEvidence
+from graphbert_cli.tasks.base import Answers, Question, Split, Task
+from graphbert_cli.tasks.targets import Target
 
-_PAIRS_AT_ONCE, _PAIRS_ENCODED_AT_ONCE = 4096, 32_768
-_HIDDEN = 64
-_VIEWS = ("own", "one-hop", "deep")
-_HEAD_LR = 0.01
+_TOP = 5
 
 
-class LinkHead(Head):
-    """A small network on the two nodes' descriptions and on the pair's evidence.
+@dataclass
+class Linked(Target):
+    """Outputs are one score a pair, [n]."""
 
-    A description is the encoder's vector and any views, each of length 1. The network reads the
-    product of the two vectors, and the cosine of each block.
-    """
+    form = "pairs"
+    activation = "sigmoid"
 
-    def __init__(self, model: NodeModel, slope: float = 1.0, offset: float = 0.0) -> None:
-        super().__init__()
-        self.slope, self.offset = slope, offset
-        self.views = [name for name in _VIEWS if name in model.view_widths]
-        self.widths = [model.width, *(model.view_widths[name] for name in self.views)]
-        self.product = nn.Linear(model.width, _HIDDEN, bias=False)
-        self.evidence = nn.Linear(PairEvidence.SIZE + len(self.widths), _HIDDEN)
-        self.output = nn.Linear(_HIDDEN, 1)
+    slope: float = 1.0
+    offset: float = 0.0
 
-    def description(self, encoding: Encoding) -> Tensor:
-        blocks = (encoding.vectors, *(encoding.views[name] for name in self.views))
-        return torch.cat([functional.normalize(block) for block in blocks], dim=1)
+    def values(self, graph: LabelledGraph, subjects: np.ndarray) -> np.ndarray:
+        if not len(subjects):  # scipy answers no pairs with a sparse array
+            return np.zeros(0, bool)
+        return graph.adjacency[subjects[:, 0], subjects[:, 1]] > 0
 
-    def forward(self, first: Tensor, second: Tensor, evidence: Tensor) -> Tensor:
-        products = (first * second).split(self.widths, dim=1)
-        evidence = torch.column_stack([evidence, *(4 * product.sum(1) for product in products)])
-        hidden = self.product(products[0]) + self.evidence(evidence)
-        return self.output(functional.gelu(hidden))[:, 0]
-
-    def calibrate(self, scores: np.ndarray, linked: np.ndarray) -> None:
+    def calibrate(self, scores: np.ndarray, values: np.ndarray) -> None:
         """Platt scaling. The result is the chance of a link when half of all pairs are links."""
-        goals = np.where(linked, linked.sum() + 1, 1) / (linked.sum() + 2)
+        from scipy.optimize import minimize
+
+        softened = np.where(values, values.sum() + 1, 1) / (values.sum() + 2)
 
         def cost(line: np.ndarray) -> float:
             logits = line[0] * scores + line[1]
-            return float((np.logaddexp(0, logits) - goals * logits).mean())
+            return float((np.logaddexp(0, logits) - softened * logits).mean())
 
         fitted = minimize(cost, [1.0, 0.0], bounds=[(1e-3, None), (None, None)])
         self.slope, self.offset = map(float, fitted.x)
@@ -73,105 +52,93 @@ class LinkHead(Head):
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         return expit(self.slope * scores.astype(np.float64) + self.offset)
 
-    def describe(self) -> dict[str, Any]:
-        return {"slope": self.slope, "offset": self.offset}
+    def measure(self, scores: np.ndarray, values: np.ndarray) -> dict[str, float]:
+        loss = float((np.logaddexp(0, scores) - scores * values).mean())
+        return metrics.ranking_scores(values, scores) | {"loss": loss}
+
+    def mistakes(self, scores: np.ndarray, values: np.ndarray) -> np.ndarray:
+        errors = np.abs(self.probabilities(scores) - values)
+        return errors * (errors > 0.5)
+
+
+class Link(Task):
+    title = "Link prediction"
+    target_type = Linked
+    metrics = ("roc_auc", "average_precision")
+    baselines: ClassVar = {"common neighbours": "common neighbours", "Adamic-Adar": "Adamic-Adar"}
+    own_settings = ("split", "link_folds")
+    about_pairs = True
+    default_shares = "85/5/10"
+    unit = "links and as many non-links"
+
+    def draw_split(self, seed: int) -> Split:
+        """Each part has its links, and then as many pairs that are not linked."""
+        drawn = split_links(self.graph.adjacency, self.graph.ids, self.shares, seed)
+        train, val, test = (
+            np.concatenate([part.links, part.non_links])
+            for part in (drawn.train, drawn.val, drawn.test)
+        )
+        return Split(train=train, val=val, test=test, source="links", links=drawn.train_adjacency)
+
+    def fit_target(self, known: np.ndarray, earlier: Linked | None = None) -> Linked:
+        return Linked()
+
+    def sizes(self, split: Split) -> dict[str, int]:
+        return {name: pairs // 2 for name, pairs in super().sizes(split).items()}
+
+    def describe_mistakes(
+        self, target: Linked, subjects: np.ndarray, outputs: np.ndarray, split: Split
+    ) -> list[dict[str, Any]]:
+        return [
+            {
+                "id": " – ".join(self.graph.ids.take(pair).to_pylist()),
+                "prediction": "link" if chance > 0.5 else "no link",
+                "confidence": round(float(max(chance, 1 - chance)), 4),
+                "label": "no link" if chance > 0.5 else "link",
+                "split": list(split.scored)[-1],
+                "text": None,
+            }
+            for pair, chance in zip(subjects, target.probabilities(outputs), strict=True)
+        ]
 
     @classmethod
-    def restore(
-        cls, description: dict[str, Any], model: NodeModel | None, settings: Settings
-    ) -> Self:
-        assert model
-        return cls(model, **description)
+    def check_question(cls, question: Question, about: str) -> None:
+        super().check_question(question, about)
+        if question.top is not None and (question.pairs or question.top < 1):
+            raise InputError("Give either --pairs FILE, or --top N with N at least 1.")
 
+    def answer(
+        self, answers: Answers, question: Question, places: np.ndarray | None
+    ) -> Iterator[pa.Table]:
+        """The scores of the given pairs, or each node's best new links."""
+        if question.pairs:
+            pairs = self._read_pairs(question.pairs)
+            linked = pa.array(answers.target.values(self.graph, pairs))
+            yield self._table(answers.target, pairs, answers.of(pairs)).append_column(
+                "linked", linked
+            )
+            return
+        for pairs, scores in answers.suggestions(self.graph.user_order, question.top or _TOP):
+            firsts = np.flatnonzero(np.diff(pairs[:, 0], prepend=-1))
+            ranks = np.arange(len(pairs)) - np.repeat(firsts, np.diff(firsts, append=len(pairs)))
+            yield self._table(answers.target, pairs, scores).append_column(
+                "rank", pa.array(ranks + 1)
+            )
 
-class PairScorer:
-    """The head and the encoder on one graph."""
+    def _table(self, linked: Linked, pairs: np.ndarray, scores: np.ndarray) -> pa.Table:
+        source, target = (self.graph.ids.take(end) for end in pairs.T)
+        chances = linked.probabilities(scores).round(6)
+        return pa.table({"source": source, "target": target, "score": chances})
 
-    def __init__(self, encoder: Encoder, head: LinkHead) -> None:
-        self.encoder, self.head = encoder, head
-        self.evidence = PairEvidence(encoder.graph)
-
-    def __call__(self, pairs: np.ndarray) -> Tensor:
-        nodes, places = np.unique(pairs, return_inverse=True)
-        return self.from_vectors(
-            self.head.description(self.encoder(nodes)), places.reshape(-1, 2), pairs
-        )
-
-    @torch.no_grad()
-    def scores(self, pairs: np.ndarray) -> Tensor:
-        """Any number of pairs, without dropout."""
-        scores = []
-        for block in np.array_split(pairs, 1 + len(pairs) // _PAIRS_ENCODED_AT_ONCE):
-            nodes, places = np.unique(block, return_inverse=True)
-            vectors = torch.cat([self.head.description(e) for e in self.encoder.stream(nodes)])
-            scores.append(self.from_vectors(vectors, places.reshape(-1, 2), block))
-        return torch.cat(scores)
-
-    def from_vectors(self, vectors: Tensor, places: np.ndarray, pairs: np.ndarray) -> Tensor:
-        """`places` [P, 2] are the rows of `vectors` that belong to the nodes of `pairs`."""
-        scores = []
-        for start in range(0, len(pairs), _PAIRS_AT_ONCE):
-            rows = slice(start, start + _PAIRS_AT_ONCE)
-            ends = (to_device(end.copy(), vectors.device) for end in places[rows].T)
-            evidence = to_device(self.evidence(pairs[rows]), vectors.device)
-            scores.append(self.head(*(vectors.index_select(0, end) for end in ends), evidence))
-        return torch.cat(scores)
-
-
-@dataclass(frozen=True)
-class Fold:
-    links: np.ndarray  # [n, 2]
-    scorer: PairScorer  # on the training graph without these links
-
-
-def stacked(part: Pairs) -> tuple[np.ndarray, np.ndarray]:
-    """All pairs of a part, and which of them are links."""
-    pairs = np.concatenate([part.links, part.non_links])
-    return pairs, np.arange(len(pairs)) < len(part.links)
-
-
-def measure_links(scores: np.ndarray, linked: np.ndarray) -> dict[str, float]:
-    loss = float((np.logaddexp(0, scores) - scores * linked).mean())
-    return metrics.ranking_scores(linked, scores) | {"loss": loss}
-
-
-def link_yardsticks(adjacency: sparse.csr_array, parts: dict[str, Pairs]) -> dict[str, dict]:
-    results: dict[str, dict] = {}
-    for part_name, part in parts.items():
-        pairs, linked = stacked(part)
-        for name, scores in shared_neighbours(Links.of(adjacency), pairs).items():
-            results.setdefault(name, {})[part_name] = metrics.ranking_scores(linked, scores)
-    return results
-
-
-def link_phases(
-    folds: Sequence[Fold], non_links: np.ndarray, scorer: PairScorer, val: Pairs, settings: Settings
-) -> list[Phase]:
-    def losses(step: Step) -> dict[str, Tensor]:
-        fold = folds[step.index % len(folds)]
-        most = min(scorer.encoder.batch_limit(settings.batch_size), len(fold.links))
-        batch = Pairs(*(pool[step.sample(len(pool), most)] for pool in (fold.links, non_links)))
-        pairs, linked = stacked(batch)
-        goals = to_device(linked.astype(np.float32), scorer.encoder.device)
-        return {"train": functional.binary_cross_entropy_with_logits(fold.scorer(pairs), goals)}
-
-    rows = Step(0, np.random.default_rng(0)).sample(len(val.links), MOST_VALIDATED)
-    pairs, linked = stacked(Pairs(val.links[rows], val.non_links[rows]))
-    validation = Validation.of(
-        settings,
-        scores=lambda: scorer.scores(pairs),
-        measure=lambda scores: measure_links(scores.cpu().numpy(), linked),
-    )
-    return [
-        Phase(
-            name="finetune",
-            steps=settings.epochs,
-            lr=settings.lr,
-            weight_decay=settings.weight_decay,
-            losses=losses,
-            validation=validation,
-            decays=True,
-            quick=scorer.head,
-            quick_lr=max(_HEAD_LR, settings.lr),
-        )
-    ]
+    def _read_pairs(self, path: Path) -> np.ndarray:
+        ends = []
+        for ids in read_pairs(path):
+            nodes = pc.index_in(ids, self.graph.ids)
+            if nodes.null_count:
+                example = ids.filter(nodes.is_null())[0].as_py()
+                raise InputError(
+                    f"{path} names the id {example!r}, which is no node of this graph "
+                    f"(unknown in that column: {nodes.null_count:,}). Give a DATASET that has them."
+                )
+            ends.append(nodes.to_numpy())
+        return np.column_stack(ends).astype(np.int64)

@@ -1,25 +1,24 @@
 """Several labels a node, joined in one cell."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import torch
 from scipy.special import expit
-from torch.nn import functional
 
 from graphbert_cli import progress
+from graphbert_cli.data.graph import LabelledGraph
 from graphbert_cli.errors import InputError
-from graphbert_cli.graph import Graph
 from graphbert_cli.settings import Settings
-from graphbert_cli.tasks.labels import split_cells
+from graphbert_cli.tasks.colouring import Colouring, groups, in_order
 from graphbert_cli.tasks.metrics import f1_scores
+from graphbert_cli.tasks.nodes import LabelTask
 from graphbert_cli.tasks.targets import (
     DOUBT,
     MOST_CLASSES,
-    Loss,
     Target,
     class_order,
     class_results,
@@ -32,59 +31,30 @@ _FEWEST_FOR_OWN_THRESHOLD = 20
 
 @dataclass
 class LabelSets(Target):
+    activation = "sigmoid"
+    has_probabilities = True
+
     names: list[str]
     separator: str
     thresholds: list[float]  # on scores
     always_one: bool  # every known node has a label, so the likeliest is always given
     temperature: float = 1.0
 
-    @classmethod
-    def fit(cls, graph: Graph, known: np.ndarray, settings: Settings, earlier: Self | None) -> Self:
-        assert graph.labels is not None
-        separator = settings.label_separator
-        owners, labels = split_cells(graph.labels.take(known), separator)
-        names = class_order(pc.unique(labels).to_pylist(), earlier.names if earlier else [])
-        if not 0 < len(names) <= MOST_CLASSES:
-            raise InputError(
-                f"The label {graph.label_name!r}, split at {separator!r}, holds {len(names):,} "
-                f"labels; it needs 1 to {MOST_CLASSES:,}. Check --label and --label-separator."
-            )
-        labelled = len(np.unique(owners))
-        if labelled == len(owners):
-            others = [mark for mark in ",|;" if any(mark in name for name in names)]
-            if others:
-                raise InputError(
-                    f"No cell of {graph.label_name!r} joins labels by {separator!r}, but some hold "
-                    f"{others[0]!r}. If that joins them, add --label-separator '{others[0]}'; if "
-                    "each node has one label, use --task classify."
-                )
-            progress.warn(f"No cell of {graph.label_name!r} joins labels by {separator!r}.")
-        return cls(names, separator, [0.0] * len(names), always_one=labelled == len(known))
-
     @property
     def size(self) -> int:
         return len(self.names)
 
-    def values(self, graph: Graph, nodes: np.ndarray) -> np.ndarray:
+    def values(self, graph: LabelledGraph, subjects: np.ndarray) -> np.ndarray:
         """bool [n, size], and a further column for each label that the model never met."""
         assert graph.labels is not None
-        owners, labels = split_cells(graph.labels.take(nodes), self.separator)
+        owners, labels = split_cells(graph.labels.take(subjects), self.separator)
         every = pc.unique(pa.concat_arrays([pa.array(self.names, labels.type), labels]))
-        values = np.zeros((len(nodes), len(every)), bool)
+        values = np.zeros((len(subjects), len(every)), bool)
         values[owners, pc.index_in(labels, every).to_numpy()] = True
         return values
 
-    def goals(self, values: np.ndarray) -> np.ndarray:
+    def encoded(self, values: np.ndarray) -> np.ndarray:
         return values.astype(np.float32)
-
-    def loss(self, values: np.ndarray, settings: Settings, fewest: int = 1) -> Loss:
-        if settings.class_weight == "none":
-            return functional.binary_cross_entropy_with_logits
-        cases = values.sum(0)
-        odds = torch.tensor((len(values) - cases + 1) / np.maximum(cases + 1, fewest)).float()
-        return lambda scores, goals: functional.binary_cross_entropy_with_logits(
-            scores, goals, pos_weight=odds.to(scores.device, non_blocking=True)
-        )
 
     def scores_of_means(self, means: np.ndarray) -> np.ndarray:
         return np.log((means + DOUBT) / (1 - means + DOUBT))
@@ -133,7 +103,7 @@ class LabelSets(Target):
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         return expit(scores / self.temperature)
 
-    def columns(self, scores: np.ndarray, probabilities: bool) -> dict[str, pa.Array]:
+    def columns(self, scores: np.ndarray, probabilities: bool = False) -> dict[str, pa.Array]:
         """The confidence is the mean probability of the labels that are given."""
         chosen, shares = self.chosen(scores), self.probabilities(scores)
         counts = chosen.sum(1)
@@ -159,9 +129,87 @@ class LabelSets(Target):
     def continues(self, earlier: Self) -> bool:
         return self.names[: earlier.size] == earlier.names
 
+    def explained(self, answer: np.ndarray) -> str:
+        given = np.flatnonzero(self.chosen(answer))
+        if len(given) > 1:
+            return "the mean probability of the predicted labels"
+        return f"the probability of {self.names[given[0]] if len(given) else 'no label'}"
+
+    def explained_value(self, scores: np.ndarray, answer: np.ndarray) -> float:
+        shares, given = self.probabilities(scores), self.chosen(answer)
+        return float(shares[given].mean() if given.any() else 1 - shares.max())
+
     def _counts(self, scores: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, ...]:
         chosen = np.pad(self.chosen(scores), ((0, 0), (0, values.shape[1] - self.size)))
         return (chosen & values).sum(0), chosen.sum(0), values.sum(0)
+
+
+class Multilabel(LabelTask):
+    title = "Several labels"
+    target_type = LabelSets
+    metrics = ("micro_f1", "macro_f1")
+    own_settings = (*LabelTask.own_settings, "class_weight", "label_separator")
+    class_word = "label"
+
+    def strata(self, codes: np.ndarray) -> np.ndarray:
+        """The rarest of each node's labels."""
+        owners, labels = split_cells(self.graph.labels, self.settings.label_separator)
+        names = pc.unique(labels).sort()
+        places = pc.index_in(labels, names).to_numpy()
+        by_rarity = np.argsort(np.argsort(np.bincount(places), kind="stable"))
+        rarest = np.full(len(codes), len(names))
+        np.minimum.at(rarest, owners, by_rarity[places])
+        return np.where(codes >= 0, rarest, -1)
+
+    def fit_target(self, known: np.ndarray, earlier: LabelSets | None = None) -> LabelSets:
+        graph, separator = self.graph, self.settings.label_separator
+        assert graph.labels is not None
+        owners, labels = split_cells(graph.labels.take(known), separator)
+        names = class_order(pc.unique(labels).to_pylist(), earlier.names if earlier else [])
+        if not 0 < len(names) <= MOST_CLASSES:
+            raise InputError(
+                f"The label {graph.label_name!r}, split at {separator!r}, holds {len(names):,} "
+                f"labels; it needs 1 to {MOST_CLASSES:,}. Check --label and --label-separator."
+            )
+        labelled = len(np.unique(owners))
+        if labelled == len(owners):
+            others = [mark for mark in ",|;" if any(mark in name for name in names)]
+            if others:
+                raise InputError(
+                    f"No cell of {graph.label_name!r} joins labels by {separator!r}, but some hold "
+                    f"{others[0]!r}. If that joins them, add --label-separator '{others[0]}'; if "
+                    "each node has one label, use --task classify."
+                )
+            progress.warn(f"No cell of {graph.label_name!r} joins labels by {separator!r}.")
+        return LabelSets(names, separator, [0.0] * len(names), always_one=labelled == len(known))
+
+    @classmethod
+    def colourings(cls, labels: list, predictions: list, settings: Settings) -> list[Colouring]:
+        true, given = _commonest(settings.label_separator, labels, predictions)
+        is_predicted = predictions.count(None) < len(predictions)
+        return in_order(
+            labels,
+            [groups("commonest true label", true, given)] if any(labels) else [],
+            [groups("commonest predicted label", given, true)] if is_predicted else [],
+        )
+
+
+def split_cells(cells: pa.Array, separator: str) -> tuple[np.ndarray, pa.Array]:
+    """Every label in the cells, trimmed, and the row that each stands in."""
+    lists = pc.split_pattern(cells, separator)
+    labels = pc.utf8_trim_whitespace(pc.list_flatten(lists))
+    filled = pc.not_equal(labels, "")
+    return pc.list_parent_indices(lists).filter(filled).to_numpy(), labels.filter(filled)
+
+
+def _commonest(separator: str, *columns: list) -> list[list[str | None]]:
+    """Of each cell's labels, the one that is most frequent in all the columns."""
+    sets = [
+        [sorted({n.strip() for n in (cell or "").split(separator)} - {""}) for cell in column]
+        for column in columns
+    ]
+    counts = Counter(name for column in sets for names in column for name in names)
+    return [[max(names, key=counts.__getitem__, default=None) for names in own] for own in sets]
 
 
 def _best_threshold(scores: np.ndarray, positive: np.ndarray) -> float:

@@ -1,20 +1,24 @@
 """Regression: one number a node, in the user's own units."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
-from torch.nn import functional
+import pyarrow.compute as pc
 
+from graphbert_cli.data.graph import LabelledGraph
 from graphbert_cli.errors import InputError
-from graphbert_cli.graph import Graph
 from graphbert_cli.settings import Settings
 from graphbert_cli.tasks import metrics
-from graphbert_cli.tasks.labels import has_heavy_tail, label_numbers
-from graphbert_cli.tasks.targets import Loss, Target
+from graphbert_cli.tasks.colouring import Amounts, Colouring, by_true_number, in_order
+from graphbert_cli.tasks.nodes import LabelTask
+from graphbert_cli.tasks.targets import Target
 
 _MOST_DRAWN = 5000
+_MOST_QUANTILES = 10
+_HEAVY_KURTOSIS = 10  # a normal distribution has 3
 _MARGIN = 0.5  # how far past the labels that it saw a compressed prediction may go, in deviations
 _BENDS = (0.98, 0.99, 0.995, 1.0)  # quantiles of the validation labels
 
@@ -37,13 +41,7 @@ class Numbers(Target):
     bend: float | None = None  # a distance from the origin
 
     @classmethod
-    def fit(cls, graph: Graph, known: np.ndarray, settings: Settings, earlier: Self | None) -> Self:
-        numbers = label_numbers(graph)[known]
-        if np.ptp(numbers) == 0:
-            raise InputError(
-                f"The label {graph.label_name!r} is {numbers[0]:g} on every training and "
-                "validation node, so there is nothing to learn."
-            )
+    def fit(cls, numbers: np.ndarray) -> Self:
         target = cls()
         if has_heavy_tail(numbers):
             target.origin = float(numbers.min() if numbers.min() >= 0 else np.median(numbers))
@@ -56,18 +54,11 @@ class Numbers(Target):
             target.low, target.high = float(learned.min()), float(learned.max() + _MARGIN)
         return target
 
-    @property
-    def size(self) -> int:
-        return 1
+    def values(self, graph: LabelledGraph, subjects: np.ndarray) -> np.ndarray:
+        return label_numbers(graph)[subjects]
 
-    def values(self, graph: Graph, nodes: np.ndarray) -> np.ndarray:
-        return label_numbers(graph)[nodes]
-
-    def goals(self, values: np.ndarray) -> np.ndarray:
+    def encoded(self, values: np.ndarray) -> np.ndarray:
         return self._learned(values).astype(np.float32)[:, None]
-
-    def loss(self, values: np.ndarray, settings: Settings, fewest: int = 1) -> Loss:
-        return functional.huber_loss
 
     def calibrate(self, scores: np.ndarray, values: np.ndarray) -> None:
         """The bend with the least absolute error. The farthest must halve it, since validation
@@ -82,19 +73,12 @@ class Numbers(Target):
             best = min(near, key=error)
             self.bend = farthest if 2 * error(farthest) < error(best) else best
 
-    def adopt_calibration(self, validated: Self) -> None:
-        """The whole scale, since the bend and any shortcut's weights are in its terms."""
-        vars(self).update(vars(validated))
-
     def measure(self, scores: np.ndarray, values: np.ndarray) -> dict[str, float]:
-        loss = float(np.square(scores - self.goals(values)).mean())
+        loss = float(np.square(scores - self.encoded(values)).mean())
         return metrics.regression_scores(values, self.numbers(scores)) | {"loss": loss}
 
-    def columns(self, scores: np.ndarray, probabilities: bool) -> dict[str, pa.Array]:
-        return {
-            "prediction": pa.array(self.numbers(scores)),
-            "confidence": pa.nulls(len(scores), pa.float64()),
-        }
+    def columns(self, scores: np.ndarray, probabilities: bool = False) -> dict[str, pa.Array]:
+        return {"prediction": pa.array(self.numbers(scores))}
 
     def details(self, scores: np.ndarray, values: np.ndarray) -> dict[str, Any]:
         rows = np.sort(np.random.default_rng(0).permutation(len(values))[:_MOST_DRAWN])
@@ -102,10 +86,16 @@ class Numbers(Target):
         return {"sample": {"true": values[rows].tolist(), "predicted": predicted.tolist()}}
 
     def mistakes(self, scores: np.ndarray, values: np.ndarray) -> np.ndarray:
-        return np.abs(scores - self.goals(values))[:, 0]
+        return np.abs(scores - self.encoded(values))[:, 0]
 
     def continues(self, earlier: Self) -> bool:
         return (self.knee is None) == (earlier.knee is None)
+
+    def explained(self, answer: np.ndarray) -> str:
+        return "the predicted number"
+
+    def explained_value(self, scores: np.ndarray, answer: np.ndarray) -> float:
+        return float(self.numbers(scores)[0])
 
     def numbers(self, scores: np.ndarray) -> np.ndarray:
         """Scores in the user's units, to a millionth of the labels' spread."""
@@ -123,3 +113,68 @@ class Numbers(Target):
         if self.knee:
             numbers = np.arcsinh((numbers - self.origin) / self.knee)
         return (numbers - self.mean) / self.deviation
+
+
+class Regress(LabelTask):
+    title = "Regression"
+    target_type = Numbers
+    metrics = ("rmse", "mae", "r2", "spearman")
+    mistakes_title = "largest errors"
+
+    def strata(self, codes: np.ndarray) -> np.ndarray:
+        """Each number's quantile."""
+        numbers = label_numbers(self.graph)
+        bins = min(_MOST_QUANTILES, max(1, int((codes >= 0).sum()) // 20))
+        cuts = np.nanquantile(numbers, np.arange(1, bins) / bins)
+        return np.where(codes >= 0, np.searchsorted(cuts, numbers), -1)
+
+    def fit_target(self, known: np.ndarray, earlier: Numbers | None = None) -> Numbers:
+        numbers = label_numbers(self.graph)[np.sort(known)]
+        if np.ptp(numbers) == 0:
+            raise InputError(
+                f"The label {self.graph.label_name!r} is {numbers[0]:g} on every training and "
+                "validation node, so there is nothing to learn."
+            )
+        return Numbers.fit(numbers)
+
+    @property
+    def selection_metric(self) -> str:
+        """The loss ranks as RMSE does, except that a few giants do not decide it."""
+        return "loss" if self.settings.metric == "auto" else self.metric
+
+    @cached_property
+    def headline_metric(self) -> str:
+        """With a heavy tail, RMSE says only how a few giants fared."""
+        known = label_numbers(self.graph)[self.split(self.settings.seed).known]
+        return (
+            "spearman" if self.settings.metric == "auto" and has_heavy_tail(known) else self.metric
+        )
+
+    @classmethod
+    def colourings(cls, labels: list, predictions: list, settings: Settings) -> list[Colouring]:
+        if predictions.count(None) == len(predictions):
+            return by_true_number(labels)
+        predicted = Amounts(title="predicted value", values=np.array(predictions, float))
+        return in_order(labels, by_true_number(labels), [predicted])
+
+    @classmethod
+    def in_words(cls, prediction: Any) -> str:
+        return str(prediction).removesuffix(".0")
+
+
+def label_numbers(graph: LabelledGraph) -> np.ndarray:
+    if graph.label_numbers is not None:
+        return graph.label_numbers
+    assert graph.labels is not None
+    number = pc.match_substring_regex(graph.labels, r"^\s*[+-]?[\d.,]+([eE][+-]?\d+)?\s*$")
+    node = pc.index(number, False).as_py()
+    example = f": the node {graph.ids[node].as_py()!r} has {graph.labels[node].as_py()!r}"
+    raise InputError(
+        f"--task regress needs numbers in the label {graph.label_name!r}{example * (node >= 0)}. "
+        "Mend or blank such cells, or use --task classify."
+    )
+
+
+def has_heavy_tail(numbers: np.ndarray) -> bool:
+    standardised = (numbers - numbers.mean()) / (numbers.std() or 1)
+    return bool(np.mean(standardised**4) > _HEAVY_KURTOSIS)

@@ -1,77 +1,56 @@
-"""What the supervised node tasks have in common: a way between labels and scores."""
+"""The way between labels and a model's outputs."""
 
 import copy
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Iterable
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pyarrow as pa
-from torch import Tensor
 
-from graphbert_cli.graph import Graph
-from graphbert_cli.settings import Settings
-from graphbert_cli.tasks.base import Step
+from graphbert_cli.data.graph import LabelledGraph
+from graphbert_cli.tasks import metrics
 
 MOST_CLASSES = 10_000
 DOUBT = 0.01  # added to a share of labels, which never proves a class impossible
-
-Loss = Callable[[Tensor, Tensor], Tensor]
-
-
-@dataclass(frozen=True)
-class Examples:
-    nodes: np.ndarray
-    values: np.ndarray
-
-    def sample(self, most: int, seed: int) -> "Examples":
-        rows = Step(0, np.random.default_rng(seed)).sample(len(self.nodes), most)
-        return Examples(self.nodes[rows], self.values[rows])
 
 
 class Target(ABC):
     """A dataclass of JSON values, fitted on training and validation labels and kept in the run.
 
-    `scores` are a model's raw outputs, [n, size]. `values` are the labels of the same nodes.
+    `scores` are a model's raw outputs, [n, size]. `values` are the labels of the same examples.
     """
 
-    @classmethod
-    @abstractmethod
-    def fit(cls, graph: Graph, known: np.ndarray, settings: Settings, earlier: Self | None) -> Self:
-        """Fit on the labels of the nodes `known`. The outputs of `earlier` keep their places."""
+    # What a learner needs to know of it: what the examples are, and what turns scores into means.
+    form: ClassVar[Literal["nodes", "pairs", "groups"]] = "nodes"
+    activation: ClassVar[Literal["softmax", "sigmoid", "identity"]] = "identity"
+    has_probabilities: ClassVar[bool] = False  # a column for each output
 
     @property
-    @abstractmethod
     def size(self) -> int:
-        """The number of scores for a node."""
+        """The number of scores for an example."""
+        return 1
 
     @abstractmethod
-    def values(self, graph: Graph, nodes: np.ndarray) -> np.ndarray: ...
+    def values(self, graph: LabelledGraph, subjects: np.ndarray) -> np.ndarray: ...
 
-    @abstractmethod
-    def loss(self, values: np.ndarray, settings: Settings, fewest: int = 1) -> Loss:
-        """The loss between a batch's scores and its rows of `goals`.
-
-        Class weights come from `values`, in which a class counts as having at least `fewest` cases.
-        """
-
-    def goals(self, values: np.ndarray) -> np.ndarray:
+    def encoded(self, values: np.ndarray) -> np.ndarray:
+        """The values as a loss reads them."""
         return values
 
-    def signal(self, values: np.ndarray, columns: slice = slice(None)) -> np.ndarray:
-        """The labels as numbers that can be averaged, float32 [n, size]."""
-        return self.goals(values)[:, columns]
+    def as_numbers(self, values: np.ndarray, columns: slice = slice(None)) -> np.ndarray:
+        """The values as numbers that can be averaged, float32 [n, size]."""
+        return self.encoded(values)[:, columns]
 
-    def mean_signal(self, values: np.ndarray) -> np.ndarray:
-        return self.signal(values).mean(0, dtype=np.float64).astype(np.float32)
+    def mean_numbers(self, values: np.ndarray) -> np.ndarray:
+        return self.as_numbers(values).mean(0, dtype=np.float64).astype(np.float32)
 
     def scores_of_means(self, means: np.ndarray) -> np.ndarray:
-        """Means of a few labels' `signal`, on the scale of scores."""
+        """Means of a few labels' `as_numbers`, on the scale of scores."""
         return means
 
-    @abstractmethod
-    def calibrate(self, scores: np.ndarray, values: np.ndarray) -> None:
+    def calibrate(self, scores: np.ndarray, values: np.ndarray) -> None:  # noqa: B027
         """Fit on validation whatever turns scores into answers."""
 
     def calibrated(self, scores: np.ndarray, values: np.ndarray) -> Self:
@@ -84,9 +63,9 @@ class Target(ABC):
         """Scores that give the answers, under this calibration, of `scores` under `other`."""
         return scores
 
-    @abstractmethod
     def adopt_calibration(self, validated: Self) -> None:
         """Take over the calibration of a target that was fitted on fewer labels."""
+        vars(self).update(vars(validated))
 
     @abstractmethod
     def measure(self, scores: np.ndarray, values: np.ndarray) -> dict[str, float]:
@@ -96,21 +75,39 @@ class Target(ABC):
         """As `measure`, during training."""
         return self.measure(scores, values)
 
-    @abstractmethod
-    def columns(self, scores: np.ndarray, probabilities: bool) -> dict[str, pa.Array]:
-        """`prediction` and `confidence`, and on request a column for each class."""
+    def interval(
+        self, scores: np.ndarray, values: np.ndarray, metric: str, measured: float
+    ) -> tuple[float, float] | None:
+        """The 95% interval that the number of scored examples allows."""
+        return metrics.bootstrap_interval(
+            lambda rows: self.measure(scores[rows], values[rows]).get(metric, math.nan),
+            measured,
+            len(values),
+        )
+
+    def columns(self, scores: np.ndarray, probabilities: bool = False) -> dict[str, pa.Array]:
+        """A node's `prediction` and `confidence`, and on request a column for each class."""
+        raise NotImplementedError
 
     def details(self, scores: np.ndarray, values: np.ndarray) -> dict[str, Any]:
         """Results for each class, for figures and the report."""
         return {}
 
-    @abstractmethod
     def mistakes(self, scores: np.ndarray, values: np.ndarray) -> np.ndarray:
         """How bad each prediction is: 0 where it is right, most where it is confidently wrong."""
+        raise NotImplementedError
 
-    @abstractmethod
     def continues(self, earlier: Self) -> bool:
         """Whether the head that was trained for `earlier` is a start for this one."""
+        return True
+
+    def explained(self, answer: np.ndarray) -> str:
+        """The number that `explain` follows, in words. `answer` is one node's real scores."""
+        raise NotImplementedError
+
+    def explained_value(self, scores: np.ndarray, answer: np.ndarray) -> float:
+        """That number under other `scores`. The classes meant stay those of the real answer."""
+        raise NotImplementedError
 
 
 def class_order(names: Iterable[str], earlier: list[str]) -> list[str]:

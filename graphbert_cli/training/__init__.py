@@ -1,1 +1,1 @@
-"""The one training loop, with its checkpoints."""
+"""The one training loop, with its losses and checkpoints."""

@@ -93,7 +93,9 @@ def deferred_stop() -> Iterator[Callable[[], bool]]:
             raise KeyboardInterrupt
         received.append(number)
 
-    earlier = {n: signal.signal(n, remember) for n in (signal.SIGINT, signal.SIGTERM)}
+    # A handler that was installed from C reads as None, and could not be put back.
+    stops = [n for n in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(n) is not None]
+    earlier = {number: signal.signal(number, remember) for number in stops}
     try:
         yield lambda: bool(received)
     finally:

@@ -16,7 +16,6 @@ from graphbert_cli import progress
 from graphbert_cli.errors import GraphBertError
 from graphbert_cli.ranks import Ranks
 from graphbert_cli.scores import signed
-from graphbert_cli.tasks.base import Phase, Step, Validation
 from graphbert_cli.training.checkpoints import (
     Checkpoint,
     Position,
@@ -25,6 +24,7 @@ from graphbert_cli.training.checkpoints import (
     optimiser_tensors,
     restore_optimiser,
 )
+from graphbert_cli.training.phases import Phase, Step, Validation
 
 # A GPU runs this many steps ahead before the host reads their losses and scores.
 _STEPS_AHEAD = 16
@@ -131,11 +131,11 @@ class Trainer:
         self.network.requires_grad_(True)
 
     def _optimiser(self, phase: Phase) -> torch.optim.Optimizer:
-        quick = set(phase.quick.parameters()) if phase.quick else set()
+        head = set(phase.head.parameters()) if phase.head else set()
         learned = [p for p in self.network.parameters() if p.requires_grad]
         groups = [
-            {"params": [p for p in learned if (p in quick) == is_quick], "full_lr": lr}
-            for is_quick, lr in ((False, phase.lr), (True, phase.quick_lr))
+            {"params": [p for p in learned if (p in head) == in_head], "full_lr": lr}
+            for in_head, lr in ((False, phase.lr), (True, phase.head_lr))
         ]
         groups = [group for group in groups if group["params"]]
         return torch.optim.Adam(groups, weight_decay=phase.weight_decay, fused=True)

@@ -8,13 +8,13 @@ import sys
 from pathlib import Path
 
 import pytest
+from graphbert_cli.stages.request import READING
 from typer.testing import CliRunner
 
 import graphbert_cli as gb
 from graphbert_cli.cli.app import app
 from graphbert_cli.cli.commands import COMMANDS
 from graphbert_cli.settings import FIELDS
-from graphbert_cli.stages.request import READING
 from tests.graphs import planted, read_csv, write_tables
 
 ROOT = Path(__file__).parents[2]

@@ -2,8 +2,8 @@ import numpy as np
 from sklearn.linear_model import RidgeClassifier
 
 from benchmarks.generate import KINDS, TOPICS, generate
-from graphbert_cli.readers import formats
-from graphbert_cli.readers.options import ReadOptions
+from graphbert_cli.data.readers import formats
+from graphbert_cli.data.readers.options import ReadOptions
 
 
 def test_one_seed_gives_one_graph(tmp_path):

@@ -13,7 +13,7 @@ from graphbert_cli.context.exact import DEGREE_POWERS, exact_intimacy, recall
 from graphbert_cli.context.hops import hop_distances
 from graphbert_cli.context.intimacy import IntimacySearch
 from graphbert_cli.context.wl import wl_codes
-from graphbert_cli.readers.builtin import read_builtin
+from graphbert_cli.data.readers.builtin import read_builtin
 
 every_normalisation = pytest.mark.parametrize("normalisation", DEGREE_POWERS)
 

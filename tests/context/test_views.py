@@ -5,7 +5,7 @@ from sklearn.feature_extraction.text import TfidfTransformer
 
 from graphbert_cli.context import spreader, views
 from graphbert_cli.context.propagation import diffuse, normalised_adjacency
-from graphbert_cli.features.reduction import Reduction
+from graphbert_cli.data.features.reduction import Reduction
 from tests.graphs import dense_graph_data
 
 

@@ -3,8 +3,8 @@ import pyarrow as pa
 import pytest
 from scipy import sparse
 
-from graphbert_cli.features.encoders import FeatureEncoders
-from graphbert_cli.graph import Column, Graph
+from graphbert_cli.data.features.encoders import FeatureEncoders
+from graphbert_cli.data.graph import Column, Graph
 
 
 def _column(name, kind, values):
@@ -23,7 +23,7 @@ def _graph_of(adjacency=None, ids=None, **columns):
         adjacency = sparse.csr_array((count, count), dtype=np.float32)
     count = adjacency.shape[0]
     ids = pa.array(map(str, range(count) if ids is None else ids), pa.large_string())
-    return Graph(ids=ids, user_order=np.arange(count), adjacency=adjacency, columns=columns)
+    return Graph.plain(ids=ids, user_order=np.arange(count), adjacency=adjacency, columns=columns)
 
 
 @pytest.fixture(scope="session")

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+from graphbert_cli.data.features.base import ColumnEncoder
+from graphbert_cli.data.features.encoders import ENCODERS, FeatureEncoders
+from graphbert_cli.data.features.vectors import VectorEncoder
 from graphbert_cli.errors import GraphBertError, InputError
-from graphbert_cli.features.base import ColumnEncoder
-from graphbert_cli.features.encoders import ENCODERS, FeatureEncoders
-from graphbert_cli.features.vectors import VectorEncoder
 
 
 def mixed_columns(count=200):
@@ -204,7 +204,7 @@ def test_a_table_that_covers_few_nodes_is_joined_by_structure(graph_of, encode, 
 
 
 def test_encoders_import_no_heavy_library():
-    script = "import sys, graphbert_cli.features.encoders; print(*sys.modules)"
+    script = "import sys, graphbert_cli.data.features.encoders; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"torch", "transformers", "sklearn"} & set(modules)
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from graphbert_cli.features.structure import STATISTICS, statistics
+from graphbert_cli.data.features.structure import STATISTICS, statistics
 
 
 def adjacency_of(graph):

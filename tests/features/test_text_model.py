@@ -5,9 +5,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from graphbert_cli.data.features import text_model
+from graphbert_cli.data.features.text_model import embed_texts
 from graphbert_cli.errors import InputError
-from graphbert_cli.features import text_model
-from graphbert_cli.features.text_model import embed_texts
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 

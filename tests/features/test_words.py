@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from graphbert_cli.features import words
-from graphbert_cli.features.encoders import FeatureEncoders
-from graphbert_cli.features.words import split_words
+from graphbert_cli.data.features import words
+from graphbert_cli.data.features.encoders import FeatureEncoders
+from graphbert_cli.data.features.words import split_words
 
 
 @pytest.mark.parametrize(

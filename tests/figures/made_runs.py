@@ -5,9 +5,9 @@ from dataclasses import asdict
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from graphbert_cli.stages.outcomes import Outcome, over_seeds, write_records
 
 from graphbert_cli.settings import Settings
-from graphbert_cli.stages.outcomes import Outcome, over_seeds, write_records
 from graphbert_cli.store.cache import Cache
 from graphbert_cli.store.runs import Runs
 

@@ -1,7 +1,7 @@
 import numpy as np
+from graphbert_cli.figures.colouring import MOST_GROUPS, REST, colourings
 
 from graphbert_cli.figures import node_map
-from graphbert_cli.figures.colouring import MOST_GROUPS, REST, colourings
 from graphbert_cli.figures.node_map import NodeMap, draw_map
 from graphbert_cli.settings import Settings
 from tests.figures.made_runs import make_run

@@ -9,13 +9,13 @@ from torch.nn import functional
 from torch.testing import assert_close
 
 from benchmarks import literal
-from graphbert_cli.models.add_norm import add_norm
 from graphbert_cli.models.base import Encoder
 from graphbert_cli.models.bert_layer import BertLayer, fused_attention
 from graphbert_cli.models.context_batcher import frequent_codes, role_rows
-from graphbert_cli.models.dropout import dropout
 from graphbert_cli.models.graphbert import GraphBert, Sinusoids
-from graphbert_cli.models.short_attention import short_attention
+from graphbert_cli.models.kernels.add_norm import add_norm
+from graphbert_cli.models.kernels.dropout import dropout
+from graphbert_cli.models.kernels.short_attention import short_attention
 from graphbert_cli.settings import Settings
 from tests.graphs import dense_graph_data
 

@@ -18,7 +18,7 @@ from graphbert_cli.models.base import Encoder
 from graphbert_cli.models.edges import Edges, attention_weights
 from graphbert_cli.models.gat import GraphAttention
 from graphbert_cli.models.gcn import GraphConvolution
-from graphbert_cli.models.head_dropout import project_heads
+from graphbert_cli.models.kernels.head_dropout import project_heads
 from graphbert_cli.models.registry import MODELS, load_model, save_model
 from graphbert_cli.models.rows import SparseRows
 from graphbert_cli.recipes import RECIPES, Situation, resolve

@@ -1,7 +1,7 @@
 import pytest
 
-from graphbert_cli.readers import formats
-from graphbert_cli.readers.options import ReadOptions
+from graphbert_cli.data.readers import formats
+from graphbert_cli.data.readers.options import ReadOptions
 
 
 @pytest.fixture

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+from graphbert_cli.data.graph import TEST, TRAIN, UNUSED, VAL
+from graphbert_cli.data.readers.formats import read
+from graphbert_cli.data.readers.options import ReadOptions
 from graphbert_cli.errors import InputError
-from graphbert_cli.graph import TEST, TRAIN, UNUSED, VAL
-from graphbert_cli.readers.formats import read
-from graphbert_cli.readers.options import ReadOptions
 
 
 @pytest.fixture

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from graphbert_cli import progress
+from graphbert_cli.data.readers import downloads
+from graphbert_cli.data.readers.builtin import builtin_files, read_builtin
 from graphbert_cli.errors import GraphBertError, InputError
-from graphbert_cli.readers import downloads
-from graphbert_cli.readers.builtin import builtin_files, read_builtin
 
 FILES = {"node": b"a 1 x\nb 0 y\n", "link": b"a b\n"}
 

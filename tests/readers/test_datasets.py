@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 from benchmarks.make_example import write_example
+from graphbert_cli.data.graph import TEST, TRAIN, VAL
+from graphbert_cli.data.readers.downloads import CHECKSUMS
+from graphbert_cli.data.readers.formats import read
+from graphbert_cli.data.readers.options import ReadOptions
 from graphbert_cli.errors import InputError
-from graphbert_cli.graph import TEST, TRAIN, VAL
-from graphbert_cli.readers.downloads import CHECKSUMS
-from graphbert_cli.readers.formats import read
-from graphbert_cli.readers.options import ReadOptions
 
 EXAMPLE = Path(__file__).parents[2] / "data" / "example"
 TWITCH = {"id": "new_id", "label": "mature"}

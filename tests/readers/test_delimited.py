@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from graphbert_cli.data.readers import limits
+from graphbert_cli.data.readers.files import read_bytes, read_text
 from graphbert_cli.errors import InputError
-from graphbert_cli.readers import limits
-from graphbert_cli.readers.files import read_bytes, read_text
 
 CLEAN = "id,size,label\na,1.5,café\nb,2,x\nc,1000,x\n"
 

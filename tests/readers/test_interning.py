@@ -3,8 +3,8 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from graphbert_cli.readers import edge_table
-from graphbert_cli.readers.interning import intern
+from graphbert_cli.data.readers import edge_table
+from graphbert_cli.data.readers.interning import intern
 
 cells = st.text("ab\0é", max_size=20)
 

@@ -6,9 +6,9 @@ import pytest
 from pyarrow import parquet
 from scipy import sparse
 
+from graphbert_cli.data.readers import formats
+from graphbert_cli.data.readers.options import ReadOptions
 from graphbert_cli.errors import InputError
-from graphbert_cli.readers import formats
-from graphbert_cli.readers.options import ReadOptions
 
 NAN = float("nan")
 EDGES = pa.table({"source": ["a"], "target": ["b"]})

@@ -4,10 +4,10 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
+from graphbert_cli.data.graph import TEST, TRAIN, UNUSED
+from graphbert_cli.data.readers.formats import read
+from graphbert_cli.data.readers.options import ReadOptions
 from graphbert_cli.errors import InputError
-from graphbert_cli.graph import TEST, TRAIN, UNUSED
-from graphbert_cli.readers.formats import read
-from graphbert_cli.readers.options import ReadOptions
 
 PATH = sparse.csr_array([[0, 2, 0], [2, 0, 1], [0, 1, 0]])
 EDGES = pd.DataFrame({"source": [10], "target": [20]})

@@ -14,8 +14,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
-from graphbert_cli.readers import formats
-from graphbert_cli.readers.options import ReadOptions
+from graphbert_cli.data.readers import formats
+from graphbert_cli.data.readers.options import ReadOptions
 
 AWKWARD = ["007", "7", "NA", "nan", "1e5", "12345678901234567890", "Zoë", "東京", "a b", "#tag"]
 AWKWARD += ['say "hi"', "x,y", "x;y", "true", "1.0", "-1", "id", "source"]

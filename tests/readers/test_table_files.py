@@ -3,9 +3,9 @@ import datetime as dt
 import openpyxl
 import pytest
 
+from graphbert_cli.data.readers.formats import read, source_files
+from graphbert_cli.data.readers.options import ReadOptions
 from graphbert_cli.errors import InputError
-from graphbert_cli.readers.formats import read, source_files
-from graphbert_cli.readers.options import ReadOptions
 
 NODES, EDGES = "id,x\na,1\nb,2\n", "source,target\na,b\n"
 OUTPUTS = {

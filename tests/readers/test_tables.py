@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
+from graphbert_cli.data.graph import TEST, TRAIN, UNUSED, VAL
+from graphbert_cli.data.readers import limits
+from graphbert_cli.data.readers.options import ReadOptions
+from graphbert_cli.data.readers.pairs import read_pairs
 from graphbert_cli.errors import InputError
-from graphbert_cli.graph import TEST, TRAIN, UNUSED, VAL
-from graphbert_cli.readers import limits
-from graphbert_cli.readers.options import ReadOptions
-from graphbert_cli.readers.pairs import read_pairs
 
 CHAIN = "source,target\nn0,n1\nn1,n2\n"
 

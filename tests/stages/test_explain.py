@@ -9,6 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import torch
+from graphbert_cli.stages import explain as stage
+from graphbert_cli.stages.explanation import influence
+from graphbert_cli.stages.explanation.ids import find_node
+from graphbert_cli.stages.explanation.influence import Trials
+from graphbert_cli.stages.trained import Trained
+from graphbert_cli.stages.workspace import open_workspace
 from rich.console import Console
 from scipy import sparse
 from scipy.special import softmax
@@ -16,15 +22,9 @@ from scipy.special import softmax
 import graphbert_cli as gb
 from graphbert_cli import InputError
 from graphbert_cli.cli.show_explain import show
-from graphbert_cli.features.reduction import Reduction
+from graphbert_cli.data.features.reduction import Reduction
 from graphbert_cli.figures import style
 from graphbert_cli.models.base import Encoder
-from graphbert_cli.stages import explain as stage
-from graphbert_cli.stages.explanation import influence
-from graphbert_cli.stages.explanation.ids import find_node
-from graphbert_cli.stages.explanation.influence import Trials
-from graphbert_cli.stages.trained import Trained
-from graphbert_cli.stages.workspace import open_workspace
 from tests.graphs import QUICK, QUICK_OFFICIAL, planted, read_csv, write_csv, write_tables
 
 WORDS = ("graph node link", "cell gene protein", "star orbit comet")

@@ -3,11 +3,11 @@ import subprocess
 import sys
 
 import pytest
+from graphbert_cli.stages.plot import draw_after_run
+from graphbert_cli.stages.workspace import open_workspace
 
 from graphbert_cli import InputError, plot
 from graphbert_cli.figures import node_map, style
-from graphbert_cli.stages.plot import draw_after_run
-from graphbert_cli.stages.workspace import open_workspace
 from graphbert_cli.store.runs import Run
 from tests.figures.made_runs import AWKWARD, make_run
 

@@ -3,11 +3,11 @@ from collections import Counter, defaultdict
 
 import networkx as nx
 import pytest
+from graphbert_cli.stages import artifacts
 
 import graphbert_cli as gb
 from graphbert_cli.context import views
 from graphbert_cli.context.intimacy import IntimacySearch
-from graphbert_cli.stages import artifacts
 from graphbert_cli.store import files
 from tests.graphs import QUICK, planted, read_csv, write_csv, write_tables
 

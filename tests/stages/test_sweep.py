@@ -5,6 +5,9 @@ import json
 from pathlib import Path
 
 import pytest
+from graphbert_cli.stages import sweep as stage
+from graphbert_cli.stages import sweep_grid
+from graphbert_cli.stages.sweep import CellResult, sweep
 from rich.console import Console
 
 import graphbert_cli
@@ -12,9 +15,6 @@ from graphbert_cli import GraphBertError, InputError, progress
 from graphbert_cli.cli.show import show
 from graphbert_cli.figures import style
 from graphbert_cli.figures import sweep as figure
-from graphbert_cli.stages import sweep as stage
-from graphbert_cli.stages import sweep_grid
-from graphbert_cli.stages.sweep import CellResult, sweep
 from graphbert_cli.training.loop import Trainer
 
 QUICK = {"model": "gcn", "recipe": "paper", "epochs": 4}

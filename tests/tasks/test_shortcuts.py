@@ -3,6 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 import pytest
+from graphbert_cli.tasks.shortcuts.labels import LabelsAround, LabelShortcut
+from graphbert_cli.tasks.shortcuts.stacking import Judge
+from graphbert_cli.tasks.shortcuts.words import WordShortcut
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
@@ -14,9 +17,6 @@ from graphbert_cli.context import propagation
 from graphbert_cli.tasks.classify import Classes
 from graphbert_cli.tasks.multilabel import LabelSets
 from graphbert_cli.tasks.regress import Numbers
-from graphbert_cli.tasks.shortcuts.labels import LabelsAround, LabelShortcut
-from graphbert_cli.tasks.shortcuts.stacking import Judge
-from graphbert_cli.tasks.shortcuts.words import WordShortcut
 from graphbert_cli.tasks.targets import Examples
 from tests.graphs import dense_graph_data
 

@@ -1,0 +1,66 @@
+"""`embed`: every node's vector, from any run."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from graphbert_cli import progress
+from graphbert_cli.errors import InputError
+from graphbert_cli.experiment.destinations import check_destination
+from graphbert_cli.experiment.trained import Trained
+from graphbert_cli.experiment.workspace import PathLike, open_workspace
+from graphbert_cli.store.tables import VECTOR_SUFFIXES, check_output, write_vectors
+
+
+@dataclass(frozen=True, kw_only=True)
+class EmbedResult:
+    run: str
+    path: Path  # of the output
+    rows: int
+    width: int
+    new: dict[str, int]  # words, categories and WL codes that the model had never met
+    warnings: list[str]
+
+
+def embed(
+    run: PathLike,
+    dataset: Any = None,
+    *,
+    output: PathLike,
+    verbatim: bool = False,
+    cache: PathLike | None = None,
+    device: str = "auto",
+    threads: int | None = None,
+    **options: Any,
+) -> EmbedResult:
+    """Write the id and vector of each node of `dataset`, or of the run's own graph, to `output`."""
+    with open_workspace(cache, device=device, threads=threads) as workspace:
+        found, path = workspace.runs.find(run).check(), Path(output)
+        check_output(path, VECTOR_SUFFIXES)
+        trained = Trained.open(workspace, found, dataset, options)
+        check_destination(workspace, path, [trained.dataset.source], found)
+        graph, new, model = trained.dataset.graph, trained.novelties(), trained.stored.main
+        if not model.width:
+            raise InputError(
+                f"{found.name} learned from raw features, so it has no vectors to give."
+            )
+
+        def batches() -> Iterator[tuple[pa.Array, np.ndarray]]:
+            done = 0
+            for vectors in model.embed(trained.data, graph.user_order):
+                yield graph.ids.take(graph.user_order[done : done + len(vectors)]), vectors
+                done += len(vectors)
+
+        write_vectors(path, batches(), graph.node_count, model.width, verbatim)
+        return EmbedResult(
+            run=found.name,
+            path=path.absolute(),
+            rows=graph.node_count,
+            width=model.width,
+            new=new,
+            warnings=progress.warnings_so_far(),
+        )

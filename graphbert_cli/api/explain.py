@@ -1,0 +1,85 @@
+"""`explain`: why a node got its prediction, measured by taking things away."""
+
+import hashlib
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from graphbert_cli import progress
+from graphbert_cli.errors import InputError
+from graphbert_cli.experiment.destinations import check_destination
+from graphbert_cli.experiment.trained import Trained
+from graphbert_cli.experiment.workspace import PathLike, open_workspace
+from graphbert_cli.explanation.ids import find_node
+from graphbert_cli.explanation.influence import measure_influences
+from graphbert_cli.explanation.result import ExplainResult
+from graphbert_cli.figures import style
+from graphbert_cli.figures.explanation import draw_explanation
+from graphbert_cli.store.runs import Run
+from graphbert_cli.tasks import task_named
+
+
+def explain(
+    run: PathLike,
+    node: str | int,
+    dataset: Any = None,
+    *,
+    output: PathLike | None = None,
+    cache: PathLike | None = None,
+    device: str = "auto",
+    threads: int | None = None,
+    **options: Any,
+) -> ExplainResult:
+    """Explain the prediction for the id `node` of `dataset`, or of the run's own graph.
+
+    The picture goes to `output`, or into the run's `figures/`. The files are read as the run's
+    were, with any reading `options` on top.
+    """
+    with open_workspace(cache, device=device, threads=threads) as workspace:
+        found = workspace.runs.find(run).check()
+        _check_explainable(found)
+        path = _destination(found, str(node), output)
+        trained = Trained.open(workspace, found, dataset, options)
+        check_destination(workspace, path, [trained.dataset.source])
+        index = find_node(trained.dataset.graph.ids, str(node), trained.dataset.name)
+        trained.novelties()
+        result = measure_influences(found, trained.predictor(), trained.data, trained.known, index)
+        try:
+            with style.styled():
+                result = replace(result, figure=style.save(draw_explanation(result), path))
+        except OSError as error:
+            if output is not None:
+                raise
+            progress.warn(f"The picture could not be written ({error}). Give --output FILE.")
+        return replace(result, warnings=progress.warnings_so_far())
+
+
+def _check_explainable(run: Run) -> None:
+    if run.is_pretraining:
+        raise InputError(
+            f"{run.name} is a pretraining run, which predicts nothing to explain. Train on from "
+            f"it with `graphbert finetune --from {run.name}`, and explain that run."
+        )
+    if task_named(run.settings.task).about_pairs:
+        raise InputError(
+            f"{run.name} scores pairs of nodes, and `explain` is for a prediction about one node. "
+            f"For each node's best new links: graphbert predict {run.name} --output links.csv"
+        )
+
+
+def _destination(run: Run, node: str, output: PathLike | None) -> Path:
+    figures = run.path / "figures"
+    if output is None:
+        name = re.sub(r"[^A-Za-z0-9_-]", "_", node)[:60]
+        if name != node:  # two such ids must not share a file
+            name += "-" + hashlib.sha256(node.encode(errors="replace")).hexdigest()[:8]
+        return (figures / f"explain-{name}.png").absolute()
+    path = Path(output).expanduser().absolute()
+    if path.is_dir() or not path.suffix:
+        raise InputError(f"--output {output}: name a file that ends in .png, .svg or .pdf.")
+    style.check_format(path.suffix)
+    real = path.resolve()
+    if real.is_relative_to(run.path.resolve()) and not real.is_relative_to(figures.resolve()):
+        raise InputError(f"--output {output}: in a run, only {figures} may be written.")
+    return path

@@ -1,0 +1,91 @@
+"""`plot`: figures and the report, from run records alone."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from graphbert_cli import progress
+from graphbert_cli.errors import InputError
+from graphbert_cli.experiment.drawing import draw, pretraining_of
+from graphbert_cli.experiment.workspace import PathLike, Workspace, open_workspace
+from graphbert_cli.figures import style
+from graphbert_cli.store.runs import Run
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlotResult:
+    runs: list[str]
+    figures: list[Path]
+    report: Path | None
+    warnings: list[str]
+
+
+def plot(
+    *runs: PathLike,
+    output: PathLike | None = None,
+    format: str = "png",
+    report: PathLike | None = None,
+    cache: PathLike | None = None,
+) -> PlotResult:
+    """Draw the figures of the named runs, or of the newest one and its pretraining.
+
+    They go into each run's `figures/`, or into `output` with the run's name before their own.
+    `report` is an HTML file about the first run.
+    """
+    format = style.check_format(format)
+    with open_workspace(cache) as workspace:
+        folder = None if output is None else _output_folder(workspace, output)
+        page = None if report is None else _report_file(workspace, report)
+        named = (workspace.runs.find(run).check() for run in runs)
+        chosen = list({run.path.resolve(): run for run in named}.values()) or _newest(workspace)
+        if page and runs and len(chosen) > 1:
+            progress.warn(f"A report is about one run: this one is about {chosen[0].name}.")
+        figures = draw(workspace, chosen, folder, format, page)
+        return PlotResult(
+            runs=[run.name for run in chosen],
+            figures=figures,
+            report=page,
+            warnings=progress.warnings_so_far(),
+        )
+
+
+def _newest(workspace: Workspace) -> list[Run]:
+    finished = [run for run in workspace.runs.all() if run.finished]
+    if not finished:
+        raise InputError(
+            f"There is no finished run in {workspace.runs.folder}. Name a run's folder, or make "
+            "one with: graphbert run digits"
+        )
+    earlier = pretraining_of(workspace, finished[-1])
+    return [finished[-1].check(), *([earlier] if earlier else [])]
+
+
+def _output_folder(workspace: Workspace, given: PathLike) -> Path:
+    folder = Path(given).expanduser().absolute()
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"--output {given} is a file. Give it a folder for the figures.")
+    _check_place(workspace, folder, f"--output {given}")
+    return folder
+
+
+def _report_file(workspace: Workspace, given: PathLike) -> Path:
+    path = Path(given).expanduser().absolute()
+    if path.is_dir() or path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--report {given} must name an HTML file, such as report.html.")
+    _check_place(workspace, path, f"--report {given}")
+    return path
+
+
+def _check_place(workspace: Workspace, path: Path, option: str) -> None:
+    if file := next((p for p in path.parents if p.exists() and not p.is_dir()), None):
+        raise InputError(f"{option} cannot be written: {file} is a file, not a folder.")
+    path = path.resolve()
+    for folder in (path, *path.parents):
+        if (folder / "run.json").is_file() and (folder / "settings.toml").is_file():
+            if path.relative_to(folder).parts[:1] in (("figures",), ("report.html",)):
+                return
+            raise InputError(
+                f"{option} is inside the run {folder.name}, where only figures/ and report.html "
+                "may be written. Choose one of those, or a place outside the run."
+            )
+    if path.is_relative_to(workspace.runs.folder.resolve()):
+        raise InputError(f"{option} is in the folder that holds the runs. Choose another place.")

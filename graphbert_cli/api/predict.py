@@ -1,0 +1,83 @@
+"""`predict`: a trained model's answers for its own graph, or for a changed or new one."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from graphbert_cli import progress
+from graphbert_cli.errors import InputError
+from graphbert_cli.experiment.destinations import check_destination
+from graphbert_cli.experiment.trained import Trained
+from graphbert_cli.experiment.workspace import PathLike, open_workspace
+from graphbert_cli.learners.base import Applied
+from graphbert_cli.scores import over_seeds
+from graphbert_cli.store.runs import Run
+from graphbert_cli.store.tables import check_output, write_table
+from graphbert_cli.tasks import task_named, task_on
+from graphbert_cli.tasks.base import Question
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictResult:
+    run: str
+    path: Path  # of the output
+    rows: int
+    scored: int = 0  # labelled nodes that the model never learned from
+    metrics: dict[str, float] = field(default_factory=dict)  # on those nodes
+    new: dict[str, int]  # words, categories and WL codes that the model had never met
+    warnings: list[str]
+
+
+def predict(
+    run: PathLike,
+    dataset: Any = None,
+    *,
+    output: PathLike,
+    probabilities: bool = False,
+    pairs: PathLike | None = None,
+    top: int | None = None,
+    verbatim: bool = False,
+    cache: PathLike | None = None,
+    device: str = "auto",
+    threads: int | None = None,
+    **options: Any,
+) -> PredictResult:
+    """Write a row for each node of `dataset`, or of the run's own graph, to `output`.
+
+    A link model scores the file `pairs`, or lists each node's `top` best new links. The files are
+    read as the run's were, with any reading `options` on top.
+    """
+    with open_workspace(cache, device=device, threads=threads) as workspace:
+        found, path = workspace.runs.find(run).check(), Path(output)
+        question = Question(
+            probabilities=probabilities, pairs=Path(pairs) if pairs else None, top=top
+        )
+        _check_question(found, question)
+        if question.pairs and path.resolve() == question.pairs.resolve():
+            raise InputError(f"--output would replace --pairs {pairs}. Choose another file.")
+        check_output(path)
+        trained = Trained.open(workspace, found, dataset, options)
+        check_destination(workspace, path, [trained.dataset.source], found)
+        graph, known, new = trained.dataset.graph, trained.known, trained.novelties()
+        task, answers = task_on(graph, found.settings), Applied(trained.predictor(), trained.data)
+        scored, scores = task.score_unlearned(answers, known.use(graph) if known else None)
+        tables = task.answer(answers, question, known.split(graph) if known else None)
+        return PredictResult(
+            run=found.name,
+            path=path.absolute(),
+            rows=write_table(path, tables, verbatim),
+            scored=scored,
+            metrics={name: score["mean"] for name, score in over_seeds([{"": scores}])[""].items()},
+            new=new,
+            warnings=progress.warnings_so_far(),
+        )
+
+
+def _check_question(run: Run, question: Question) -> None:
+    if run.is_pretraining:
+        raise InputError(
+            f"{run.name} is a pretraining run, which predicts nothing. Get its vectors with "
+            f"`graphbert embed`, or train on from it with `graphbert finetune --from {run.name}`."
+        )
+    task = run.settings.task
+    task_named(task).check_question(question, f"{run.name} has the task {task}")

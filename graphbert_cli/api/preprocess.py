@@ -1,0 +1,50 @@
+"""`preprocess`: read a graph, and cache all that training will need of it."""
+
+from pathlib import Path
+from typing import Any
+
+from graphbert_cli import progress
+from graphbert_cli.experiment.destinations import check_destination
+from graphbert_cli.experiment.planning import make_plan
+from graphbert_cli.experiment.preprocessing import (
+    PreprocessResult,
+    context_tables,
+    prepare,
+    summarise,
+)
+from graphbert_cli.experiment.request import parse_request
+from graphbert_cli.experiment.workspace import PathLike, open_workspace
+from graphbert_cli.settings import Settings
+from graphbert_cli.store.tables import check_output, write_table
+from graphbert_cli.tasks import task_named
+
+
+def preprocess(
+    dataset: Any = None,
+    *,
+    export: PathLike | None = None,
+    config: PathLike | None = None,
+    force: bool = False,
+    cache: PathLike | None = None,
+    device: str = "auto",
+    threads: int | None = None,
+    **options: Any,
+) -> PreprocessResult:
+    """Read a graph and cache its features, WL codes, contexts and hops.
+
+    `options` are settings and reading options. `export` names a table to write the contexts to.
+    """
+    request = parse_request(options, config, scratch=True)
+    with open_workspace(cache, force=force, device=device, threads=threads) as workspace:
+        if export:
+            check_output(Path(export))
+        splits_nodes = not task_named(request.settings.get("task", Settings.task)).about_pairs
+        remember = ("text_model", "split") if splits_nodes else ("text_model",)
+        plan = make_plan(workspace, [dataset], request, remember)
+        if export:
+            check_destination(workspace, Path(export), [plan.dataset.source])
+        data = prepare(workspace, plan)
+        if export and workspace.host.ranks.leads:
+            write_table(Path(export), context_tables(data), plan.settings.verbatim)
+            progress.note(f"Wrote the contexts to {export}")
+        return summarise(plan.dataset, plan.task, data)

@@ -1,0 +1,85 @@
+"""`pretrain`: learn from one graph or several, without labels."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from graphbert_cli import progress
+from graphbert_cli.errors import InputError
+from graphbert_cli.experiment import pretraining
+from graphbert_cli.experiment.lifecycle import datasets_of, stopped_run, working_on
+from graphbert_cli.experiment.planning import make_plan
+from graphbert_cli.experiment.request import parse_request
+from graphbert_cli.experiment.workspace import PathLike, open_workspace
+from graphbert_cli.store.runs import Run
+
+# On this command, the short names mean pretraining's own settings.
+_SHORT_NAMES = ("epochs", "lr", "weight_decay", "batch_size")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PretrainResult:
+    run: str
+    path: Path
+    pretrained: str | None  # the run that this one went on from
+    losses: dict[str, dict[str, float]]  # objective -> its "first" and "last" loss, first seed
+    warnings: list[str]
+
+
+def pretrain(
+    *datasets: Any,
+    from_run: PathLike | None = None,
+    name: str | None = None,
+    config: PathLike | None = None,
+    resume: PathLike | None = None,
+    force: bool = False,
+    cache: PathLike | None = None,
+    device: str = "auto",
+    threads: int | None = None,
+    **options: Any,
+) -> PretrainResult:
+    """Train one encoder on the datasets' attributes and structure, and save it as a run.
+
+    `options` are settings and reading options. With `task="link"` it sees training links only.
+    """
+    options = {key: value for key, value in options.items() if value is not None}
+    for short in options.keys() & _SHORT_NAMES:
+        options.setdefault(f"pretrain_{short}", options.pop(short))
+    request = parse_request(options, config, from_run=from_run)
+    with open_workspace(cache, force=force, device=device, threads=threads) as workspace:
+        if resume:
+            run = stopped_run(workspace, resume, request, name)
+            if not run.is_pretraining:
+                raise InputError(f"Go on with: graphbert {run.manifest.command} --resume {resume}")
+            opened = [] if run.finished else datasets_of(workspace, run, datasets)
+            workspace.host.join_ranks()
+        else:
+            if request.settings.get("objective") == "none" and "objective" in options:
+                raise InputError("With --objective none there is nothing to pretrain.")
+            if name:
+                workspace.runs.check_free(name)
+            plan = make_plan(workspace, datasets or [None], request)
+            workspace.host.join_ranks()
+            opened = plan.datasets
+            run = workspace.host.ranks.from_leader(
+                lambda: pretraining.create(workspace, plan, name)
+            )
+        if not run.finished:
+            with working_on(workspace, run):
+                pretraining.Pretraining(workspace, run, opened).carry_out()
+        return _result(Run(run.path))
+
+
+def _result(run: Run) -> PretrainResult:
+    losses: dict[str, dict[str, float]] = {}
+    for row in run.history:
+        for key, value in row.items():
+            if key.endswith("_loss") and row["seed"] == run.settings.seed:
+                losses.setdefault(key.removesuffix("_loss"), {"first": value})["last"] = value
+    return PretrainResult(
+        run=run.name,
+        path=run.path,
+        pretrained=run.manifest.pretrained,
+        losses=losses,
+        warnings=progress.warnings_so_far(),
+    )

@@ -1,0 +1,45 @@
+"""`run`: the four stages in a row."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from graphbert_cli.api.finetune import FinetuneResult, result_of
+from graphbert_cli.experiment import experiment
+from graphbert_cli.experiment.drawing import draw_after_run
+from graphbert_cli.experiment.request import parse_request
+from graphbert_cli.experiment.workspace import PathLike, open_workspace
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunResult(FinetuneResult):
+    figures: list[Path]
+    report: Path | None
+
+
+def run(
+    dataset: Any = None,
+    *,
+    from_run: PathLike | None = None,
+    scratch: bool = False,
+    name: str | None = None,
+    config: PathLike | None = None,
+    resume: PathLike | None = None,
+    force: bool = False,
+    cache: PathLike | None = None,
+    device: str = "auto",
+    threads: int | None = None,
+    **options: Any,
+) -> RunResult:
+    """Preprocess, pretrain once for each seed, fine-tune, and draw the figures and the report.
+
+    `from_run` and `scratch` skip pretraining. `options` are settings and reading options.
+    """
+    request = parse_request(options, config, from_run=from_run, scratch=scratch)
+    with open_workspace(cache, force=force, device=device, threads=threads) as workspace:
+        if resume:
+            finished = experiment.resume(workspace, resume, dataset, request, name)
+        else:
+            finished = experiment.run_experiment(workspace, dataset, request, name, "run")
+        drawn = draw_after_run(workspace, finished) if workspace.host.ranks.leads else ([], None)
+        return RunResult(**vars(result_of(finished)), figures=drawn[0], report=drawn[1])

@@ -1,0 +1,68 @@
+"""`runs`: list and compare runs."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from graphbert_cli import progress
+from graphbert_cli.errors import InputError
+from graphbert_cli.experiment.workspace import PathLike, open_workspace
+from graphbert_cli.store.runs import Run
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSummary:
+    run: str
+    path: Path
+    status: str  # "finished", "unfinished" or "damaged"
+    stage: str
+    dataset: str
+    created: str
+    pretrained: str | None
+    metric: str | None  # the one that validation selected by
+    metrics: dict[str, Any]
+    settings: dict[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunsResult:
+    runs: list[RunSummary]
+    differences: dict[str, list[Any]]  # among named runs: setting -> each run's value
+    warnings: list[str]
+
+
+def runs(*names: PathLike, cache: PathLike | None = None) -> RunsResult:
+    """Every run, oldest first; or the named ones, with the settings in which they differ."""
+    with open_workspace(cache) as workspace:
+        found = [workspace.runs.find(name) for name in names] or workspace.runs.all()
+        summaries = [_summary(run) for run in found]
+        compared = summaries if names else []
+        values = {n: [s.settings.get(n) for s in compared] for s in compared for n in s.settings}
+        return RunsResult(
+            runs=summaries,
+            differences={name: row for name, row in values.items() if len(set(row)) > 1},
+            warnings=progress.warnings_so_far(),
+        )
+
+
+def _summary(run: Run) -> RunSummary:
+    status, metric, metrics, settings = "unfinished", None, {}, {}
+    try:
+        settings = asdict(run.settings)
+        if run.finished:
+            status, metrics, metric = "finished", run.check().metrics, run.details.get("metric")
+    except InputError as error:
+        progress.warn(str(error))
+        status = "damaged"
+    return RunSummary(
+        run=run.name,
+        path=run.path,
+        status=status,
+        stage=run.manifest.stage,
+        dataset=" + ".join(source.name for source in run.manifest.sources),
+        created=run.manifest.created,
+        pretrained=run.manifest.pretrained,
+        metric=metric,
+        metrics=metrics,
+        settings=settings,
+    )

@@ -1,0 +1,82 @@
+"""`sweep`: run a grid of settings as ordinary runs, and rank them on validation."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from graphbert_cli import progress
+from graphbert_cli.errors import GraphBertError, InputError
+from graphbert_cli.experiment.request import parse_request
+from graphbert_cli.experiment.sweep import Sweep
+from graphbert_cli.experiment.sweep_grid import Cell, Grid, Vary, parse_grid, plan_cells
+from graphbert_cli.experiment.sweep_results import SweepResult, ranked_cells, write_results
+from graphbert_cli.experiment.workspace import PathLike, open_workspace
+from graphbert_cli.store.files import key_of
+from graphbert_cli.store.tables import check_output
+
+_NAME = re.compile(r"\w[\w.+=-]{0,119}")
+
+
+def sweep(
+    dataset: Any = None,
+    *,
+    vary: Vary,
+    name: str | None = None,
+    output: PathLike | None = None,
+    format: str = "png",
+    from_run: PathLike | None = None,
+    scratch: bool = False,
+    config: PathLike | None = None,
+    force: bool = False,
+    cache: PathLike | None = None,
+    device: str = "auto",
+    threads: int | None = None,
+    **options: Any,
+) -> SweepResult:
+    """Run every combination of the values in `vary`, but for those that have been run before.
+
+    `vary` is a list such as ["layers=1,2,5"], or a mapping such as {"layers": [1, 2, 5]}.
+    `options` are the settings and reading options that all cells share.
+    """
+    from graphbert_cli.figures.style import check_format
+
+    request = parse_request(options, config, from_run=from_run, scratch=scratch)
+    grid, format = parse_grid(vary, options), check_format(format)
+    if name is not None and not _NAME.fullmatch(name):
+        raise InputError(
+            f"--name {name!r} cannot name a folder: use up to 120 letters, digits and . _ + = -"
+        )
+    with open_workspace(cache, force=force, device=device, threads=threads) as workspace:
+        cells = plan_cells(workspace, dataset, request, grid)
+        first, name = cells[0].plan, name or _default_name(cells, grid)
+        folder = Path(output or workspace.cache.root / "sweeps" / name).expanduser().absolute()
+        workspace.host.join_ranks()
+        workspace.host.ranks.from_leader(lambda: check_output(folder / "sweep.csv"))
+        metric = first.task.headline_metric
+        ranked = ranked_cells(Sweep(workspace, name).run_all(cells), metric)
+        if all(cell.status == "failed" for cell in ranked):
+            raise GraphBertError(f"Every cell failed. The first: {ranked[0].error}")
+        result = SweepResult(
+            sweep=name,
+            path=folder,
+            dataset=first.dataset.name,
+            task=first.settings.task,
+            vary=grid,
+            metric=metric,
+            cells=ranked,
+            winner=ranked[0].run if ranked[0].rank else None,
+            csv=folder / "sweep.csv",
+            markdown=folder / "sweep.md",
+            figure=folder / f"sweep.{format}",
+            warnings=[],
+        )
+        if workspace.host.ranks.leads:
+            write_results(result, first.settings.verbatim)
+        return replace(result, warnings=progress.warnings_so_far())
+
+
+def _default_name(cells: list[Cell], grid: Grid) -> str:
+    """The same sweep gets the same folder again, and another sweep never does."""
+    stem = re.sub(r"[^\w+-]+", "-", "-".join([cells[0].plan.dataset.name, *grid])).strip("+-")
+    return f"{stem[:100]}-{key_of([cell.key for cell in cells])[:6]}"

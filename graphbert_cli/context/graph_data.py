@@ -1,0 +1,293 @@
+"""What is computed from a graph without its labels, each piece cached under its own key."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from graphbert_cli import progress
+from graphbert_cli.context import hop_features
+from graphbert_cli.context.contexts import Contexts
+from graphbert_cli.context.propagation import Operator, normalised_adjacency
+from graphbert_cli.data.features.encoders import FeatureEncoders
+from graphbert_cli.data.features.reduction import Reduction
+from graphbert_cli.data.features.text_model import embed_texts
+from graphbert_cli.data.graph import Graph, Matrix
+from graphbert_cli.host import Host
+from graphbert_cli.settings import Settings
+from graphbert_cli.store.cache import Cache, Chunk
+from graphbert_cli.store.code import code_key
+from graphbert_cli.store.datasets import Dataset
+from graphbert_cli.store.features import FittedFeatures
+from graphbert_cli.store.files import (
+    folder_keys,
+    key_of,
+    read_array,
+    read_json,
+    read_matrix,
+    release,
+    write_json,
+    write_matrix,
+)
+from graphbert_cli.store.graphs import GraphKeys, values_key
+
+if TYPE_CHECKING:
+    from graphbert_cli.context.intimacy import IntimacySearch
+
+# A chunk takes a second or two, so Ctrl-C is answered soon and little work is lost.
+_CONTEXT_SLOTS_PER_CHUNK = 2**16
+_TEXTS_PER_CHUNK = 4096
+
+
+@dataclass(frozen=True)
+class GraphData:
+    """A graph as learners see it. Each piece is made when it is first asked for."""
+
+    cache: Cache
+    host: Host
+    graph: Graph
+    keys: GraphKeys
+    settings: Settings
+    fitted: FittedFeatures
+
+    @classmethod
+    def of(
+        cls, cache: Cache, host: Host, dataset: Dataset, settings: Settings, fitted: FittedFeatures
+    ) -> "GraphData":
+        """The labels stay behind."""
+        return cls(cache, host, dataset.graph.without_labels(), dataset.keys, settings, fitted)
+
+    def with_links(self, adjacency: sparse.csr_array) -> "GraphData":
+        graph, keys = self.graph.with_links(adjacency), self.keys.with_links(adjacency)
+        return replace(self, graph=graph, keys=keys)
+
+    @property
+    def node_count(self) -> int:
+        return self.graph.node_count
+
+    @property
+    def adjacency(self) -> sparse.csr_array:
+        return self.graph.adjacency
+
+    @cached_property
+    def normalised_adjacency(self) -> sparse.csr_array:
+        """Â."""
+        key = key_of(code_key("context.propagation"), self.keys.links)
+        return self._matrix("adjacency", key, lambda: normalised_adjacency(self.adjacency))
+
+    @cached_property
+    def transition(self) -> Operator:
+        """Â, for products with the values of all nodes."""
+        return self._spreader(self.normalised_adjacency)
+
+    @property
+    def unseen(self) -> dict[str, int]:
+        """Counts of the words and categories that the encoders were not fitted on."""
+        return read_json(self._encoded / "unseen.json")
+
+    @property
+    def is_raw(self) -> bool:
+        """Whether the features are one column of vectors, just as they were read."""
+        return (self._encoded / "is-the-column").exists()
+
+    @cached_property
+    def encoded_features(self) -> Matrix:
+        """The encoders' matrix, whose columns have names."""
+        if self.is_raw:
+            return self.graph.columns[0].values
+        return read_matrix(self._encoded, "matrix")
+
+    @cached_property
+    def features(self) -> Matrix:
+        """X, [N, F]."""
+        if self.settings.scaling == "none":
+            return self.encoded_features
+        return self._matrix("scaled features", self.features_key, self._row_sums_of_one)
+
+    @cached_property
+    def propagated_features(self) -> Matrix:
+        """Â·X."""
+        code = code_key("context.propagation")
+        key = key_of(code, self.features_key, self.keys.links)
+        return self._matrix("propagation", key, lambda: self.normalised_adjacency @ self.features)
+
+    @cached_property
+    def hop_features(self) -> dict[str, np.ndarray]:
+        """Each of `settings.VIEWS`, [N, width], and "size", [N, 2]."""
+        reduction = Reduction.load(self.fitted.folder)
+        own_key = key_of(self.features_key, self.fitted.key)
+        own = self._matrix("views", own_key, lambda: reduction.transform(self.features))
+        release(self.features)
+        key = key_of(code_key("context.hop_features", "context.spreader"), own_key, self.keys.links)
+
+        def spread(name: str, values: np.ndarray) -> Any:
+            is_deep = name == "deep"
+
+            def compute(start: int, stop: int) -> Chunk:
+                block = values[:, start:stop]
+                if is_deep:
+                    return {"columns": hop_features.deep_average(self.transition, block)}
+                return {"columns": hop_features.neighbour_mean(*self._links_and_strengths, block)}
+
+            def join(folder: Path, chunks: Iterator[Chunk]) -> None:
+                blocks = (chunk["columns"] for chunk in chunks)
+                write_matrix(
+                    folder, "matrix", hop_features.side_by_side(blocks, own.shape, is_deep)
+                )
+
+            sizes = own.shape[1], hop_features.columns_at_once(self.node_count)
+            folder = self.cache.chunked(
+                "views", key_of(key, name), *sizes, compute, join, title=f"the {name} view"
+            )
+            return read_matrix(folder, "matrix")
+
+        deep, one_hop = spread("deep", own), spread("one-hop", own)
+        two_hop = spread("two-hop", one_hop)
+        size = hop_features.sizes(self.adjacency, self.features)
+        return {"own": own, "one-hop": one_hop, "two-hop": two_hop, "deep": deep, "size": size}
+
+    @cached_property
+    def wl_codes(self) -> np.ndarray:
+        def compute() -> np.ndarray:
+            from graphbert_cli.context.wl import wl_codes
+
+            with self.host.kernel_threads():
+                return wl_codes(self.adjacency, self.settings.wl_rounds)
+
+        key = key_of(code_key("context.wl"), self.keys.links, self.settings.wl_rounds)
+        return self._matrix("WL codes", key, compute)
+
+    @cached_property
+    def contexts(self) -> Contexts:
+        # No context can be larger than the graph.
+        k = max(1, min(self.settings.k, self.node_count - 1))
+        parameters = (k, self.settings.alpha, self.settings.normalisation)
+
+        key = key_of(code_key("context.intimacy", "context.hops"), self.keys.links, parameters)
+
+        def tune(folder: Path) -> None:
+            from graphbert_cli.context.intimacy import IntimacySearch
+
+            with self.host.kernel_threads():
+                np.savez(
+                    folder / "tuning.npz",
+                    allow_pickle=False,
+                    **IntimacySearch(self.adjacency, *parameters).tuning,
+                )
+
+        tuned = self.cache.artifact("contexts", key_of(key, "tuning"), tune)
+        with np.load(tuned / "tuning.npz") as arrays:
+            tuning = dict(arrays)
+
+        @functools.cache
+        def search() -> "IntimacySearch":
+            from graphbert_cli.context.intimacy import IntimacySearch
+
+            return IntimacySearch(self.adjacency, *parameters, tuning)
+
+        def compute(start: int, stop: int) -> Chunk:
+            from graphbert_cli.context.hops import hop_distances
+
+            with self.host.kernel_threads():
+                neighbours, intimacy = search().top_k(start, stop)
+                hops = hop_distances(self.adjacency, start, neighbours)
+            return {"neighbours": neighbours, "intimacy": intimacy, "hops": hops}
+
+        rows = max(256, _CONTEXT_SLOTS_PER_CHUNK // max(k, 8))
+        folder = self.cache.chunked("contexts", key, self.node_count, rows, compute)
+        return Contexts(
+            neighbours=read_array(folder / "neighbours.npy"),
+            intimacy=read_array(folder / "intimacy.npy"),
+            hops=read_array(folder / "hops.npy"),
+            recall=float(tuning["recall"]),
+        )
+
+    @cached_property
+    def _encoded_key(self) -> str:
+        uses_links = self.fitted.encoders.uses_links
+        data = self.keys.unlabelled if uses_links else self.keys.features
+        return key_of(code_key("data.features.encoders"), self.fitted.encoders_key, data)
+
+    @property
+    def features_key(self) -> str:
+        return key_of(code_key(__name__), self._encoded_key, self.settings.scaling)
+
+    @cached_property
+    def _encoded(self) -> Path:
+        def build(folder: Path) -> None:
+            graph = self.graph
+            with progress.track("Encoding the features"), self.host.kernel_threads():
+                encoded = self.fitted.encoders.transform(
+                    graph, partial(_text_vectors, self.cache, self.host)
+                )
+            write_json(folder / "unseen.json", encoded.unseen)
+            if graph.columns and encoded.matrix is graph.columns[0].values:
+                (folder / "is-the-column").touch()  # it may be gigabytes, and is cached already
+            else:
+                write_matrix(folder, "matrix", encoded.matrix)
+
+        return self.cache.artifact("features", self._encoded_key, build)
+
+    @cached_property
+    def _links_and_strengths(self) -> tuple[Operator, np.ndarray]:
+        links = self._spreader(self.adjacency)
+        return links, links @ np.ones((self.node_count, 1), np.float32)
+
+    def _spreader(self, matrix: sparse.csr_array) -> Operator:
+        from graphbert_cli.context.spreader import Spreader
+
+        return Spreader(matrix, self.host.thread_count)
+
+    def _row_sums_of_one(self) -> Matrix:
+        sums = abs(self.encoded_features).sum(axis=1)
+        return sparse.diags_array(1 / np.where(sums > 0, sums, 1)).tocsr() @ self.encoded_features
+
+    def _matrix(self, stage: str, key: str, compute: Callable[[], Matrix]) -> Matrix:
+        def build(folder: Path) -> None:
+            with progress.track(f"Computing {stage}"):
+                write_matrix(folder, "matrix", compute())
+
+        return read_matrix(self.cache.artifact(stage, key, build), "matrix")
+
+
+def fit_features(
+    cache: Cache, host: Host, datasets: Sequence[Dataset], settings: Settings
+) -> FittedFeatures:
+    def build(folder: Path) -> None:
+        graphs, embed = [d.graph for d in datasets], partial(_text_vectors, cache, host)
+        with progress.track("Fitting the feature encoders"):
+            encoders = FeatureEncoders.fit(graphs, settings.text_model or None, embed)
+        encoders.save(folder / "features")
+
+    data = [dataset.keys.unlabelled for dataset in datasets]
+    key = key_of(code_key("data.features.encoders"), data, settings.text_model)
+    fitted = FittedFeatures(cache.artifact("encoders", key, build) / "features")
+    if not settings.view_width:
+        return fitted
+    graphs = [GraphData.of(cache, host, dataset, settings, fitted) for dataset in datasets]
+
+    def reduce(folder: Path) -> None:
+        is_raw = all(graph.is_raw for graph in graphs)
+        with progress.track("Reducing the features"):
+            reduction = Reduction.fit([g.features for g in graphs], settings.view_width, is_raw)
+        fitted.copy_to(folder / "features")
+        reduction.save(folder / "features")
+
+    key = key_of([graph.features_key for graph in graphs], settings.view_width)
+    return FittedFeatures(cache.artifact("reduction", key, reduce) / "features")
+
+
+def _text_vectors(cache: Cache, host: Host, model: str, texts: pa.Array) -> np.ndarray:
+    def compute(start: int, stop: int) -> Chunk:
+        return {"vectors": embed_texts(model, texts[start:stop], str(host.device))}
+
+    weights = folder_keys(Path(model)) if Path(model).is_dir() else None
+    key = key_of(code_key("data.features.text_model"), model, weights, values_key(texts))
+    folder = cache.chunked("text vectors", key, len(texts), _TEXTS_PER_CHUNK, compute)
+    return read_array(folder / "vectors.npy")

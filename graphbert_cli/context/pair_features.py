@@ -1,0 +1,45 @@
+"""What a graph says of a pair of nodes, apart from their vectors."""
+
+import numpy as np
+
+from graphbert_cli.context.graph_data import GraphData
+from graphbert_cli.context.kernels import Links
+from graphbert_cli.context.shared import shared_neighbours
+from graphbert_cli.data.graph import Matrix
+
+
+class PairFeatures:
+    """For each pair: shared neighbours, how their contexts meet, degrees, and like features."""
+
+    SIZE = 10
+
+    def __init__(self, graph: GraphData) -> None:
+        self.graph, self.links = graph, Links.of(graph.adjacency)
+        self.degrees = np.diff(graph.adjacency.indptr)
+        self.intimacy = graph.contexts.intimacy_matrix()
+
+    def __call__(self, pairs: np.ndarray) -> np.ndarray:
+        """pairs [P, 2] -> float32 [P, SIZE], the same for (i, j) and (j, i)."""
+        first, second = pairs.T
+        common = shared_neighbours(self.links, pairs)
+        near_first, near_second = self.intimacy[first], self.intimacy[second]
+        direct = self.intimacy[first, second] + self.intimacy[second, first]
+        overlap = (near_first * near_second).sum(axis=1)
+        degrees = np.sort(self.degrees[pairs], axis=1)
+        features = self.graph.features
+        columns = [
+            *(np.log1p(count) for count in common.values()),
+            np.log1p(100 * direct),
+            np.log1p(1000 * overlap),
+            overlap > 0,
+            *(np.log1p(degrees.T) - 1),
+            *(degrees.T == 0),
+            4 * _cosines(features[first], features[second]),
+        ]
+        return np.column_stack(columns).astype(np.float32)
+
+
+def _cosines(first: Matrix, second: Matrix) -> np.ndarray:
+    first, second = first.astype(np.float32), second.astype(np.float32)
+    norms = np.sqrt((first * first).sum(axis=1) * (second * second).sum(axis=1))
+    return (first * second).sum(axis=1) / np.maximum(norms, 1e-12)

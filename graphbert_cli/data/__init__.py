@@ -1,0 +1,1 @@
+"""The graph, its labels and examples, and how files and columns become them."""

@@ -1,0 +1,31 @@
+"""What a learner learns from, and is asked about."""
+
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Examples:
+    subjects: np.ndarray  # int64: nodes [n], or pairs of nodes [n, 2]
+    targets: np.ndarray  # [n, ...], in the form that the task's `Target` gives them
+    times: np.ndarray | None = None  # int64 [n]: the moment at which each is asked
+    known_from: np.ndarray | None = None  # int64 [n]: from when its target may be read
+
+    def __len__(self) -> int:
+        return len(self.subjects)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> Self:
+        columns = (getattr(self, field.name) for field in fields(self))
+        return type(self)(*(column if column is None else column[rows] for column in columns))  # type: ignore[arg-type]
+
+    def sample(self, most: int, seed: int = 0) -> Self:
+        return self[sample_rows(len(self), most, np.random.default_rng(seed))]
+
+
+def sample_rows(population: int, most: int, rng: np.random.Generator) -> np.ndarray:
+    """Up to `most` distinct indices, sorted. All of them if they fit."""
+    if population <= most:
+        return np.arange(population)
+    return np.sort(rng.choice(population, most, replace=False, shuffle=False))

@@ -1,0 +1,95 @@
+"""A fitted map from any feature matrix to a few dense, centred columns that can be propagated."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from graphbert_cli.data.graph import Matrix
+
+_MOST_FITTED = 20_000
+_ROWS_AT_ONCE = 32_768
+_LOUDEST = 3  # a raw column's deviation is capped at this many times the median column's
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reduction:
+    """x = (unit(row ⊙ weights)·components − mean)/rms. Narrow matrices need no components."""
+
+    weights: np.ndarray  # [F]
+    unit_rows: np.ndarray  # bool, a scalar: whether the rows are counts, scaled as TF-IDF
+    components: np.ndarray  # [F, width], or empty
+    mean: np.ndarray  # [width]
+    rms: np.ndarray  # a scalar
+
+    @classmethod
+    def fit(cls, matrices: Sequence[Matrix], width: int, is_raw: bool) -> Self:
+        """`is_raw` means that no encoder has scaled the columns."""
+        rng, most = np.random.default_rng(0), _MOST_FITTED // len(matrices)
+        samples = [m[np.sort(rng.permutation(m.shape[0])[:most])] for m in matrices]
+        is_sparse = any(sparse.issparse(sample) for sample in samples)
+        rows = (
+            sparse.vstack([sparse.csr_array(s) for s in samples])
+            if is_sparse
+            else np.vstack(samples)
+        )
+        count, columns = rows.shape
+        are_counts = bool(is_raw and is_sparse and columns > width and rows.min() >= 0)
+        weights = np.ones(columns)
+        if are_counts:
+            weights += np.log((1 + count) / (1 + (rows > 0).sum(axis=0)))
+        elif is_raw and not is_sparse and (deviations := rows.std(axis=0, dtype=np.float64)).any():
+            cap = _LOUDEST * np.median(deviations[deviations > 0])
+            weights = cap / np.maximum(deviations, cap)
+        weights = weights.astype(np.float32)
+        rows, components = _scaled(rows, weights, are_counts), np.empty((0, 0), np.float32)
+        if columns > width:
+            from sklearn.utils.extmath import randomized_svd
+
+            centred = rows if is_sparse else rows - rows.mean(axis=0)
+            components = randomized_svd(centred, min(width, count), n_iter=5, random_state=0)[2].T
+        reduced = _projected(rows, components).astype(np.float64)
+        mean = reduced.mean(axis=0)
+        return cls(
+            weights=weights,
+            unit_rows=np.array(are_counts),
+            components=np.ascontiguousarray(components, np.float32),
+            mean=mean.astype(np.float32),
+            rms=np.array(np.sqrt(np.square(reduced - mean).sum(1).mean()) or 1, np.float32),
+        )
+
+    def transform(self, matrix: Matrix) -> np.ndarray:
+        """float16 [N, width]: half the memory, and precise enough for values near 1."""
+        reduced = np.empty((matrix.shape[0], len(self.mean)), np.float16)
+        for start in range(0, len(reduced), _ROWS_AT_ONCE):
+            rows = _scaled(
+                matrix[start : start + _ROWS_AT_ONCE], self.weights, bool(self.unit_rows)
+            )
+            values = (_projected(rows, self.components) - self.mean) / self.rms
+            reduced[start : start + _ROWS_AT_ONCE] = values.clip(-1000, 1000)
+        return reduced
+
+    def save(self, folder: Path) -> None:
+        for name, array in asdict(self).items():
+            np.save(folder / f"reduction-{name}.npy", array)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        names = cls.__dataclass_fields__
+        return cls(**{name: np.load(folder / f"reduction-{name}.npy") for name in names})
+
+
+def _scaled(rows: Matrix, weights: np.ndarray, unit_rows: bool) -> Matrix:
+    rows = rows * weights
+    if unit_rows:
+        rows = rows * (1 / np.sqrt(np.maximum((rows * rows).sum(axis=1), 1e-12)))[:, None]
+    return rows.tocsr() if sparse.issparse(rows) else rows
+
+
+def _projected(rows: Matrix, components: np.ndarray) -> np.ndarray:
+    if components.size:
+        return rows @ components
+    return rows if isinstance(rows, np.ndarray) else rows.toarray()

@@ -1,0 +1,166 @@
+"""The graph as all the code sees it, whatever file it came from."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+Matrix: TypeAlias = np.ndarray | sparse.csr_array
+ColumnKind: TypeAlias = Literal["number", "boolean", "date", "category", "text", "vector"]
+
+# A node's place in a split.
+UNUSED, TRAIN, VAL, TEST = 0, 1, 2, 3
+PART_NAMES = {TRAIN: "train", VAL: "val", TEST: "test"}
+
+
+def dense(rows: Matrix) -> np.ndarray:
+    """A float32 copy."""
+    return np.array(rows if isinstance(rows, np.ndarray) else rows.toarray(), np.float32)
+
+
+@dataclass(frozen=True)
+class Column:
+    """One feature column as it was read, before any encoder is fitted to it.
+
+    number, boolean, date: float64 [N], NaN where blank. Dates are days since 1970-01-01.
+    category, text: a `large_string` array [N], null where blank.
+    vector: a float32 `Matrix` [N, F] of finite values, such as a benchmark's bag of words.
+    """
+
+    name: str
+    kind: ColumnKind
+    values: Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class Findings:
+    """What a reader found and decided, for the summary. It holds only what JSON can."""
+
+    # Column name -> its role: "id", "label", "split", "ignored", or a `ColumnKind`.
+    node_roles: dict[str, str] = field(default_factory=dict)
+    # Column name -> "source", "target", "weight" or "ignored".
+    edge_roles: dict[str, str] = field(default_factory=dict)
+    # What was merged, dropped or added, such as {"self-loops dropped": 124}. No zeros.
+    counts: dict[str, int] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeTable:
+    """One kind of node. Its rows are sorted by id, so that the user's row order changes nothing.
+
+    Ids sort by length in bytes and then by bytes, which puts plain numbers in numeric order.
+    """
+
+    name: str = "nodes"
+    ids: pa.Array  # large_string [N], exactly as the user wrote them
+    user_order: np.ndarray  # int64 [N]: the user's row r is node user_order[r]
+    columns: tuple[Column, ...] = ()
+    times: np.ndarray | None = None  # int64 [N]: from when each row exists
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinkTable:
+    """One kind of link. `columns` and `times` have a value for each stored entry of `matrix`."""
+
+    name: str = "links"
+    source: str = "nodes"  # the node tables of the matrix's rows and columns
+    target: str = "nodes"
+    matrix: sparse.csr_array  # float32 weights > 0, with sorted indices
+    directed: bool = False  # otherwise the matrix is symmetric, and has no diagonal
+    columns: tuple[Column, ...] = ()
+    times: np.ndarray | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Graph:
+    """Tables of nodes and of links. It holds no label.
+
+    The properties are those of the first table of each, which is all that a plain graph has.
+    """
+
+    node_tables: tuple[NodeTable, ...]
+    link_tables: tuple[LinkTable, ...]
+
+    @classmethod
+    def plain(
+        cls,
+        *,
+        ids: pa.Array,
+        user_order: np.ndarray,
+        adjacency: sparse.csr_array,
+        columns: tuple[Column, ...] = (),
+        **further_fields: Any,
+    ) -> Self:
+        """One kind of node, and one kind of undirected link."""
+        nodes = NodeTable(ids=ids, user_order=user_order, columns=columns)
+        links = LinkTable(matrix=adjacency)
+        return cls(node_tables=(nodes,), link_tables=(links,), **further_fields)
+
+    @property
+    def ids(self) -> pa.Array:
+        return self.node_tables[0].ids
+
+    @property
+    def user_order(self) -> np.ndarray:
+        return self.node_tables[0].user_order
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return self.node_tables[0].columns
+
+    @property
+    def adjacency(self) -> sparse.csr_array:
+        return self.link_tables[0].matrix
+
+    @property
+    def node_count(self) -> int:
+        return len(self.ids)
+
+    @property
+    def link_count(self) -> int:
+        return int(self.adjacency.nnz) // 2
+
+    @property
+    def degrees(self) -> np.ndarray:
+        """Each node's number of neighbours."""
+        return np.diff(self.adjacency.indptr)
+
+    def with_links(self, adjacency: sparse.csr_array) -> Self:
+        return replace(self, link_tables=(LinkTable(matrix=adjacency),))
+
+    def with_columns(self, columns: tuple[Column, ...]) -> Self:
+        first, *others = self.node_tables
+        return replace(self, node_tables=(replace(first, columns=columns), *others))
+
+    def texts(self, nodes: np.ndarray, length: int = 200) -> pa.Array:
+        """The start of each node's first text column, by which people know it."""
+        for column in self.columns:
+            if column.kind == "text":
+                return pc.utf8_slice_codeunits(column.values.take(nodes), 0, length)
+        return pa.nulls(len(nodes), pa.large_string())
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelledGraph(Graph):
+    """All that a reader found. Tasks see this, and learners never do."""
+
+    labels: pa.Array | None = None  # large_string [N], null where blank; a task interprets them
+    label_numbers: np.ndarray | None = None  # float64 [N], NaN where blank, if all are numbers
+    label_name: str | None = None
+    splits: np.ndarray | None = None  # int8 [S, N] of UNUSED/TRAIN/VAL/TEST: the stored splits
+    findings: Findings = field(default_factory=Findings)
+
+    def without_labels(self) -> Graph:
+        return Graph(node_tables=self.node_tables, link_tables=self.link_tables)
+
+    def label_codes(self) -> np.ndarray:
+        """Each node's place among the sorted distinct labels, or -1 without a label."""
+        if self.labels is None:
+            return np.full(self.node_count, -1)
+        names = self.labels.drop_null().unique().sort()
+        return pc.index_in(self.labels, names).fill_null(-1).to_numpy().astype(np.int64)

@@ -1,0 +1,40 @@
+"""The known targets as an example may see them: never its own."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graphbert_cli.data.examples import Examples
+from graphbert_cli.data.splits import stable_hash
+
+FOLDS = 4
+_HASH_SEED = -2  # no split's seed
+
+
+@dataclass(frozen=True)
+class Past:
+    """The labelled nodes are dealt into folds by their ids, and each reads only the other folds."""
+
+    known: Examples
+    folds: np.ndarray  # int8 [N]: each node's fold, or -1 without a known target
+
+    @classmethod
+    def of(cls, ids: pa.Array, known_ids: pa.Array, targets: np.ndarray) -> Self:
+        """In a graph with `ids`, which holds each of `known_ids`."""
+        nodes = pc.index_in(known_ids, ids).to_numpy()
+        folds = np.full(len(ids), -1, np.int8)
+        folds[nodes] = stable_hash(known_ids, _HASH_SEED) % FOLDS
+        return cls(Examples(nodes, targets), folds)
+
+    def visible_to(self, node: int) -> np.ndarray:
+        """bool, for each of `known`."""
+        return self.folds[self.known.subjects] != self.folds[node]
+
+    def by_fold(self) -> Iterator[tuple[Examples, np.ndarray]]:
+        """Each fold's examples, and the nodes that may read them, bool [N]."""
+        for fold in range(FOLDS):
+            yield self.known[self.folds[self.known.subjects] == fold], self.folds != fold

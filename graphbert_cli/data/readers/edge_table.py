@@ -1,0 +1,216 @@
+"""The edge table: whether it has a header, which columns are the ends, and the weights."""
+
+import re
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graphbert_cli.data.graph import Findings
+from graphbert_cli.data.readers import names
+from graphbert_cli.data.readers.arrays import FLOAT32_MAX
+from graphbert_cli.data.readers.linking import NamedLinks
+from graphbert_cli.data.readers.numbers import read_numbers
+from graphbert_cli.data.readers.options import ReadOptions
+from graphbert_cli.data.readers.table import Table, as_text, is_text, mask, tidy
+from graphbert_cli.errors import InputError
+
+SAMPLE = 1000
+# From here on, the compiled hash table repays the time that it takes to load.
+MANY_LINKS = 400_000
+_NUMBER = re.compile(r"[-+]?\d+([.,]\d*)?([eE][-+]?\d+)?")
+# Whole numbers in this range are seconds since 1970 far more often than weights.
+EARLIEST_TIMESTAMP = 10**8
+
+
+def read_links(
+    table: Table, options: ReadOptions, is_node: Callable[[str], bool] | None, findings: Findings
+) -> NamedLinks:
+    """`is_node` says whether the node table, if there is one, has a cell with this text."""
+    headed = table.typed or _has_header(table, options, is_node, findings)
+    table = table.with_header() if headed else table.without_header()
+    source, target = _end_columns(table, options, findings)
+    rest = [name for name in table.names if name not in (source, target)]
+    ignored = {table.find(name) for name in options.ignore}
+    weight = _weight_column(table, [n for n in rest if n not in ignored], headed, options, findings)
+    roles = {source: "source", target: "target", weight: "weight"}
+    findings.edge_roles.update({name: roles.get(name, "ignored") for name in table.names})
+    ids, sources, targets = _encode(table, source, target)
+    if _are_fractions(ids.take(targets[:SAMPLE])) and not _are_fractions(
+        ids.take(sources[:SAMPLE])
+    ):
+        findings.warnings.append(
+            f"{table.origin}: the column {target!r} is read as ids, but looks like weights. "
+            "Check that the table has both ends of each link."
+        )
+    weights = None if weight is None else _weights(table, weight, options)
+    return NamedLinks(ids, sources, targets, table.place, weights)
+
+
+def _are_fractions(ids: pa.Array) -> bool:
+    cells = ids.to_pylist()
+    return all(map(_NUMBER.fullmatch, cells)) and any(float(c.replace(",", ".")) % 1 for c in cells)
+
+
+def _has_header(
+    table: Table, options: ReadOptions, is_node: Callable[[str], bool] | None, findings: Findings
+) -> bool:
+    cells = [name.strip() for name in table.names]
+    given = [
+        name for name in (options.edge_source, options.edge_target, options.edge_weight) if name
+    ]
+    if given and not all(name.isdigit() for name in given):
+        return True
+    if names.usual_name_count(cells) > 1 or not all(cells[:2]):
+        return True
+    ends = cells[:2]
+    known = [is_node(end) for end in ends] if is_node else [False]
+    if all(known):
+        return False
+    below = [
+        tidy(column[:SAMPLE].combine_chunks()).drop_null().to_pylist() for column in table.columns
+    ]
+    if all(map(_NUMBER.fullmatch, ends)):
+        # pandas numbers the columns of a frame that has no names.
+        return ends == ["0", "1"] and bool(below[0]) and not any(map(_NUMBER.fullmatch, below[0]))
+    for column in table.columns[:2]:
+        trimmed = (pc.utf8_trim_whitespace(chunk) for chunk in column.chunks)
+        if any(pc.any(pc.is_in(chunk, pa.array(ends))).as_py() for chunk in trimmed):
+            return False
+    for cell, column in zip(cells, below, strict=True):
+        above_numbers = len(column) > 2 and all(map(_NUMBER.fullmatch, column))
+        if above_numbers and cell and not _NUMBER.fullmatch(cell):
+            return True
+    if names.end_names(cells) or names.usual_name_count(cells):
+        return True
+    if given or is_node:
+        return not (given or any(known))
+    shapes = {re.sub(r"\d+", "0", cell) for column in below[:2] for cell in column}
+    if not all(re.search(r"\d", end) and re.sub(r"\d+", "0", end) in shapes for end in ends):
+        findings.warnings.append(
+            f"{table.place(-1)}: {', '.join(map(repr, ends))} could be a header, and is read as a "
+            f"link. If it is a header, use --edge-source {ends[0]}; if not, --edge-source 1."
+        )
+    return False
+
+
+def _end_columns(table: Table, options: ReadOptions, findings: Findings) -> tuple[str, str]:
+    if len(table.names) < 2:
+        raise InputError(
+            f"{table.place(-1)}: a link needs two ids, but the table has one column. "
+            "Separate the ids by a comma, a tab or a space."
+        )
+    source = options.edge_source and table.require(options.edge_source, "--edge-source")
+    target = options.edge_target and table.require(options.edge_target, "--edge-target")
+    if source and source == target:
+        raise InputError(f"--edge-source and --edge-target both name {source!r}. Name two columns.")
+    if source and target:
+        return source, target
+    usual = [
+        (a, b)
+        for a, b in names.end_names(table.names)
+        if source in (None, a) and target in (None, b)
+    ]
+    if usual:
+        if len(usual) > 1:
+            findings.warnings.append(
+                f"{table.origin}: the links are read from {usual[0][0]!r} and {usual[0][1]!r}. To "
+                f"use the other pair, give --edge-source {usual[1][0]} --edge-target {usual[1][1]}."
+            )
+        return usual[0]
+    weight = options.edge_weight and table.find(options.edge_weight)
+    free = [
+        name
+        for name in table.names
+        if name not in (source, target, weight, "column 1")
+        and names.plain(name) not in names.WEIGHT
+    ]
+    needed = 1 if source or target else 2
+    is_node_table = needed == 2 and any(names.plain(name) in names.ID for name in free[:1])
+    if len(free) > needed and not table.names[0].isdigit():
+        free = list(filter(names.suggests_id, free))
+    elif len(free) > needed:
+        free = free[:needed]
+    if len(free) != needed or is_node_table:
+        raise InputError(
+            f"{table.origin}: which of the columns {', '.join(map(repr, table.names[:20]))} hold "
+            "the ends of a link? Name them with --edge-source and --edge-target. If this is the "
+            "node table, give its folder, or name the links' file with --edges."
+        )
+    return source or free[0], target or free[-1]
+
+
+def _weight_column(
+    table: Table, rest: list[str], headed: bool, options: ReadOptions, findings: Findings
+) -> str | None:
+    if options.edge_weight:
+        if (name := table.require(options.edge_weight, "--edge-weight")) not in rest:
+            raise InputError(f"--edge-weight {name}: that column has another role. Name another.")
+        return name
+    usual = [name for word in names.WEIGHT for name in rest if names.plain(name) == word]
+    if len(usual) > 1:
+        raise InputError(
+            f"{table.origin}: the weight could be {' or '.join(map(repr, usual))}. "
+            "Name it with --edge-weight."
+        )
+    if usual:
+        return usual[0]
+    if rest == ["3"] and not headed:
+        values, wrong = read_numbers(table, "3", options.decimal)
+        if wrong.mean() <= 0.5 and not np.all((values >= EARLIEST_TIMESTAMP) | wrong):
+            findings.notes.append(
+                "The links' third column is read as weights; --ignore 3 drops it."
+            )
+            return "3"
+    if rest:
+        findings.notes.append(
+            f"The links are unweighted. To weigh them by {' or '.join(map(repr, rest[:5]))}, "
+            "use --edge-weight."
+        )
+    return None
+
+
+def _weights(table: Table, name: str, options: ReadOptions) -> np.ndarray:
+    values, _ = read_numbers(table, name, options.decimal)
+    if (wrong := ~((values >= 0) & (values <= FLOAT32_MAX))).any():
+        row = int(wrong.argmax())
+        cell = table.text(name)[row].as_py()
+        raise InputError(
+            f"{table.place(row)}: the weight is {repr(cell) if cell else 'blank or NaN'}, but must "
+            f"be a finite number that is not negative. Mend it, or use --ignore {name}."
+        )
+    return values.astype(np.float32)
+
+
+def _encode(table: Table, source: str, target: str) -> tuple[pa.Array, np.ndarray, np.ndarray]:
+    """The distinct ids, and each link's ends as positions among them.
+
+    Every cell is hashed once, as it is stored. Only the distinct ones are made text and trimmed.
+    """
+    ends = [table.column(source), table.column(target)]
+    if not len(table):
+        return as_text(pa.nulls(0)), np.empty(0, np.int32), np.empty(0, np.int32)
+    if ends[0].type != ends[1].type or pa.types.is_nested(ends[0].type):
+        ends = [pa.chunked_array([table.text(name, exact=True)]) for name in (source, target)]
+    cells = pa.chunked_array([*ends[0].chunks, *ends[1].chunks])
+    if len(table) >= MANY_LINKS and is_text(cells.type) and not cells.null_count:
+        from graphbert_cli.data.readers.interning import intern
+
+        written, codes = intern(cells.chunks, len(cells))
+    else:
+        encoded = cells.dictionary_encode("encode")
+        codes = np.concatenate([chunk.indices for chunk in encoded.chunks])
+        written = as_text(encoded.chunks[-1].dictionary)
+    ids = tidy(written, trim=not table.typed)
+    if ids.null_count:
+        blank = mask(ids.is_null())[codes].reshape(2, -1)
+        row = int(blank.any(axis=0).argmax())
+        raise InputError(
+            f"{table.place(row)}: the id in the column {source if blank[0, row] else target!r} "
+            "is blank. A link needs both its ends: fill it in, or remove the row."
+        )
+    if not ids.equals(written):
+        merged = ids.dictionary_encode()
+        ids, codes = merged.dictionary, merged.indices.to_numpy()[codes]
+    return ids, codes[: len(table)], codes[len(table) :]

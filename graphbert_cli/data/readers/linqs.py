@@ -1,0 +1,148 @@
+"""The LINQS format: rows of id, features and class name, and rows of two ids. No headers."""
+
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graphbert_cli.data.graph import TEST, TRAIN, VAL, Findings, LabelledGraph
+from graphbert_cli.data.readers.arrays import FLOAT32_MAX, choose_parts, matrix_graph
+from graphbert_cli.data.readers.assemble import TEXT
+from graphbert_cli.data.readers.downloads import CHECKSUMS
+from graphbert_cli.data.readers.files import files_at, plain_name, read_bytes, read_text
+from graphbert_cli.data.readers.linking import NamedLinks, join, refuse_repeated_ids
+from graphbert_cli.data.readers.options import ReadOptions
+from graphbert_cli.errors import InputError
+
+# The official code's split of Cora, as rows of its node file.
+CORA_ROWS = 2708
+CORA_SPLIT = {TRAIN: slice(0, 140), TEST: slice(200, 1200), VAL: slice(1200, 1500)}
+
+
+def find(path: Path | None, options: ReadOptions) -> list[Path]:
+    given = [Path(options.nodes)] if options.nodes else files_at(path)
+    node_files = [file for file in given if _link_name(file)]
+    if not node_files:
+        return []
+    if len(node_files) > 1:
+        raise InputError(
+            f"{path} holds several node files: {', '.join(file.name for file in node_files)}. "
+            "Name one with --nodes."
+        )
+    (nodes,) = node_files
+    if options.edges:
+        return [nodes, Path(options.edges)]
+    for file in files_at(nodes.parent):
+        if plain_name(file) == _link_name(nodes):
+            return [nodes, file]
+    raise InputError(
+        f"{nodes} has no {_link_name(nodes)!r} beside it. Put the links there, or use --edges."
+    )
+
+
+def _link_name(node_file: Path) -> str | None:
+    name = plain_name(node_file)
+    if name.endswith(".content"):
+        return name.removesuffix("content") + "cites"
+    return "link" if name == "node" else None
+
+
+def read(files: list[Path], options: ReadOptions, roles: Mapping[str, str] | None) -> LabelledGraph:
+    node_file, link_file = files
+    ids, features, labels = _read_nodes(node_file)
+    findings = Findings()
+    named = _read_links(link_file)
+    if len(named.names) and not pc.any(pc.is_in(named.names, value_set=ids)).as_py():
+        raise InputError(
+            f"{link_file} names none of the nodes in {node_file}. Give the files of one dataset."
+        )
+    links, added = join(ids, named, options.unknown_nodes, bool(features.size), findings)
+    node_count = len(ids) + len(added)
+    splits = None
+    if len(ids) == CORA_ROWS and _is_official_cora(files):
+        splits = np.zeros((1, node_count), np.int8)
+        for part, rows in CORA_SPLIT.items():
+            splits[0, rows] = part
+        findings.notes.append("These are the official code's Cora files, so its split is used.")
+    graph = matrix_graph(
+        str(node_file),
+        node_count,
+        links,
+        ids=pa.concat_arrays([ids, added]),
+        features=np.pad(features, ((0, len(added)), (0, 0))) if features.size else None,
+        labels=pa.concat_arrays([labels, pa.nulls(len(added), TEXT)]),
+        splits=splits,
+        findings=findings,
+    )
+    return choose_parts(graph, options, roles)
+
+
+def _is_official_cora(files: list[Path]) -> bool:
+    sums = [hashlib.sha256(read_bytes(file)).hexdigest() for file in files]
+    return sums == [CHECKSUMS["cora-linqs"][name] for name in ("node", "link")]
+
+
+def _rows(path: Path) -> list[tuple[int, str]]:
+    lines = (line.strip() for line in read_text(path).splitlines())
+    return [(number, line) for number, line in enumerate(lines, 1) if line and line[0] != "#"]
+
+
+def _read_nodes(path: Path) -> tuple[pa.Array, np.ndarray, pa.Array]:
+    rows = _rows(path)
+    if not rows:
+        raise InputError(f"{path}, line 1: the file has only comments. Save it with its rows.")
+    # Tabs, where the file has them, let an id or a class name hold spaces.
+    separator = "\t" if rows[0][1].count("\t") > 1 else None
+    width = len(rows[0][1].split(separator))
+    ids, labels, features = [], [], np.empty((len(rows), max(width - 2, 0)), np.float32)
+    for row, (number, line) in enumerate(rows):
+        cells = line.split(separator)
+        if len(cells) != width or width < 2:
+            raise InputError(
+                f"{path}, line {number}: the row has {len(cells):,} cells where {max(width, 2):,} "
+                "are expected: an id, the features and a class. Mend the row, or copy the file "
+                "again if it is cut off."
+            )
+        ids.append(cells[0].strip())
+        labels.append(cells[-1].strip())
+        features[row] = _features(cells[1:-1], f"{path}, line {number}")
+    id_array = pa.array(ids, TEXT)
+    refuse_repeated_ids(id_array, lambda row: f"{path}, line {rows[row][0]}")
+    return id_array, features, pa.array(labels, TEXT)
+
+
+def _features(cells: list[str], place: str) -> np.ndarray:
+    digits = "".join(cells)
+    if len(digits) == len(cells) and digits.isascii() and digits.isdigit() and all(cells):
+        return np.frombuffer(digits.encode(), np.uint8) - ord("0")  # a bag of words, 5× faster
+    try:
+        values = np.array(cells, np.float64)
+    except ValueError as error:
+        raise InputError(f"{place}: {error}. Features must be numbers.") from None
+    if len(bad := np.flatnonzero(~(np.abs(values) <= FLOAT32_MAX))):
+        raise InputError(
+            f"{place}: feature {bad[0] + 1} is {cells[bad[0]]}. Features must be finite: "
+            "fill in the NaN and infinite ones."
+        )
+    return values
+
+
+def _read_links(path: Path) -> NamedLinks:
+    rows = _rows(path)
+    ends: list[str] = []
+    for number, line in rows:
+        cells = line.split("\t" if "\t" in line else None)
+        if len(cells := [cell.strip() for cell in cells if cell]) != 2:
+            raise InputError(
+                f"{path}, line {number}: a link is two ids, but the row has {len(cells)}. "
+                "Mend the row, or copy the file again if it is cut off."
+            )
+        ends += cells
+    encoded = pa.array(ends, TEXT).dictionary_encode()
+    codes = encoded.indices.to_numpy()
+    return NamedLinks(
+        encoded.dictionary, codes[::2], codes[1::2], lambda row: f"{path}, line {rows[row][0]}"
+    )

@@ -1,0 +1,93 @@
+"""Which column of the node table the links refer to."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graphbert_cli.data.graph import Findings
+from graphbert_cli.data.readers import names
+from graphbert_cli.data.readers.assemble import numbered_ids
+from graphbert_cli.data.readers.checks import distinct_share
+from graphbert_cli.data.readers.linking import refuse_repeated_ids
+from graphbert_cli.data.readers.table import Table, first, is_text
+from graphbert_cli.errors import InputError
+
+SAMPLE = 5000
+
+
+def id_column(table: Table, given: str | None, linked: pa.Array, findings: Findings) -> str | None:
+    """The id column, checked against the ids in the links. None means the rows' numbers."""
+    usual = [name for word in names.ID for name in table.names if names.plain(name) == word]
+    chosen = given or next(iter(usual), None)
+    if not len(linked):
+        return chosen or next(filter(names.suggests_id, table.names), table.names[0])
+    sample = linked[:: len(linked) // SAMPLE + 1]
+
+    def share(cells: pa.Array) -> float:
+        """The share of the linked ids that are among `cells`."""
+        return pc.count_distinct(pc.index_in(cells, value_set=sample)).as_py() / len(sample)
+
+    own = share(table.text(chosen, exact=True)) if chosen else 0.0
+    if own == 1 or (given and own > 0):
+        return chosen
+    shares = {}
+    for name in table.names:
+        kind = table.column(name).type
+        if name != chosen and (is_text(kind) or pa.types.is_integer(kind)):
+            cells = table.text(name, exact=True)
+            if (matched := share(cells)) > 0 and distinct_share(cells) > 0.5:
+                shares[name] = matched
+    top = max(shares.values(), default=0)
+    best = [name for name, matched in shares.items() if matched == top]
+
+    if chosen and top > own and (top > 0.5 or top > 2 * own):
+        raise InputError(
+            f"{table.origin}: the links match the column {best[0]!r} ({top:.0%} of their ids), "
+            f"not {chosen!r} ({own:.0%}). Use --id {best[0]}"
+            + (f", or --id {chosen} if that is right after all." if own else ".")
+        )
+    if chosen and own:
+        return chosen
+    if not chosen:
+        hinted = [name for name in best if names.suggests_id(name) or name == table.names[0]]
+        best = hinted or (best if top > 0.5 else [])
+        if any(not table.text(name).equals(table.text(best[0])) for name in best[1:]):
+            raise InputError(
+                f"{table.origin}: the links match the columns {' and '.join(map(repr, best))} "
+                "equally well. Name the ids' column with --id."
+            )
+        by_rows = share(numbered_ids(len(table))) == 1
+        if best and (top == 1 or hinted or not by_rows):
+            return best[0]
+        if by_rows:
+            findings.warnings.append(
+                f"{table.origin} has no column that matches the links, so its rows are numbered "
+                "from 0. If they are not, add a column of ids and name it with --id."
+            )
+            return None
+    shown = chosen or table.names[0]
+    raise InputError(
+        f"{table.origin}: no column matches the links. They name ids such as "
+        f"{sample[0].as_py()!r}, while {shown!r} starts with {table.text(shown)[0].as_py()!r}. "
+        "Write the ids alike in both tables, or name the columns with --id, --edge-source and "
+        "--edge-target."
+    )
+
+
+def read_ids(table: Table, name: str | None, linked: pa.Array) -> pa.Array:
+    if name is None:
+        return numbered_ids(len(table))
+    ids = table.text(name, exact=True)
+    if not table.typed and not names.suggests_id(name):
+        is_linked, is_listed = (pc.index(cells, name).as_py() >= 0 for cells in (linked, ids))
+        if is_linked and not is_listed:
+            raise InputError(
+                f"{table.place(-1)}: {name!r} is a node's id, so the table has no header. "
+                "Add a first row that names the columns."
+            )
+    if ids.null_count:
+        raise InputError(
+            f"{table.place(first(ids.is_null()))}: the id in the column {name!r} is blank. "
+            "Give the node an id, or remove the row."
+        )
+    refuse_repeated_ids(ids, table.place)
+    return ids

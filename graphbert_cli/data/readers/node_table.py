@@ -1,0 +1,195 @@
+"""The node table: the role of each column, and its values in that role."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import cast, get_args
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graphbert_cli.data.graph import Column, ColumnKind, Findings
+from graphbert_cli.data.readers import checks, names
+from graphbert_cli.data.readers.assemble import Nodes
+from graphbert_cli.data.readers.kinds import infer_column, read_column
+from graphbert_cli.data.readers.labels import read_labels, read_splits, split_columns
+from graphbert_cli.data.readers.node_ids import id_column, read_ids
+from graphbert_cli.data.readers.options import ReadOptions
+from graphbert_cli.data.readers.table import Table, is_list
+from graphbert_cli.errors import InputError, suggestion
+
+FEATURE_KINDS = get_args(ColumnKind)
+_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
+
+
+def read_nodes(
+    table: Table,
+    linked: pa.Array,
+    options: ReadOptions,
+    trained: Mapping[str, str] | None,
+    findings: Findings,
+) -> Nodes:
+    """`linked` holds the distinct ids in the links, and `trained` a trained run's roles."""
+    table = _without_total_row(table.with_header(), linked, findings)
+    if not len(table):
+        raise InputError(f"{table.place(-1)}: the node table has no rows below its header.")
+    if trained is None:
+        roles = _given_roles(table, options)
+    else:
+        table, roles = _trained_roles(table, trained)
+        if options.id and (name := table.find(options.id)) and "id" not in roles.values():
+            roles[name] = "id"
+
+    def having(role: str) -> list[str]:
+        return [name for name, own in roles.items() if own == role]
+
+    id_name = id_column(table, next(iter(having("id")), None), linked, findings)
+    ids = read_ids(table, id_name, linked)
+    # An id may also be a feature, as a title that the links refer to.
+    if id_name and roles.get(id_name) not in FEATURE_KINDS:
+        roles[id_name] = "id"
+    free = [name for name in table.names if name not in roles]
+    if trained is not None and free:
+        roles.update(dict.fromkeys(free, "ignored"))
+        findings.notes.append(
+            f"Ignored, as the run was not trained on them: {', '.join(map(repr, free))}."
+        )
+    elif trained is None:
+        if not having("split"):
+            roles.update(dict.fromkeys(split_columns(table, free), "split"))
+        if not having("label") and (label := _label_column(table, free)):
+            roles[label] = "label"
+
+    columns = []
+    for name in table.names if trained is None else list(roles):
+        if name not in roles:
+            column = _inferred(table, name, options, findings)
+            roles[name] = column.kind if column else "ignored"
+        elif roles[name] in FEATURE_KINDS:
+            column = read_column(table, name, cast(ColumnKind, roles[name]), options)
+        else:
+            column = None
+        columns += [column] if column else []
+    findings.node_roles.update({name: roles[name] for name in table.names})
+
+    label_name = next(iter(having("label")), None)
+    labels, numbers = None, None
+    if label_name:
+        labels, numbers = read_labels(table, label_name, options, findings)
+    if labels is not None:
+        findings.warnings.extend(
+            f"The column {name!r} gives the label {label_name!r} away, so scores will flatter. "
+            f"Unless new nodes will have it too, use --ignore {name}."
+            for name in checks.giveaways(columns, labels, numbers)
+        )
+    return Nodes(
+        ids=ids,
+        columns=tuple(columns),
+        labels=labels,
+        label_numbers=numbers,
+        label_name=label_name,
+        splits=read_splits(table, having("split")),
+    )
+
+
+def _without_total_row(table: Table, linked: pa.Array, findings: Findings) -> Table:
+    if table.typed or len(table) < 2:
+        return table
+    last = [column[-1].as_py().strip() for column in table.columns]
+    is_total = _TOTAL.fullmatch(last[0]) and not any(re.search(r"[^\W\d]", c) for c in last[1:])
+    if not is_total or pc.index(linked, last[0]).as_py() >= 0:
+        return table
+    findings.warnings.append(
+        f"{table.place(len(table) - 1)}: the last row, {last[0]!r}, is taken for a total and "
+        "left out. If it is a node, move it up."
+    )
+    return table.without_rows(np.arange(len(table)) == len(table) - 1)
+
+
+def _given_roles(table: Table, options: ReadOptions) -> dict[str, str]:
+    given = [
+        ("--id", "id", [options.id] if options.id else []),
+        ("--label", "label", [options.label] if options.label else []),
+        ("--split-column", "split", options.split_column),
+        ("--text", "text", options.text),
+        ("--category", "category", options.category),
+        ("--ignore", "ignored", options.ignore),
+    ]
+    roles: dict[str, str] = {}
+    for option, role, wanted in given:
+        for name in (table.require(name, option) for name in wanted):
+            if roles.setdefault(name, role) != role:
+                raise InputError(
+                    f"{option} {name}: another option already makes that column the "
+                    f"{roles[name]}. Give each column one role."
+                )
+    return roles
+
+
+def _trained_roles(table: Table, trained: Mapping[str, str]) -> tuple[Table, dict[str, str]]:
+    """The run's roles, and the table with its columns spelt as the run spells them."""
+    spelling = {own: name for name in trained if (own := table.find(name)) and own not in trained}
+    table = replace(table, names=[spelling.get(name, name) for name in table.names])
+    for name, role in trained.items():
+        if role in FEATURE_KINDS and name not in table.names:
+            raise InputError(
+                f"{table.origin} lacks the column {name!r}, which the run was trained on. Add it; "
+                f"blank cells are fine. {suggestion(name, table.names)}"
+            )
+    return table, {name: role for name, role in trained.items() if name in table.names}
+
+
+def _label_column(table: Table, free: list[str]) -> str | None:
+    def could_be_label(name: str) -> bool:
+        if names.plain(name) not in names.LABEL:
+            return False
+        if names.plain(name) == "y":
+            return table.find("x") is None  # else a coordinate
+        # Gephi and its like call a node's caption its label.
+        cells = table.text(name)
+        is_caption = len(cells) - cells.null_count >= checks.ENOUGH_ROWS
+        is_caption = is_caption and checks.distinct_share(cells) > 0.9
+        return not (is_caption and pc.any(pc.match_substring_regex(cells, r"\pL\pL")).as_py())
+
+    found = list(filter(could_be_label, free))
+    if len(found) > 1:
+        raise InputError(
+            f"{table.origin}: the label could be {' or '.join(map(repr, found))}. "
+            "Name it with --label."
+        )
+    return found[0] if found else None
+
+
+def _inferred(table: Table, name: str, options: ReadOptions, findings: Findings) -> Column | None:
+    """The column as a feature, or None if it is blank or another id."""
+    another_id = (
+        f"The column {name!r} looks like another id, so it is ignored. Confirm with "
+        f"--ignore {name}, or use it with --category {name} or --text {name}."
+    )
+    if names.suggests_id(name) and not is_list(table.column(name).type):
+        cells = table.text(name)
+        if checks.distinct_share(cells) > 0.9:
+            findings.warnings.append(another_id)
+            return None
+        if names.words(name)[-1:] == ["id"] and cells.null_count < len(cells):
+            return Column(name, "category", cells)  # such as author_id, whose size means nothing
+    column = infer_column(table, name, options, findings)
+    if column is None:
+        findings.notes.append(f"The column {name!r} is blank, so it is ignored.")
+    elif column.kind == "category":
+        filled = len(column.values) - column.values.null_count
+        if filled >= checks.ENOUGH_ROWS and checks.distinct_share(column.values) > 0.95:
+            findings.warnings.append(another_id)
+            return None
+        if alike := checks.near_duplicates(column.values):
+            findings.warnings.append(
+                f"The column {name!r} has categories that differ only in case or spaces: "
+                f"{checks.listed(alike)}. They are kept apart; spell them alike if they are one."
+            )
+    elif checks.counts_rows(column):
+        findings.warnings.append(
+            f"The column {name!r} numbers the rows, so it may be another id. "
+            f"If it is, use --ignore {name}."
+        )
+    return column

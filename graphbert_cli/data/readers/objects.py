@@ -1,0 +1,112 @@
+"""Graphs given from Python: networkx graphs, data frames, and arrays beside a matrix."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from graphbert_cli.data.graph import LabelledGraph
+from graphbert_cli.data.readers.arrays import choose_parts, class_labels, matrix_graph, matrix_links
+from graphbert_cli.data.readers.assemble import assemble
+from graphbert_cli.data.readers.labels import read_splits
+from graphbert_cli.data.readers.names import suggests_id
+from graphbert_cli.data.readers.networks import from_networkx
+from graphbert_cli.data.readers.node_ids import read_ids
+from graphbert_cli.data.readers.options import ReadOptions
+from graphbert_cli.data.readers.table import Table, any_array, as_text, tidy, typed_table
+from graphbert_cli.data.readers.tables import graph_parts
+from graphbert_cli.errors import InputError, suggestion
+
+TABLE_KEYS = ("nodes", "edges")
+ARRAY_KEYS = ("adjacency", "features", "labels", "ids", "split")
+
+
+def read_object(
+    source: Any, options: ReadOptions, roles: Mapping[str, str] | None
+) -> LabelledGraph:
+    if options.nodes or options.edges:
+        raise InputError(
+            "`nodes` and `edges` name files. With a graph from Python, leave them out."
+        )
+    if hasattr(source, "is_multigraph"):
+        return from_networkx(source, options, roles)
+    if sparse.issparse(source):
+        source = {"adjacency": source}
+    elif isinstance(source, tuple | list) and len(source) == 2 and _is_frame(source[1]):
+        source = dict(zip(TABLE_KEYS, source, strict=True))
+    elif _is_frame(source):
+        source = {"edges": source}
+    if not isinstance(source, Mapping):
+        raise InputError(
+            f"A {type(source).__name__} is not a dataset. Give a path, a networkx graph, a scipy "
+            "matrix, a data frame of links, a pair (nodes, edges) of frames, or a dictionary."
+        )
+    given = {key: value for key, value in source.items() if value is not None}
+    valid = TABLE_KEYS if given.keys() & set(TABLE_KEYS) else ARRAY_KEYS
+    for key in given.keys() - set(valid):
+        raise InputError(f"The dataset's key {key!r} is unknown. {suggestion(str(key), valid)}")
+    if valid is ARRAY_KEYS:
+        return choose_parts(_from_arrays(given), options, roles)
+    nodes, edges = (_table(given[key], key) if key in given else None for key in TABLE_KEYS)
+    return assemble(*graph_parts(nodes, edges, options, roles))
+
+
+def _is_frame(source: Any) -> bool:
+    return hasattr(source, "iloc") or hasattr(source, "__arrow_c_stream__")
+
+
+def _table(frame: Any, key: str) -> Table:
+    origin = f"The {key} frame"
+    if not hasattr(frame, "columns") or not _is_frame(frame):
+        raise InputError(f"{origin} is a {type(frame).__name__}. Give a data frame or Arrow table.")
+    if not hasattr(frame, "iloc"):
+        return typed_table(pa.table(frame), origin)
+    # A pandas index holds the ids if it has a name, or if no column does.
+    index = frame.index
+    if any(index.names) and not set(index.names) & set(frame.columns):
+        frame = frame.reset_index()
+    elif key == "nodes" and not any(index.names):
+        is_positions = np.array_equal(index, np.arange(len(index)))
+        if not is_positions and not any(suggests_id(str(name)) for name in frame.columns):
+            frame = frame.reset_index()
+    columns = [any_array(column) for _, column in frame.items()]
+    return typed_table(pa.table(columns, names=[str(name) for name in frame.columns]), origin)
+
+
+def _from_arrays(given: Mapping[str, Any]) -> LabelledGraph:
+    origin = "The dataset"
+    if "adjacency" not in given:
+        raise InputError(f"{origin} needs an 'adjacency' matrix, or 'nodes' and 'edges' frames.")
+    links = matrix_links(given["adjacency"], origin)
+    ids = labels = None
+    if "ids" in given:
+        table = typed_table(pa.table({"ids": any_array(_listed(given["ids"]))}), origin)
+        ids = read_ids(table, "ids", pa.nulls(0))
+    if "labels" in given:
+        values = np.asarray(given["labels"])
+        if values.dtype.kind in "iu" or values.ndim > 1:
+            labels = class_labels(values, origin)
+        else:
+            labels = tidy(as_text(any_array(_listed(given["labels"]))))
+    return matrix_graph(
+        origin,
+        np.shape(given["adjacency"])[0],
+        links,
+        ids=ids,
+        features=given.get("features"),
+        labels=labels,
+        splits=_splits(given["split"], origin) if "split" in given else None,
+    )
+
+
+def _listed(values: Any) -> Any:
+    """A tensor as an array, and anything else as it is: numpy would turn NaN among text to text."""
+    return np.asarray(values) if hasattr(values, "numpy") else values
+
+
+def _splits(values: Any, origin: str) -> np.ndarray | None:
+    rows = np.atleast_2d(np.asarray(values))
+    columns = {f"split {number}": any_array(row) for number, row in enumerate(rows)}
+    return read_splits(typed_table(pa.table(columns), origin), list(columns))

@@ -1,0 +1,163 @@
+"""Which files hold the node table and the edge table, and what opens each."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from graphbert_cli.data.readers import names
+from graphbert_cli.data.readers.delimited import delimited_names, read_delimited
+from graphbert_cli.data.readers.files import files_at, plain_name, suffix
+from graphbert_cli.data.readers.options import ReadOptions
+from graphbert_cli.data.readers.parquet import parquet_names, read_parquet
+from graphbert_cli.data.readers.spreadsheet import (
+    holds_both_tables,
+    read_spreadsheet,
+    spreadsheet_names,
+)
+from graphbert_cli.data.readers.table import Table
+from graphbert_cli.errors import InputError
+
+
+class TableFormat(NamedTuple):
+    read: Callable[[Path, str], Table]  # the file, and "nodes" or "edges"
+    column_names: Callable[[Path], list[str]]
+
+
+_DELIMITED = TableFormat(read_delimited, delimited_names)
+TABLE_FORMATS = {
+    **dict.fromkeys((".csv", ".tsv", ".tab", ".txt", ".edges", ".edgelist", ".cites"), _DELIMITED),
+    **dict.fromkeys((".parquet", ".pq"), TableFormat(read_parquet, parquet_names)),
+    **dict.fromkeys((".xlsx", ".xlsm"), TableFormat(read_spreadsheet, spreadsheet_names)),
+}
+_UNREADABLE = (".xls", ".ods", ".numbers", ".json", ".jsonl", ".zip", ".pt", ".pkl", ".mtx", ".npy")
+_SCORED_PAIRS = ["source", "target", "score"]
+_PAPERWORK = {"readme", "license", "licence", "notes", "requirements", "changelog", "log"}
+
+
+def read_table(path: Path, wanted: str) -> Table:
+    if suffix(path) in _UNREADABLE:
+        raise InputError(
+            f"{path}: {suffix(path)} files cannot be read. Save it as CSV, xlsx or Parquet."
+        )
+    return TABLE_FORMATS.get(suffix(path), _DELIMITED).read(path, wanted)
+
+
+def find_named(path: Path | None, options: ReadOptions) -> list[Path]:
+    """As `find`, but only where a table's name says what it is."""
+    named = _named(_candidates(path), names.EDGE_TABLES) if path and path.is_dir() else []
+    return find(path, options) if named else []
+
+
+def find(path: Path | None, options: ReadOptions) -> list[Path]:
+    """[node table, edge table], or one of them alone: the edge table unless --nodes names it."""
+    nodes = _given(options.nodes, path, "--nodes")
+    edges = _given(options.edges, path, "--edges")
+    if path is not None and path.is_dir():
+        files = [
+            f for f in _candidates(path) if not any(g and g.samefile(f) for g in (nodes, edges))
+        ]
+        if not (files or nodes or edges):
+            return []
+        edges = edges or _edge_file(files, path)
+        nodes = nodes or _node_file([file for file in files if file != edges], path)
+    elif path is not None and not any(given and given.samefile(path) for given in (nodes, edges)):
+        if nodes and edges:
+            raise InputError(f"--nodes and --edges name both tables, so leave out {path}.")
+        nodes, edges = (path, edges) if edges else (nodes, path)
+    only = edges if nodes is None else nodes if edges is None else None
+    if only and suffix(only) in (".xlsx", ".xlsm") and holds_both_tables(only):
+        return [only, only]
+    return [file for file in (nodes, edges) if file]
+
+
+def _given(name: str | None, path: Path | None, option: str) -> Path | None:
+    if name is None:
+        return None
+    for file in (Path(name), *([path / name] if path else [])):
+        if file.is_file():
+            return file
+    raise InputError(f"{option} {name}: there is no such file. Check the path.")
+
+
+def _candidates(folder: Path) -> list[Path]:
+    usual = (*names.NODE_TABLES, *names.EDGE_TABLES)
+    # A nodes.xls is better refused than passed over, unless it was saved again beside itself.
+    stems = {Path(plain_name(f)).stem for f in files_at(folder) if suffix(f) in TABLE_FORMATS}
+    stranded = {stem + end for stem in set(usual) - stems for end in ("", *_UNREADABLE)}
+    return [
+        file
+        for file in files_at(folder)
+        if (suffix(file) in TABLE_FORMATS or plain_name(file) in stranded)
+        and Path(plain_name(file)).stem not in _PAPERWORK
+    ]
+
+
+def _named(files: list[Path], usual: tuple[str, ...]) -> list[Path]:
+    """`edges.csv` before `links.csv`, and either before `paper_edges.csv`."""
+    exact = [file for file in files if names.plain(Path(plain_name(file)).stem) in usual]
+    return exact or [
+        file for file in files if set(names.words(file.name)) & set(usual) and not _is_output(file)
+    ]
+
+
+def _edge_file(files: list[Path], folder: Path) -> Path:
+    found = _named(files, names.EDGE_TABLES)
+    if not found:
+        named_nodes = _named(files, names.NODE_TABLES)
+        rest = [file for file in files if file not in named_nodes and not _is_output(file)]
+        found = (
+            [file for file in rest if names.end_names(_column_names(file))]
+            or [file for file in rest if not _has_id(file)]
+            # The user's own links may look like scored pairs.
+            or [file for file in files if _column_names(file) == _SCORED_PAIRS]
+            or (rest if len(rest) == 1 else [])
+        )
+    if len(found) == 1:
+        return found[0]
+    if found:
+        raise InputError(
+            f"{folder}: the links could be in {' or '.join(file.name for file in found)}. "
+            "Name their file with --edges, and the node table with --nodes."
+        )
+    raise InputError(f"{folder} has no edge table. Add an edges.csv, or name one with --edges.")
+
+
+def _node_file(files: list[Path], folder: Path) -> Path | None:
+    found = _named(files, names.NODE_TABLES)
+    if not found:
+        other_links = _named(files, names.EDGE_TABLES)
+        rest = [file for file in files if file not in other_links and not _is_output(file)]
+        rest = [file for file in rest if not names.end_names(_column_names(file))]
+        found = list(filter(_has_id, rest)) or [file for file in rest if suffix(file) != ".txt"]
+    if len(found) > 1:
+        raise InputError(
+            f"{folder}: the nodes could be in {' or '.join(file.name for file in found)}. "
+            "Name their file with --nodes."
+        )
+    return found[0] if found else None
+
+
+def _column_names(file: Path) -> list[str]:
+    try:
+        return TABLE_FORMATS.get(suffix(file), _DELIMITED).column_names(file)
+    except InputError:
+        return []  # if this turns out to be the table, reading it will say what is wrong
+
+
+def _has_id(file: Path) -> bool:
+    return any(names.plain(name) in names.ID for name in _column_names(file))
+
+
+def _is_output(file: Path) -> bool:
+    """Whether this program wrote the file: predictions, vectors, scored pairs or contexts."""
+    columns = _column_names(file)
+    is_vectors = columns[:1] == ["id"] and bool({"vector", "v7"} & set(columns))
+    is_vectors &= all(re.fullmatch(r"vector|v\d+", name) for name in columns[1:])
+    return (
+        is_vectors
+        or columns == _SCORED_PAIRS
+        or file.name.endswith(".ids.csv")
+        or {"prediction", "confidence"} <= set(columns)
+        or {"intimacy", "hops"} <= set(columns)
+    )

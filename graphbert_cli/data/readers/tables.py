@@ -1,0 +1,151 @@
+"""A graph from a node table and an edge table, or from one of them."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from graphbert_cli.data.graph import Findings, LabelledGraph
+from graphbert_cli.data.readers import checks
+from graphbert_cli.data.readers.assemble import TEXT, Links, Nodes, assemble
+from graphbert_cli.data.readers.edge_table import read_links
+from graphbert_cli.data.readers.files import plain_name
+from graphbert_cli.data.readers.linking import NamedLinks, join
+from graphbert_cli.data.readers.node_table import FEATURE_KINDS, read_nodes
+from graphbert_cli.data.readers.options import ReadOptions
+from graphbert_cli.data.readers.table import Table, is_text
+from graphbert_cli.data.readers.table_files import read_table
+from graphbert_cli.errors import InputError
+
+
+def read(files: list[Path], options: ReadOptions, roles: Mapping[str, str] | None) -> LabelledGraph:
+    wanted = ("nodes", "edges") if len(files) == 2 else ("nodes" if options.nodes else "edges",)
+    paths = dict(zip(wanted, files, strict=True))
+    # No name holds the tables, so their memory is free again before the nodes are sorted.
+    nodes, links, findings = graph_parts(
+        read_table(paths["nodes"], "nodes") if "nodes" in paths else None,
+        read_table(paths["edges"], "edges") if "edges" in paths else None,
+        options,
+        roles,
+    )
+    pa.default_memory_pool().release_unused()
+    for table, path in paths.items():
+        if not plain_name(path).startswith(f"{table}.") and len(paths) == 2:
+            findings.notes.append(f"The {table} are read from {path.name}.")
+    return assemble(nodes, links, findings)
+
+
+def graph_parts(
+    node_table: Table | None,
+    edge_table: Table | None,
+    options: ReadOptions,
+    roles: Mapping[str, str] | None,
+) -> tuple[Nodes, Links, Findings]:
+    findings = Findings(
+        notes=[note for t in (node_table, edge_table) if t is not None for note in t.notes],
+        warnings=[text for t in (node_table, edge_table) if t is not None for text in t.warnings],
+    )
+    if edge_table is None:
+        nothing = np.empty(0, np.int32)
+        named = NamedLinks(pa.array([], TEXT), nothing, nothing, str)
+    else:
+        named, options = _links(edge_table, node_table, options, findings)
+    if node_table is None:
+        assert edge_table is not None
+        _refuse_node_columns(edge_table, options, roles)
+        _warn_of_alike_ids(named.names, findings)
+        return *_nodes_of_links(named), findings
+    del edge_table
+    pa.default_memory_pool().release_unused()
+    nodes = read_nodes(node_table, named.names, options, roles, findings)
+    links, added = join(nodes.ids, named, options.unknown_nodes, bool(nodes.columns), findings)
+    if len(added):
+        nodes = _with_blank_nodes(nodes, added)
+        _warn_of_alike_ids(nodes.ids, findings)
+    return nodes, links, findings
+
+
+def _links(
+    edges: Table, nodes: Table | None, options: ReadOptions, findings: Findings
+) -> tuple[NamedLinks, ReadOptions]:
+    """The links, and the options left for the nodes, whose columns --ignore names first."""
+    for_edges = tuple(name for name in options.ignore if nodes is None or not nodes.find(name))
+    is_node = None if nodes is None else partial(_has_cell, nodes)
+    named = read_links(edges, replace(options, ignore=for_edges), is_node, findings)
+    edges = replace(edges, names=list(findings.edge_roles))
+    left = tuple(name for name in options.ignore if name not in for_edges or not edges.find(name))
+    return named, replace(options, ignore=left)
+
+
+def _warn_of_alike_ids(ids: pa.Array, findings: Findings) -> None:
+    """Where links make nodes, a slip in an id makes a node too."""
+    if alike := checks.near_duplicate_ids(ids):
+        findings.warnings.append(
+            f"Some ids differ only in case or in how a letter is stored: {checks.listed(alike)}. "
+            "They are kept as separate nodes; spell them alike if they are one."
+        )
+
+
+def _has_cell(table: Table, text: str) -> bool:
+    return any(
+        pc.index(pc.utf8_trim_whitespace(column.cast(TEXT)), text).as_py() >= 0
+        for column in table.columns
+        if is_text(column.type) or pa.types.is_integer(column.type)
+    )
+
+
+def _refuse_node_columns(
+    edges: Table, options: ReadOptions, roles: Mapping[str, str] | None
+) -> None:
+    if roles is None:
+        wanted = [options.id, options.label, *options.text, *options.category]
+        wanted += [*options.split_column, *options.ignore]
+    else:
+        wanted = [name for name, role in roles.items() if role in FEATURE_KINDS]
+    if name := next(filter(None, wanted), None):
+        raise InputError(
+            f"There is no node table to hold the column {name!r}, only the links in "
+            f"{edges.origin}. Give the folder with both tables, or name one with --nodes."
+        )
+
+
+def _nodes_of_links(named: NamedLinks) -> tuple[Nodes, Links]:
+    """The nodes of an edge list alone, in the order in which it first names them."""
+    if not len(named.names):
+        raise InputError(f"{named.place(-1)}: there are no links below this, and no node table.")
+    first_seen = np.full(len(named.names), 2 * len(named.sources), np.uint32)
+    positions = np.arange(0, 2 * len(named.sources), 2, dtype=np.uint32)
+    np.minimum.at(first_seen, named.sources, positions)
+    positions += 1
+    np.minimum.at(first_seen, named.targets, positions)
+    nodes = Nodes(ids=named.names, user_rows=np.argsort(first_seen))
+    return nodes, Links(named.sources, named.targets, named.weights)
+
+
+def _with_blank_nodes(nodes: Nodes, added: pa.Array) -> Nodes:
+    def padded(values: Any) -> Any:
+        if values is None:
+            return None
+        if isinstance(values, pa.Array):
+            return pa.concat_arrays([values, pa.nulls(len(added), values.type)])
+        if sparse.issparse(values):
+            values.resize((values.shape[0] + len(added), values.shape[1]))
+            return values
+        if values.ndim == 2:
+            return np.pad(values, ((0, len(added)), (0, 0)))
+        return np.pad(values, (0, len(added)), constant_values=np.nan)
+
+    return replace(
+        nodes,
+        ids=pa.concat_arrays([nodes.ids, added]),
+        columns=tuple(replace(column, values=padded(column.values)) for column in nodes.columns),
+        labels=padded(nodes.labels),
+        label_numbers=padded(nodes.label_numbers),
+        splits=None if nodes.splits is None else np.pad(nodes.splits, ((0, 0), (0, len(added)))),
+    )

@@ -1,0 +1,180 @@
+"""From a DATASET argument to a graph: find its source, read it once, and remember how."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from graphbert_cli import progress
+from graphbert_cli.data.readers import builtin, formats
+from graphbert_cli.errors import InputError, suggestion
+from graphbert_cli.experiment.request import FILES, READING, Request, read_options
+from graphbert_cli.experiment.workspace import Workspace
+from graphbert_cli.store.cache import is_whole
+from graphbert_cli.store.code import code_key
+from graphbert_cli.store.datasets import Dataset, Remembered, Source
+from graphbert_cli.store.files import file_key, key_of
+from graphbert_cli.store.graphs import GraphKeys, load_graph, save_graph
+
+# Graphs that were handed over in Python. Unlike other artifacts, they cannot be rebuilt.
+GIVEN_GRAPHS = "given-graphs"
+_COLUMN_OPTIONS = ("id", "label", "text", "category", "ignore", "split_column")
+
+
+def open_dataset(
+    workspace: Workspace,
+    dataset: Any,
+    request: Request,
+    *,
+    remember: Mapping[str, Any] | None = None,
+    roles: Mapping[str, str] | None = None,
+) -> Dataset:
+    """`remember` holds the settings to remember beside the reading options; None, nothing at all.
+
+    `roles` are those that the columns had when a model was trained.
+    """
+    if dataset is None or isinstance(dataset, str | os.PathLike):
+        source = _find(workspace, dataset, request)
+        opened = reopen(workspace, source, roles)
+    else:
+        opened = _open_given(workspace, dataset, request, roles)
+    source = opened.source
+    if request.dataset_name or (remember is not None and source.kind == "path"):
+        source = replace(source, options=source.options | dict(remember or {}))
+        return replace(opened, source=_remember(workspace, source, request.dataset_name))
+    return opened
+
+
+def reopen(workspace: Workspace, source: Source, roles: Mapping[str, str] | None = None) -> Dataset:
+    """Read a source, unless the cache holds these very files, read in this very way."""
+    options, path = read_options(source.options), Path(source.location) if source.location else None
+    if source.kind == "python":
+        folder = workspace.cache.folder(GIVEN_GRAPHS, source.location)
+        if not is_whole(folder):
+            raise InputError(
+                f"The dataset {source.name!r} was handed over in Python, and this cache does not "
+                "hold it. Give the graph again."
+            )
+        return _loaded(source, folder)
+    if source.kind == "builtin":
+        files = builtin.builtin_files(source.location, workspace.data_folder)
+    elif path and not path.exists():
+        raise InputError(
+            f"The dataset {source.name!r} was read from {path}, which is no longer there. "
+            "Give its new path as DATASET."
+        )
+    else:
+        files = formats.source_files(path, options)
+    version = key_of([(file.name, _source_key(file)) for file in files])
+    if source.version not in ("", version):
+        progress.note(f"The files of {source.name} have changed since they were last read.")
+
+    def build(folder: Path) -> None:
+        with progress.track(f"Reading {source.name}"):
+            if source.kind == "builtin":
+                graph = builtin.read_builtin(source.location, workspace.data_folder, options, roles)
+            else:
+                graph = formats.read(path, options, roles)
+            save_graph(graph, folder)
+
+    code = code_key("data.readers.formats", "data.readers.builtin", "store.graphs")
+    name = source.location if source.kind == "builtin" else None
+    key = key_of(code, name, version, asdict(options), roles and list(roles.items()))
+    return _loaded(replace(source, version=version), workspace.cache.artifact("graph", key, build))
+
+
+def _source_key(file: Path) -> str:
+    try:
+        return file_key(file)
+    except OSError as error:
+        raise InputError(f"Cannot read {file}: {error.strerror}.") from None
+
+
+def _loaded(source: Source, folder: Path) -> Dataset:
+    graph, keys = load_graph(folder)
+    for warning in graph.findings.warnings:
+        progress.warn(warning)
+    return Dataset(source, graph, keys)
+
+
+def _open_given(
+    workspace: Workspace, dataset: Any, request: Request, roles: Mapping[str, str] | None
+) -> Dataset:
+    graph = formats.read(dataset, read_options(request.reading), roles)
+    key = key_of(
+        asdict(GraphKeys.of(graph)), graph.user_order, graph.label_name, asdict(graph.findings)
+    )
+    folder = workspace.cache.artifact(GIVEN_GRAPHS, key, lambda folder: save_graph(graph, folder))
+    source = Source(name="graph", kind="python", location=key, options=request.reading)
+    return _loaded(source, folder)
+
+
+def _find(workspace: Workspace, dataset: str | os.PathLike[str] | None, request: Request) -> Source:
+    """An existing path, else a remembered name, else a built-in one."""
+    known, given = Remembered(workspace.cache).all(), os.fspath(dataset or "")
+    named_files = {name: request.reading[name] for name in FILES if name in request.reading}
+    if not given and not named_files:
+        raise InputError(
+            "Name a DATASET: a folder or file, or one of " + ", ".join(builtin.NAMES) + "."
+        )
+    if not given or Path(given).expanduser().exists():
+        path = Path(given or next(iter(named_files.values()))).expanduser().resolve()
+        name = path.name if path.is_dir() else path.name.lstrip(".").split(".")[0]
+        source = Source(
+            name=name, kind="path", location=str(path) if given else "", options=named_files
+        )
+        for other in known:  # the newest wins
+            same = other.same_place(source) if named_files else other.location == source.location
+            if same and request.dataset_name in (None, other.name):
+                source = other
+    elif remembered := [source for source in known if source.name == given]:
+        source = remembered[0]
+    elif given in builtin.NAMES:
+        source = Source(name=given, kind="builtin", location=given, options={})
+    else:
+        names = [*builtin.NAMES, *(source.name for source in known)]
+        raise InputError(
+            f"{given!r} is no file or folder, and no dataset's name. {suggestion(given, names)}"
+        )
+    return replace(source, options=_on_top(request, source))
+
+
+def _on_top(request: Request, source: Source) -> dict[str, Any]:
+    """The given options over the remembered ones. A column that gets a role loses its old one."""
+
+    def columns(value: str | list[str]) -> list[str]:
+        return value if isinstance(value, list) else [value]
+
+    given = request.reading
+    claimed = {c for name in _COLUMN_OPTIONS if name in given for c in columns(given[name])}
+    kept = {}
+    for name, value in source.options.items():
+        if name in _COLUMN_OPTIONS:
+            free = [column for column in columns(value) if column not in claimed]
+            value = free if isinstance(value, list) else "".join(free)
+        is_overruled = name == "split" and "split_column" in given
+        if value and name not in given and name not in request.settings and not is_overruled:
+            kept[name] = value
+        elif isinstance(value, list) and (lost := set(value) - set(given.get(name, value))):
+            flag = f"--{name.replace('_', '-')}"
+            progress.warn(f"{flag} replaces the remembered {flag} {', '.join(sorted(lost))}.")
+    flags = [f"--{n.replace('_', '-')} {c}" for n, v in kept.items() for c in columns(v)]
+    if flags:
+        progress.note(f"Remembered for {source.name}: {' '.join(flags)}")
+    return kept | given
+
+
+def _remember(workspace: Workspace, source: Source, name: str | None) -> Source:
+    remembered = Remembered(workspace.cache)
+    if name:
+        remembered.forget(name)
+        return remembered.add(replace(source, name=name))
+    # A folder called cora must not take the built-in name, unless it is the built-in's own.
+    own = Path(source.location) == (workspace.data_folder / source.name).resolve()
+    return remembered.add(source, reserved=() if own else builtin.NAMES)
+
+
+def portable_options(source: Source) -> dict[str, Any]:
+    """The reading options that also apply to other files with the same columns."""
+    return {n: v for n, v in source.options.items() if n in READING and n not in FILES}

@@ -1,0 +1,136 @@
+"""The files that sum up a finished run: its model, predictions, map and scores."""
+
+import math
+import shutil
+import statistics
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow.parquet as pq
+
+from graphbert_cli import progress
+from graphbert_cli.data.graph import LabelledGraph, dense
+from graphbert_cli.experiment.baselines import NETWORK_ALONE
+from graphbert_cli.experiment.job import Job
+from graphbert_cli.experiment.lifecycle import repeat_command
+from graphbert_cli.experiment.outcomes import Outcome
+from graphbert_cli.experiment.preprocessing import summarise
+from graphbert_cli.experiment.saved_models import load_predictor
+from graphbert_cli.learners.base import Applied
+from graphbert_cli.scores import Summary, over_seeds, signed
+from graphbert_cli.store.datasets import Dataset
+from graphbert_cli.store.features import FittedFeatures
+from graphbert_cli.store.files import check_arrays, read_array, write_json
+from graphbert_cli.store.manifest import StoredModel
+from graphbert_cli.store.runs import Run
+from graphbert_cli.store.tables import write_table
+from graphbert_cli.tasks.base import Question, Task
+from graphbert_cli.tasks.nodes import node_table
+
+MOST_ON_MAP = 20_000
+_MAP_WIDTH = 50
+
+
+def deliver(
+    job: Job, dataset: Dataset, task: Task, outcomes: list[Outcome], best: Outcome, folder: Path
+) -> None:
+    """Finish a fine-tuning run with the model in `folder`."""
+    run = job.run
+    copy_folder(folder / "model", run.path / "model")
+    answers = delivered_model(job, dataset.with_links(task.visible_links(best.seed)))
+    outputs, places = (
+        read_array(path) if path.exists() else None
+        for path in (folder / "outputs.npy", folder / "split.npy")
+    )
+    if outputs is not None:
+        answers.every_node = outputs
+        tables = task.answer(answers, Question(), places)
+        write_table(run.path / "predictions.csv", tables, job.settings.verbatim)
+    write_map(run, dataset.graph, answers, outputs, places)
+    details = best.details | _over_seeds(outcomes, task.headline_metric)
+    details |= {"best_seed": best.seed, "counts": best.counts}
+    write_records(run, outcomes, details | {"data": asdict(summarise(dataset, task, answers.data))})
+    run.finish([StoredModel(best.seed, "model")])
+
+
+def delivered_model(job: Job, visible: Dataset) -> Applied:
+    folder = job.run.path / "model"
+    data = job.data(visible, FittedFeatures(folder / "features"))
+    return Applied(load_predictor(job.run, folder, job.host), data)
+
+
+def copy_folder(source: Path, destination: Path) -> None:
+    shutil.rmtree(destination, ignore_errors=True)  # what a stopped attempt left
+    shutil.copytree(source, destination)
+
+
+def write_records(run: Run, outcomes: Sequence[Outcome], details: dict[str, Any]) -> None:
+    history = [
+        {"seed": outcome.seed} | {k: v for k, v in row.items() if v == v}  # JSON has no NaN
+        for outcome in outcomes
+        for row in outcome.history
+    ]
+    kept = {str(outcome.seed): outcome.kept_steps for outcome in outcomes}
+    write_json(run.path / "history.json", history, indent=None)
+    write_json(run.path / "metrics.json", over_seeds([outcome.scores for outcome in outcomes]))
+    shared = {"kept_steps": kept, "repeat_command": repeat_command(run)}
+    write_json(run.path / "details.json", details | shared)
+
+
+def write_map(
+    run: Run,
+    graph: LabelledGraph,
+    answers: Applied,
+    outputs: np.ndarray | None = None,
+    places: np.ndarray | None = None,
+) -> None:
+    """Some nodes and their vectors, for the figures."""
+    nodes = np.arange(count := graph.node_count)
+    if count > MOST_ON_MAP:
+        progress.note(f"The map shows a sample of {MOST_ON_MAP:,} of the {count:,} nodes.")
+        nodes = np.sort(np.random.default_rng(0).choice(count, MOST_ON_MAP, replace=False))
+    columns = {} if outputs is None else answers.target.columns(outputs[nodes])
+    table = node_table(graph, nodes, columns, places).append_column("text", graph.texts(nodes))
+    pq.write_table(table, run.path / "map.parquet")
+    vectors = _map_vectors(answers, nodes)
+    scale = max(1.0, float(np.abs(vectors).max()) / 1000)  # float16 ends at 65,504
+    np.save(run.path / "map.npy", (vectors / scale).astype(np.float16))
+    check_arrays(run.path, top_only=True)
+
+
+def _map_vectors(answers: Applied, nodes: np.ndarray) -> np.ndarray:
+    if (main := answers.predictor.main).width:
+        return np.concatenate(list(main.embed(answers.data, nodes)))
+    rows = answers.data.features[nodes].astype(np.float32)
+    if min(rows.shape) > _MAP_WIDTH:
+        from sklearn.decomposition import TruncatedSVD
+
+        return TruncatedSVD(_MAP_WIDTH, random_state=0).fit_transform(rows)
+    return dense(rows)
+
+
+def _over_seeds(outcomes: list[Outcome], metric: str) -> dict[str, Any]:
+    scores = over_seeds([outcome.scores for outcome in outcomes])
+    baselines = {
+        name: over_seeds([outcome.yardsticks[name] for outcome in outcomes])
+        for name in outcomes[0].yardsticks
+    }
+    if not any(outcome.details.get("shortcuts") for outcome in outcomes):
+        baselines.pop(NETWORK_ALONE, None)
+    part = "test" if "test" in scores else "val"
+
+    def level(summary: Summary) -> float:
+        return signed(metric, summary[part].get(metric, {}).get("mean", math.nan))
+
+    intervals = [outcome.interval for outcome in outcomes if outcome.interval]
+    return {
+        "metric": metric,
+        "interval": [statistics.fmean(ends) for ends in zip(*intervals, strict=True)] or None,
+        "yardsticks": baselines,
+        "not_beaten": [
+            n for n, theirs in baselines.items() if level(theirs) >= level(scores) > -math.inf
+        ],
+    }

@@ -1,0 +1,182 @@
+"""From a request to datasets and whole settings, before any run exists. No torch is needed yet."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from scipy import sparse
+
+from graphbert_cli import progress
+from graphbert_cli.errors import InputError
+from graphbert_cli.experiment.datasets import open_dataset, portable_options
+from graphbert_cli.experiment.request import FILES, Request
+from graphbert_cli.experiment.starts import encoder_settings, refuse_unfit
+from graphbert_cli.experiment.workspace import Workspace
+from graphbert_cli.learners import model_named
+from graphbert_cli.recipes.profile import Profile
+from graphbert_cli.settings import FIELDS, Settings
+from graphbert_cli.store.datasets import Dataset
+from graphbert_cli.store.runs import Run
+from graphbert_cli.tasks import task_named, task_on
+from graphbert_cli.tasks.base import Task
+
+# What a fine-tuned run was asked, which goes on holding under `--from`.
+_QUESTION = ("metric", "class_weight", "clusters", "label_separator")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    request: Request
+    datasets: list[Dataset]
+    profile: Profile
+    settings: Settings
+    start: Run | None  # the run named by `--from`
+    # The roles that the columns were read with, if they are those of `start`.
+    roles: dict[str, str] | None = None
+
+    @property
+    def dataset(self) -> Dataset:
+        return self.datasets[0]
+
+    @cached_property
+    def task(self) -> Task:
+        return task_on(self.dataset.graph, self.settings)
+
+
+def make_plan(
+    workspace: Workspace, datasets: Sequence[Any], request: Request, remember: Sequence[str] = ()
+) -> Plan:
+    """Read, split, and choose the recipe.
+
+    With `remember`, the dataset is remembered, and those settings with it.
+    """
+    start = _named_start(workspace, request)
+    kept = {n: request.settings[n] for n in remember if n in request.settings} if remember else None
+    opened, roles = [], None
+    for dataset in datasets:
+        like_start = _open_like(start, workspace, dataset, request, kept) if start else None
+        if start and like_start and len(datasets) == 1:
+            opened, roles = [like_start], start.manifest.roles
+        else:
+            opened.append(_open_plainly(start, workspace, dataset, request, kept))
+    given = {n: v for n, v in opened[0].source.options.items() if n in FIELDS}
+    given |= (_inherited(start, request) if start else {}) | request.settings
+    if task_named(given.get("task", Settings.task)).about_pairs and "split" not in request.settings:
+        given.pop("split", None)  # what was remembered is a drawn split of nodes
+    profile = _profile(opened, given)
+    settings = choose_settings(given, profile)
+    if start:
+        for dataset in opened:
+            refuse_unfit(start, dataset, settings)
+    return Plan(
+        request=request,
+        datasets=opened,
+        profile=profile,
+        settings=settings,
+        start=start,
+        roles=roles,
+    )
+
+
+def choose_settings(given: dict[str, Any], profile: Profile) -> Settings:
+    """The recipe's settings for this profile, with the given ones on top."""
+    name, recipe = given.get("model", Settings.model), given.get("recipe", Settings.recipe)
+    if recipe not in (model := model_named(name)).recipes:
+        others = ", ".join(model.recipes)
+        raise InputError(f"--model {name} has no recipe {recipe!r}. Choose from: {others}.")
+    settings = replace(model.recipes[recipe](profile), **given)
+    model.check(settings)
+    return settings
+
+
+def _profile(datasets: Sequence[Dataset], given: dict[str, Any]) -> Profile:
+    """No recipe touches the settings that a split depends on, so the split can come first."""
+    graph = datasets[0].graph
+    task = task_on(graph, Settings(**given))
+    is_vector = [column.kind for column in graph.columns] == ["vector"]
+    return Profile(
+        about_pairs=task.about_pairs,
+        supervised=task.supervised,
+        one_class_each=task.one_class_each,
+        nodes=sum(dataset.graph.node_count for dataset in datasets),
+        links=sum(dataset.graph.link_count for dataset in datasets),
+        labelled=len(task.split(task.settings.seed).train),
+        vector_is_sparse=is_vector and sparse.issparse(graph.columns[0].values),
+        has_text=any(column.kind == "text" for column in graph.columns),
+        has_own_lr="lr" in given,
+        vector_width=graph.columns[0].values.shape[1] if is_vector else 0,
+    )
+
+
+def _named_start(workspace: Workspace, request: Request) -> Run | None:
+    if request.from_run is None:
+        return None
+    if not request.from_config:
+        return workspace.runs.find(request.from_run).check()
+    with suppress(InputError):
+        start = workspace.runs.find(request.from_run).check()
+        if request.from_run_created in (None, start.manifest.created):
+            shaping = start.settings.within("encoder", "pretraining")
+            shaping |= {"seed": start.settings.seed} if start.is_pretraining else {}
+            if all(request.settings[n] == shaping[n] for n in request.typed & shaping.keys()):
+                return start
+    progress.warn(
+        f"These settings started from the run {request.from_run}, which is not here or does not "
+        "have the options given now. Pretraining is done anew on this graph."
+    )
+    return None
+
+
+def _open_like(
+    start: Run, workspace: Workspace, dataset: Any, request: Request, kept: dict[str, Any] | None
+) -> Dataset | None:
+    """Read a dataset just as the earlier run's was, if it has the same columns and no other wish.
+
+    Kinds of columns are guessed from their values, so they could otherwise differ by chance.
+    """
+    earlier = portable_options(start.manifest.sources[0])
+    if any(value != earlier.get(n) for n, value in request.reading.items() if n not in FILES):
+        return None
+    with suppress(InputError):
+        like = replace(request, reading=earlier | request.reading)
+        opened = open_dataset(workspace, dataset, like, roles=start.manifest.roles)
+        same_roles = opened.graph.findings.node_roles == start.manifest.roles
+        if same_roles and portable_options(opened.source) == earlier:
+            return open_dataset(workspace, dataset, like, remember=kept, roles=start.manifest.roles)
+    return None
+
+
+def _open_plainly(
+    start: Run | None,
+    workspace: Workspace,
+    dataset: Any,
+    request: Request,
+    kept: dict[str, Any] | None,
+) -> Dataset:
+    """Going on from a fine-tuned run, its reading options apply unless others are given."""
+    if start and not start.is_pretraining and request.reading.keys() <= set(FILES):
+        with suppress(InputError):
+            like = replace(
+                request, reading=portable_options(start.manifest.sources[0]) | request.reading
+            )
+            return open_dataset(workspace, dataset, like, remember=kept)
+    return open_dataset(workspace, dataset, request, remember=kept)
+
+
+def _inherited(start: Run, request: Request) -> dict[str, Any]:
+    """What `--from` implies: the encoder, the question, and how the user chose to train."""
+    earlier, given = start.settings, request.settings
+    inherited = {"recipe": earlier.recipe} | encoder_settings(start)
+    is_alike = all(
+        given.get(name, inherited[name]) == inherited[name] for name in ("recipe", "model")
+    )
+    if not is_alike:
+        inherited = {}  # the other recipe's own settings apply, and must happen to fit
+    if start.is_pretraining or given.get("task", earlier.task) != earlier.task:
+        return inherited
+    training = earlier.within("training", "both")
+    chosen = set(start.manifest.typed) - {"refit"} if is_alike else set()
+    chosen |= {*_QUESTION, *["shortcuts"] * bool(earlier.shortcuts)}
+    return inherited | {"task": earlier.task} | {n: v for n, v in training.items() if n in chosen}

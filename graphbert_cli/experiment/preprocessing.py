@@ -1,0 +1,102 @@
+"""Caching all that training will need of a graph, and summing the graph up."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from graphbert_cli import progress
+from graphbert_cli.context.graph_data import GraphData, fit_features
+from graphbert_cli.experiment.planning import Plan
+from graphbert_cli.experiment.starts import Start
+from graphbert_cli.experiment.workspace import Workspace
+from graphbert_cli.learners import model_named
+from graphbert_cli.store.datasets import Dataset
+from graphbert_cli.tasks.base import Task
+
+_NODES_AT_ONCE = 32_768
+
+
+@dataclass(frozen=True, kw_only=True)
+class PreprocessResult:
+    dataset: str
+    nodes: int
+    edges: int
+    features: int
+    classes: int
+    labelled: int
+    isolated: int
+    split: dict[str, int]  # nodes or links in each part, for the first seed
+    split_source: str
+    k: int | None  # None for a model that needs no contexts
+    recall: float | None
+    wl_codes: int | None
+    node_roles: dict[str, str]
+    edge_roles: dict[str, str]
+    counts: dict[str, int]  # what was merged, dropped or added
+    notes: list[str]
+    warnings: list[str]
+    computed: list[str]  # what was not in the cache
+
+
+def prepare(workspace: Workspace, plan: Plan) -> GraphData:
+    cache, host, settings = workspace.cache, workspace.host, plan.settings
+    visible = plan.dataset.with_links(plan.task.visible_links(settings.seed))
+    kept = plan.start and Start.of(plan.start, visible, settings, settings.seed).fitted
+    fitted = kept or fit_features(cache, host, [visible], settings)
+    data, needed = GraphData.of(cache, host, visible, settings, fitted), ["features"]
+    if model_named(settings.model).reads == "contexts":
+        needed += ["wl_codes", "contexts"]
+        needed += ["hop_features"] * (settings.view_width > 0)
+        needed += ["propagated_features"] * (settings.residual == "graph-raw")
+    for name in needed:
+        getattr(data, name)
+    return data
+
+
+def summarise(dataset: Dataset, task: Task, data: GraphData) -> PreprocessResult:
+    graph, settings, findings = dataset.graph, data.settings, dataset.graph.findings
+    codes, split = graph.label_codes(), task.split(settings.seed)
+    has_contexts = model_named(settings.model).reads == "contexts"
+    return PreprocessResult(
+        dataset=dataset.name,
+        nodes=graph.node_count,
+        edges=graph.link_count,
+        features=data.fitted.encoders.width,
+        classes=int(codes.max()) + 1,
+        labelled=int((codes >= 0).sum()),
+        isolated=int((graph.degrees == 0).sum()),
+        split={} if split.source == "none" else task.sizes(split),
+        split_source=split.source,
+        k=settings.k if has_contexts else None,
+        recall=round(data.contexts.recall, 4) if has_contexts else None,
+        wl_codes=len(pa.array(data.wl_codes).unique()) if has_contexts else None,
+        node_roles=findings.node_roles,
+        edge_roles=findings.edge_roles,
+        counts=findings.counts,
+        notes=findings.notes,
+        warnings=progress.warnings_so_far(),
+        computed=list(dict.fromkeys(data.cache.built)),
+    )
+
+
+def context_tables(data: GraphData) -> Iterator[pa.Table]:
+    """A row for each filled slot. A node without any gets one row, for its WL code."""
+    graph, contexts = data.graph, data.contexts
+    for start in range(0, graph.node_count, _NODES_AT_ONCE):
+        block = graph.user_order[start : start + _NODES_AT_ONCE]
+        listed = contexts.neighbours[block] >= 0
+        listed[:, 0] = True
+        rows, ranks = listed.nonzero()
+        slots = (block[rows], ranks)
+        empty = contexts.neighbours[slots] < 0
+        yield pa.table(
+            {
+                "node": graph.ids.take(slots[0]),
+                "wl_code": data.wl_codes[slots[0]],
+                "rank": pa.array(ranks + 1, mask=empty),
+                "neighbour": graph.ids.take(pa.array(contexts.neighbours[slots], mask=empty)),
+                "intimacy": pa.array(contexts.intimacy[slots], mask=empty),
+                "hops": pa.array(contexts.hops[slots], mask=empty),
+            }
+        )

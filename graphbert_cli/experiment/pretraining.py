@@ -1,0 +1,137 @@
+"""Pretraining runs: finding one that fits, and making one on one graph or several."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from graphbert_cli import progress
+from graphbert_cli.errors import InputError
+from graphbert_cli.experiment import delivery, starts
+from graphbert_cli.experiment.job import Job
+from graphbert_cli.experiment.lifecycle import create_run, working_on
+from graphbert_cli.experiment.outcomes import Outcome
+from graphbert_cli.experiment.planning import Plan
+from graphbert_cli.experiment.preprocessing import summarise
+from graphbert_cli.experiment.saved_models import load_earlier, save_predictor
+from graphbert_cli.experiment.workspace import Workspace
+from graphbert_cli.learners import model_named
+from graphbert_cli.store.datasets import Dataset
+from graphbert_cli.store.manifest import StoredModel
+from graphbert_cli.store.runs import Run
+from graphbert_cli.tasks import task_on
+
+
+def choose_start(workspace: Workspace, plan: Plan, command: str, name: str | None) -> Run | None:
+    """The pretraining run that a training is to start from. It may be new, and not yet done."""
+    request, settings = plan.request, plan.settings
+    declined = request.scratch or request.settings.get("objective") == "none"
+    if declined or not model_named(settings.model).pretrains:
+        return None
+    lost_start = request.from_run is not None
+    if command == "finetune" and not lost_start:
+        if found := starts.newest_fitting(workspace, plan.dataset, settings, request.settings):
+            return found
+        if plan.task.supervised:
+            if settings.objective != "none":
+                progress.note(
+                    "No pretraining run fits, so this trains from scratch. `graphbert run` "
+                    "pretrains first."
+                )
+            return None
+        progress.note("No pretraining run fits, and clustering needs one: pretraining first.")
+    elif settings.objective == "none" and plan.task.supervised:
+        return None
+    done = starts.identical_pretraining(workspace, plan.dataset, _with_objective(plan).settings)
+    if done and not workspace.cache.force:
+        return done
+    own_name = f"{name[:100]}-pretrain" if name else None
+    is_free = own_name and not (workspace.runs.folder / own_name).exists()
+    return create(workspace, plan, own_name if is_free else None)
+
+
+def create(workspace: Workspace, plan: Plan, name: str | None) -> Run:
+    if not model_named(plan.settings.model).pretrains:
+        raise InputError(f"--model {plan.settings.model} has nothing to pretrain. Use `finetune`.")
+    plan = _with_objective(plan)
+    key = None if plan.start else starts.pretraining_key(plan.datasets, plan.settings)
+    code = starts.pretraining_code()
+    return create_run(workspace, plan, "pretrain", name, code=code, pretraining_key=key)
+
+
+def _with_objective(plan: Plan) -> Plan:
+    """For a recipe that pretrains only when it is asked to."""
+    if plan.settings.objective != "none":
+        return plan
+    return replace(plan, settings=replace(plan.settings, objective="both"))
+
+
+def finish(workspace: Workspace, where: str, dataset: Dataset) -> None:
+    """Carry out the pretraining that a run waits for, unless another command does or did."""
+    ranks, earlier = workspace.host.ranks, workspace.runs.find(where)
+    if ranks.from_leader(lambda: earlier.finished):
+        return
+    with working_on(workspace, earlier, is_part=True):
+        if not ranks.from_leader(lambda: Run(earlier.path).finished):
+            Pretraining(workspace, earlier, [dataset]).carry_out()
+
+
+class Pretraining(Job):
+    """Graphs with the same features form a group, with one input map. All share the encoder."""
+
+    def __init__(self, workspace: Workspace, run: Run, datasets: list[Dataset]) -> None:
+        super().__init__(workspace, run)
+        self.groups = [datasets[:1]]
+        for dataset in datasets[1:]:
+            for group in self.groups:
+                if self.fitted(group[:1], None).fits(dataset.graph, self.settings):
+                    group.append(dataset)
+                    break
+            else:
+                self.groups.append([dataset])
+
+    def carry_out(self) -> None:
+        steps, size = self.settings.pretrain_epochs, self.settings.pretrain_batch_size
+        nodes = sum(dataset.graph.node_count for group in self.groups for dataset in group)
+        if steps * size < nodes and model_named(self.settings.model).reads == "contexts":
+            progress.note(
+                f"Pretraining sees a sample of the {nodes:,} nodes: {steps:,} batches of {size:,}. "
+                "The setting pretrain_epochs gives it more."
+            )
+        outcomes = self.each_seed(self._fit)
+        self.ranks.from_leader(lambda: self._deliver(outcomes))
+
+    def _fit(self, seed: int, folder: Path) -> None:
+        from graphbert_cli.learners.pretraining import Group, pretrain
+
+        visible = [[starts.visible(d, self.settings, seed) for d in group] for group in self.groups]
+        found, groups = [self.start(group[0], seed) for group in visible], []
+        for datasets, start in zip(visible, found, strict=True):
+            if start and seed == self.settings.seed:
+                start.announce()
+            fitted = self.fitted(datasets, start)
+            graphs = [self.data(dataset, fitted) for dataset in datasets]
+            groups.append(Group(graphs, load_earlier(start, self.host)))
+        setup = self.setup("Pretraining", seed, folder, target=None, metric="loss")
+        networks = pretrain(groups, self.settings, setup)
+
+        def save() -> None:
+            seen = [dataset for datasets in visible for dataset in datasets]
+            for i, network in enumerate(networks):
+                fitted = groups[i].graphs[0].fitted
+                save_predictor(folder / f"model-{i}", network, fitted, seen, found[i])
+            Outcome(seed=seed, history=networks[0].steps.history).write(folder)
+
+        self.ranks.from_leader(save)
+
+    def _deliver(self, outcomes: list[Outcome]) -> None:
+        run, settings, first = self.run, self.settings, self.groups[0][0]
+        models: list[StoredModel] = []
+        for seed in settings.seeds:
+            for i, group in enumerate(self.groups):
+                name = f"other-models/seed-{seed}-features-{i}" if models else "model"
+                delivery.copy_folder(self.folder(seed) / f"model-{i}", run.path / name)
+                models.append(StoredModel(seed, name, [d.keys.unlabelled for d in group]))
+        task = task_on(first.graph, settings)
+        model = delivery.delivered_model(self, first.with_links(task.visible_links(settings.seed)))
+        delivery.write_map(run, first.graph, model)
+        delivery.write_records(run, outcomes, {"data": asdict(summarise(first, task, model.data))})
+        run.finish(models)

@@ -1,0 +1,160 @@
+"""Which earlier run a training starts from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from graphbert_cli import progress
+from graphbert_cli.errors import InputError
+from graphbert_cli.experiment.workspace import Workspace
+from graphbert_cli.settings import Settings
+from graphbert_cli.store import known_labels
+from graphbert_cli.store.code import code_key
+from graphbert_cli.store.datasets import Dataset
+from graphbert_cli.store.features import FittedFeatures
+from graphbert_cli.store.files import key_of
+from graphbert_cli.store.lineage import label_leak, link_leak, read_seen
+from graphbert_cli.store.runs import Run
+from graphbert_cli.tasks import task_named, task_on
+
+# With other features only the input map changes, so these need not agree with the earlier run.
+_FEATURE_SETTINGS = ("text_model",)
+
+
+def pretraining_code() -> str:
+    return code_key("experiment.pretraining")
+
+
+def visible(dataset: Dataset, settings: Settings, seed: int) -> Dataset:
+    """All that training may see of a dataset: where links are held out, the rest of them."""
+    return dataset.with_links(task_on(dataset.graph, settings).visible_links(seed))
+
+
+@dataclass(frozen=True)
+class Start:
+    """One saved model of a run."""
+
+    run: Run
+    folder: Path
+    shares_features: bool
+
+    @classmethod
+    def of(cls, run: Run, dataset: Dataset, settings: Settings, seed: int) -> "Start":
+        """The run's model of this seed, or else of its first, and for these features if any."""
+        models = run.manifest.models
+        seed = seed if any(model.seed == seed for model in models) else models[0].seed
+        models = [model for model in models if model.seed == seed]
+        models.sort(key=lambda model: dataset.keys.unlabelled not in model.data)
+        for model in models:
+            if FittedFeatures(run.path / model.folder / "features").fits(dataset.graph, settings):
+                return cls(run, run.path / model.folder, shares_features=True)
+        return cls(run, run.path / models[0].folder, shares_features=False)
+
+    def announce(self) -> None:
+        kept = "the whole encoder and its fitted feature encoders"
+        if not self.shares_features:
+            kept = (
+                "the encoder's layers and tables. The features differ, so the feature encoders "
+                "and the input map are new"
+            )
+        progress.note(f"Starting from {self.run.name}: kept {kept}.")
+
+    @property
+    def fitted(self) -> FittedFeatures | None:
+        return FittedFeatures(self.folder / "features") if self.shares_features else None
+
+
+def encoder_settings(run: Run) -> dict[str, Any]:
+    """The settings that a run's weights depend on."""
+    shared = run.settings.within("encoder")
+    if run.is_pretraining and not run.settings.pretrain_residual:
+        del shared["residual"]
+    return shared
+
+
+def obstacle(run: Run, dataset: Dataset, settings: Settings) -> str | None:
+    """Why training cannot start from this run, if it cannot."""
+    if not run.has_network:
+        return "it learned from raw features, and has no encoder"
+    differences = [
+        f"{name}={value} (not {getattr(settings, name)})"
+        for name, value in encoder_settings(run).items()
+        if getattr(settings, name) != value and name not in _FEATURE_SETTINGS
+    ]
+    if differences:
+        return f"it was trained with {', '.join(differences)}. Leave these as they were"
+    holds_out_links = task_named(settings.task).about_pairs
+    for seed in settings.seeds if holds_out_links else [settings.seed]:
+        seen = read_seen(Start.of(run, dataset, settings, seed).folder)
+        if holds_out_links:
+            leak = link_leak(seen, dataset, visible(dataset, settings, seed))
+        else:
+            leak = label_leak(seen, dataset)
+        if leak:
+            return leak
+    return None
+
+
+def refuse_unfit(run: Run, dataset: Dataset, settings: Settings) -> None:
+    if cause := obstacle(run, dataset, settings):
+        raise InputError(f"--from {run.name} does not fit: {cause}, or use --scratch.")
+
+
+def pretraining_key(datasets: Sequence[Dataset], settings: Settings) -> str:
+    """Equal for two pretraining runs from scratch whose common seeds give the same weights."""
+    shaping = settings.within("encoder", "pretraining", "both")
+    held_out = settings.split if task_named(settings.task).about_pairs else None
+    return key_of(pretraining_code(), [d.keys.unlabelled for d in datasets], shaping, held_out)
+
+
+def identical_pretraining(workspace: Workspace, dataset: Dataset, settings: Settings) -> Run | None:
+    """A run with just the pretraining that these settings ask for, even if it is under way."""
+    key = pretraining_key([dataset], settings)
+    same = [run for run in workspace.runs.all()[::-1] if run.manifest.pretraining_key == key]
+    for run in sorted(same, key=lambda run: not run.finished):
+        if is_usable(run) and set(settings.seeds) <= set(run.settings.seeds):
+            return run
+    return None
+
+
+def newest_fitting(
+    workspace: Workspace, dataset: Dataset, settings: Settings, given: dict[str, Any]
+) -> Run | None:
+    """The newest pretraining on this data and code, with any pretraining setting that was given."""
+    wanted = {
+        name: value for name, value in settings.within("pretraining").items() if name in given
+    }
+    wanted |= {"recipe": settings.recipe, "text_model": settings.text_model}
+    passed_over = None
+    for run in _pretraining_runs(workspace):
+        if not run.has_seen(dataset.keys) or not is_usable(run):
+            continue
+        if run.manifest.code != pretraining_code():
+            cause: str | None = "graphbert's code has changed since"
+        elif other := [n for n, value in wanted.items() if getattr(run.settings, n) != value]:
+            cause = f"it has {other[0]}={getattr(run.settings, other[0])}"
+        elif (run.path / "model" / known_labels.FILE).exists():
+            cause = "it went on from a model that learned labels"
+        elif task_named(run.settings.task).about_pairs > task_named(settings.task).about_pairs:
+            cause = "it saw only a part of the links"
+        elif not (cause := obstacle(run, dataset, settings)):
+            return run
+        passed_over = passed_over or f"The pretraining run {run.name} does not fit: {cause}."
+    if passed_over:
+        progress.note(passed_over)
+    return None
+
+
+def _pretraining_runs(workspace: Workspace) -> list[Run]:
+    """The finished ones, newest first."""
+    return [run for run in workspace.runs.all()[::-1] if run.is_pretraining and run.finished]
+
+
+def is_usable(run: Run) -> bool:
+    """Whether it is whole, or can be finished. A damaged run is named."""
+    try:
+        return bool(run.settings and (not run.finished or run.check()))
+    except InputError as error:
+        progress.warn(str(error))
+        return False

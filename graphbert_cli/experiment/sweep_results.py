@@ -1,0 +1,151 @@
+"""A sweep's result, and its tables and figure."""
+
+import math
+import re
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from graphbert_cli.experiment.sweep_grid import Grid, as_typed, describe
+from graphbert_cli.scores import METRIC_NAMES, Summary, format_summary, signed
+from graphbert_cli.store.files import replacing
+from graphbert_cli.store.tables import write_table
+from graphbert_cli.tasks import task_named
+
+_MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~$#!@:]")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CellResult:
+    settings: dict[str, Any]  # the varied ones
+    status: str  # "trained", "reused" or "failed"
+    rank: int | None = None  # None without a validation score; ties share a rank
+    run: str | None = None
+    metrics: Summary = field(default_factory=dict)
+    error: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SweepResult:
+    sweep: str
+    path: Path
+    dataset: str
+    task: str
+    vary: Grid
+    metric: str  # its mean on validation ranks the cells
+    cells: list[CellResult]  # the best first
+    winner: str | None  # a run's name
+    csv: Path
+    markdown: Path
+    figure: Path
+    warnings: list[str]
+
+    @property
+    def shown_scores(self) -> dict[str, tuple[str, str]]:
+        """Title -> part and metric: the score that ranks, then the one that had no say."""
+        name = METRIC_NAMES[self.metric]
+        if not task_named(self.task).supervised:
+            first = {f"{name} (no labels)": ("val", self.metric)}
+            title, second = "NMI (against labels)", ("all", "nmi")
+        else:
+            first = {f"validation {name}": ("val", self.metric)}
+            title, second = f"test {name}", ("test", self.metric)
+        is_there = any(_summary(cell, *second) for cell in self.cells)
+        return first | ({title: second} if is_there else {})
+
+    def table(self) -> tuple[list[str], list[list[str]]]:
+        """The header and the rows, for people."""
+        scores, rows = self.shown_scores, []
+        for cell in self.cells:
+            found = [(metric, _summary(cell, part, metric)) for part, metric in scores.values()]
+            shown = [format_summary(name, summary) if summary else "–" for name, summary in found]
+            values = map(as_typed, cell.settings.values())
+            rows.append([str(cell.rank or "–"), cell.run or cell.status, *values, *shown])
+        return ["rank", "run", *self.vary, *scores], rows
+
+    def remarks(self) -> list[str]:
+        """What a reader of the table should know."""
+        ranked = [c.metrics["val"][self.metric] for c in self.cells if c.rank is not None]
+        seeds = sorted({len(summary["values"]) for summary in ranked})
+        said = [f"Ranked by {next(iter(self.shown_scores))}."]
+        if seeds == [1]:
+            said.append("One seed cannot tell a lead from noise: add --repeats 5.")
+        elif seeds:
+            said.append(f"Mean ± deviation over {' or '.join(map(str, seeds))} seeds.")
+            pair = ranked[:2]
+            error = math.sqrt(sum(one["std"] ** 2 / len(one["values"]) for one in pair))
+            if len(pair) == 2 and abs(pair[0]["mean"] - pair[1]["mean"]) <= 2 * error:
+                said.append("The first two are within two standard errors of each other.")
+        return said
+
+
+def write_results(result: SweepResult, verbatim: bool) -> None:
+    write_table(result.csv, [_csv_table(result)], verbatim)
+    _write_markdown(result)
+    _draw(result)
+
+
+def ranked_cells(cells: list[CellResult], metric: str) -> list[CellResult]:
+    """By validation alone. Equal cells keep the grid's order."""
+
+    def level(cell: CellResult) -> float:
+        summary = _summary(cell, "val", metric)
+        return signed(metric, summary["mean"]) if summary else -math.inf
+
+    cells = sorted(cells, key=level, reverse=True)
+    levels = [level(cell) for cell in cells]
+    return [
+        replace(cell, rank=levels.index(own) + 1) if own > -math.inf else cell
+        for cell, own in zip(cells, levels, strict=True)
+    ]
+
+
+def _summary(cell: CellResult, part: str, metric: str) -> dict[str, Any] | None:
+    return cell.metrics.get(part, {}).get(metric)
+
+
+def _csv_table(result: SweepResult) -> pa.Table:
+    scores = dict.fromkeys(
+        (part, metric) for c in result.cells for part in c.metrics for metric in c.metrics[part]
+    )
+    rows = []
+    for cell in result.cells:
+        row = {"rank": cell.rank, "run": cell.run, **cell.settings}
+        row["seeds"] = len((_summary(cell, "val", result.metric) or {}).get("values", [])) or None
+        for part, metric in scores:
+            summary = _summary(cell, part, metric) or {}
+            row |= {f"{part}_{metric}_{name}": summary.get(name) for name in ("mean", "std")}
+        rows.append(row | {"status": cell.status, "error": cell.error})
+    return pa.Table.from_pylist(rows)
+
+
+def _write_markdown(result: SweepResult) -> None:
+    def text(value: object) -> str:
+        line = "".join(c if c.isprintable() else " " for c in str(value))
+        # An underscore inside a word, as in most settings' names, marks nothing.
+        words = re.split(r"((?<=[^\W_])_(?=[^\W_]))", line)
+        return "".join(w if i % 2 else _MARKDOWN.sub(r"\\\g<0>", w) for i, w in enumerate(words))
+
+    header, rows = result.table()
+    lines = [f"# Sweep on {text(result.dataset)}", ""]
+    for row in (header, ["---"] * len(header), *rows):
+        lines.append(f"| {' | '.join(map(text, row))} |")
+    lines += ["", " ".join(result.remarks())]
+    for cell in result.cells:
+        if cell.error:
+            lines += ["", f"The cell {text(describe(cell.settings))} failed. {text(cell.error)}"]
+    with replacing(result.markdown) as temporary:
+        temporary.write_text("\n".join(lines) + "\n", encoding="utf-8")
+
+
+def _draw(result: SweepResult) -> None:
+    from graphbert_cli.figures.sweep import Panel, draw_sweep
+
+    panels = []
+    for title, (part, metric) in result.shown_scores.items():
+        found = ((tuple(c.settings.values()), _summary(c, part, metric)) for c in result.cells)
+        panels.append(Panel(title, metric, {values: score for values, score in found if score}))
+    winner = tuple(result.cells[0].settings.values()) if result.winner else None
+    draw_sweep(result.figure, result.dataset, result.vary, panels, winner)

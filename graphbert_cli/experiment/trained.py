@@ -1,0 +1,81 @@
+"""A finished run's model, set to work on a graph."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from graphbert_cli import progress
+from graphbert_cli.context.graph_data import GraphData
+from graphbert_cli.data.graph import TRAIN
+from graphbert_cli.errors import InputError
+from graphbert_cli.experiment.datasets import open_dataset, portable_options, reopen
+from graphbert_cli.experiment.drift import warn_of_drift
+from graphbert_cli.experiment.request import parse_request
+from graphbert_cli.experiment.saved_models import load_predictor
+from graphbert_cli.experiment.starts import Start
+from graphbert_cli.experiment.workspace import Workspace
+from graphbert_cli.learners.base import Predictor
+from graphbert_cli.store.datasets import Dataset
+from graphbert_cli.store.features import FittedFeatures
+from graphbert_cli.store.known_labels import KnownLabels
+from graphbert_cli.store.runs import Run
+
+
+@dataclass(frozen=True)
+class Trained:
+    run: Run
+    dataset: Dataset
+    data: GraphData
+    stored: Predictor
+    known: KnownLabels | None  # the labels that it has met
+
+    @classmethod
+    def open(cls, workspace: Workspace, run: Run, dataset: Any, reading: dict[str, Any]) -> Self:
+        """Without `dataset`, the graph is the one that the run was trained on."""
+        opened = _read_as_trained(workspace, run, dataset, reading)
+        folder = Start.of(run, opened, run.settings, run.settings.seed).folder
+        fitted = FittedFeatures(folder / "features")
+        data = GraphData.of(workspace.cache, workspace.host, opened, run.settings, fitted)
+        predictor = load_predictor(run, folder, workspace.host)
+        return cls(run, opened, data, predictor, KnownLabels.read(folder, opened))
+
+    def predictor(self) -> Predictor:
+        """With the labels of those training nodes that are in this graph."""
+        if self.known is None:
+            return self.stored
+        graph = self.dataset.graph
+        return self.stored.with_labels_of(graph.ids.filter(self.known.use(graph) == TRAIN))
+
+    def novelties(self) -> dict[str, int]:
+        """Count, and tell of, what the model has never met in this graph."""
+        manifest = self.run.manifest
+        if self.dataset.keys in manifest.keys:
+            return {}
+        if len(manifest.sources) == 1:
+            warn_of_drift(manifest.columns, self.dataset.graph)
+        counts = self.data.unseen | self.stored.main.novelties(self.data)
+        counts = {what: count for what, count in counts.items() if count}
+        if counts:
+            listed = "; ".join(f"{what}: {count:,}" for what, count in counts.items())
+            progress.note(f"New to the model, and handled as unknown: {listed}.")
+        return counts
+
+
+def _read_as_trained(
+    workspace: Workspace, run: Run, dataset: Any, reading: dict[str, Any]
+) -> Dataset:
+    request, source = parse_request(reading), run.manifest.sources[0]
+    if request.settings:
+        raise InputError(
+            f"A trained model's settings cannot change. Leave out: {', '.join(request.settings)}."
+        )
+    # With several graphs, or a column named anew, the first graph's roles do not apply.
+    roles = run.manifest.roles if len(run.manifest.sources) == 1 else None
+    if roles and {"id", "label"} & request.reading.keys():
+        renamed = {"id", "label"} & request.reading.keys()
+        roles = {column: role for column, role in roles.items() if role not in renamed}
+        roles |= {request.reading[role]: role for role in renamed}
+    if dataset is None and not {"nodes", "edges"} & request.reading.keys():
+        source = replace(source, options=source.options | request.reading)
+        return reopen(workspace, source, roles)
+    request = replace(request, reading=portable_options(source) | request.reading)
+    return open_dataset(workspace, dataset, request, roles=roles)

@@ -1,0 +1,50 @@
+"""Where a command keeps its work, and the hardware that it uses."""
+
+import errno
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+from graphbert_cli import progress
+from graphbert_cli.errors import GraphBertError, InputError
+from graphbert_cli.host import Host, using_host
+from graphbert_cli.store.cache import Cache
+from graphbert_cli.store.runs import Runs
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+
+@dataclass
+class Workspace:
+    cache: Cache
+    runs: Runs
+    host: Host
+
+    @property
+    def data_folder(self) -> Path:
+        return Path(os.environ.get("GRAPHBERT_DATA") or "data").expanduser().absolute()
+
+
+@contextmanager
+def open_workspace(
+    cache: PathLike | None, *, force: bool = False, device: str = "auto", threads: int | None = None
+) -> Iterator[Workspace]:
+    """Every command runs inside this, which also turns the system's errors into our own."""
+    try:
+        with progress.collecting_warnings(), using_host(device, threads) as host:
+            if force and host.ranks.size > 1:  # each would remove what the others have just built
+                raise InputError(
+                    "--force is for one process. Run `graphbert cache --clear` first instead."
+                )
+            store = Cache(Path(cache) if cache else None, force=force)
+            yield Workspace(store, Runs(store), host)
+    except OSError as error:
+        advice = "Check that the folder can be written, and that the disk is not full."
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            advice = "Free some space (see `graphbert cache`), and run again or use --resume."
+        raise GraphBertError(f"{error}. {advice}") from error
+    except MemoryError as error:
+        raise GraphBertError(f"Out of memory ({error}). Try a smaller k or batch_size.") from error

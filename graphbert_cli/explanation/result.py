@@ -1,0 +1,75 @@
+"""What `explain` returns. An effect is the explained value less what it is without the thing."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+from graphbert_cli.learners import model_named
+from graphbert_cli.tasks import task_named
+
+
+@dataclass(frozen=True, kw_only=True)
+class Influence:
+    effect: float  # above 0, the thing raises the explained value
+    instead: str | None  # the prediction without it, if that is another class or cluster
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeInfluence(Influence):
+    id: str
+    text: str | None
+    label: str | None  # only a training label
+    intimacy: float | None
+    hops: int
+    attention: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class FeatureInfluence(Influence):
+    name: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExplainResult:
+    run: str
+    model: str | None  # None for a clustering of raw features
+    task: str
+    part: str | None  # of the run's split, if the node is in one
+    prediction: str | float | int
+    confidence: float | None
+    explained: str  # what `value` is, in words
+    value: float
+    node: NodeInfluence  # its effect is that of all its own features
+    context: list[NodeInfluence]  # like `features` and `columns`, the largest effect first
+    context_size: int  # more than are listed, where there are too many to measure
+    whole_context: Influence | None
+    labels_around: Influence | None  # all the training labels that a label shortcut reads
+    links: list[tuple[str, str]]  # among the node and its listed context
+    features: list[FeatureInfluence]
+    feature_count: int  # likewise
+    columns: list[FeatureInfluence]  # each column that holds several features, as a whole
+    figure: Path | None
+    warnings: list[str]
+
+    @property
+    def is_probability(self) -> bool:
+        return task_named(self.task).target_type.has_probabilities
+
+    @property
+    def reads(self) -> str:
+        """What the model reads around a node: "contexts", "links" or just its "features"."""
+        return model_named(self.model).reads if self.model else "features"
+
+    @property
+    def headline(self) -> str:
+        return self.in_words(self.prediction)
+
+    def in_words(self, prediction: object) -> str:
+        return task_named(self.task).in_words(prediction)
+
+    def shown(self, effect: float) -> str:
+        """An effect for people. All get the same decimals; a probability's are in points."""
+        scale = 100 if self.is_probability else 1
+        largest = scale * max(abs(one.effect) for one in (self.node, *self.context, *self.features))
+        decimals = min(max(2 - math.floor(math.log10(largest or 1)), int(self.is_probability)), 12)
+        return f"{scale * effect:+,.{decimals}f}"

@@ -1,0 +1,81 @@
+"""What can learn, by name. Each learner is one file, and is loaded when it is first used."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Literal
+
+from graphbert_cli.errors import InputError
+from graphbert_cli.recipes import graphbert, networks
+from graphbert_cli.recipes.profile import Profile
+from graphbert_cli.settings import Settings
+
+if TYPE_CHECKING:
+    from graphbert_cli.learners.base import Learner
+    from graphbert_cli.tasks.targets import Target
+
+
+@dataclass(frozen=True)
+class Model:
+    """A value of `--model`."""
+
+    title: str
+    learners: tuple[str, ...]  # the first that suits the task is taken
+    reads: Literal["contexts", "links", "features"] = "features"
+    pretrains: bool = False
+    recipes: Mapping[str, Callable[[Profile], Settings]] = field(
+        default_factory=lambda: {"default": lambda profile: Settings(objective="none")}
+    )
+    check: Callable[[Settings], None] = lambda settings: None
+    idle: tuple[str, ...] = ()  # the settings of other networks
+
+
+_NETWORK = (
+    "graphbert_cli.learners.probes:Probes",
+    "graphbert_cli.learners.neural:Neural",
+    "graphbert_cli.learners.pair_network:PairNetwork",
+    "graphbert_cli.learners.kmeans:KMeans",
+)
+
+
+def _stack(name: str, reads: Literal["links", "features"]) -> Model:
+    recipes, idle = networks.recipes_of(name), networks.idle_settings(name)
+    return Model(name.upper(), _NETWORK, reads, True, recipes, networks.check, idle)
+
+
+MODELS = {
+    "graphbert": Model(
+        "GRAPH-BERT", _NETWORK, "contexts", True, graphbert.RECIPES, graphbert.check, graphbert.IDLE
+    ),
+    "gat": _stack("gat", "links"),
+    "gcn": _stack("gcn", "links"),
+    "mlp": _stack("mlp", "features"),
+}
+BASELINES = {
+    "constant": "graphbert_cli.learners.constant:Constant",
+    "linear": "graphbert_cli.learners.linear:Linear",
+    "propagation": "graphbert_cli.learners.propagation:Propagation",
+    "common neighbours": "graphbert_cli.learners.shared_neighbours:CommonNeighbours",
+    "Adamic-Adar": "graphbert_cli.learners.shared_neighbours:AdamicAdar",
+}
+_SHORTCUTS = "graphbert_cli.learners.shortcuts:Shortcuts"
+
+
+def model_named(name: str) -> Model:
+    if name not in MODELS:
+        raise InputError(f"model cannot be {name!r}. Choose from: {', '.join(MODELS)}.")
+    return MODELS[name]
+
+
+def baseline_named(name: str, settings: Settings) -> "Learner":
+    return resolve_name(BASELINES[name]).configured(settings)
+
+
+def learner_for(settings: Settings, target: "type[Target]") -> "Learner":
+    """The learner that these settings stand for."""
+    for path in model_named(settings.model).learners:
+        if (learner := resolve_name(path).configured(settings)).suits(target):
+            if not settings.shortcuts or target.form != "nodes":
+                return learner
+            return resolve_name(_SHORTCUTS).configured(settings, main=learner)
+    raise InputError(f"--model {settings.model} cannot do --task {settings.task}.")

@@ -1,0 +1,198 @@
+"""A learner is fitted to examples and gives a predictor. Neither ever holds a test target."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field, fields, is_dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, Self, TypeVar, get_type_hints
+
+import numpy as np
+import pyarrow as pa
+
+from graphbert_cli.context.graph_data import GraphData
+from graphbert_cli.context.surroundings import Surroundings
+from graphbert_cli.data.examples import Examples
+from graphbert_cli.data.graph import Matrix
+from graphbert_cli.host import Host
+from graphbert_cli.settings import FIELDS, Settings
+from graphbert_cli.tasks.targets import Target
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Steps:
+    """The record of a learner that trains in steps."""
+
+    history: list[dict[str, Any]] = field(default_factory=list)
+    kept: dict[str, int] = field(default_factory=dict)  # by phase: the step that validation chose
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attribution:
+    """How one node's scores, [1, outputs], respond when things are taken away."""
+
+    around: Surroundings
+    answer: np.ndarray  # just as `predict` gives them
+    # On a changed small graph from `around`, and without the labels of some nodes.
+    scores: Callable[[GraphData, Collection[int]], np.ndarray]
+    labelled: np.ndarray | None = None  # the nodes whose training labels reach the node
+
+
+@dataclass(kw_only=True)
+class Predictor(ABC):
+    """Its further fields are arrays, unless it saves and loads itself."""
+
+    target: Target
+    steps: Steps = field(default_factory=Steps)
+
+    @abstractmethod
+    def predict(self, data: GraphData, subjects: np.ndarray) -> np.ndarray:
+        """The outputs for some nodes or pairs of any graph with the same columns."""
+
+    def calibrate(self, outputs: np.ndarray, val: Examples) -> None:
+        self.target.calibrate(outputs, val.targets)
+
+    def save(self, folder: Path) -> None:
+        arrays = {n: value for n, value in vars(self).items() if isinstance(value, np.ndarray)}
+        np.savez(folder / "arrays.npz", allow_pickle=False, **arrays)
+
+    @classmethod
+    def load(cls, folder: Path, target: Target) -> Self:
+        with np.load(folder / "arrays.npz") as arrays:
+            return cls(target=target, **arrays)
+
+    @property
+    def main(self) -> "Predictor":
+        """Where several are joined, the one that `--model` names."""
+        return self
+
+    @property
+    def shortcuts(self) -> list[str]:
+        """What it reads beside `main`."""
+        return []
+
+    def with_labels_of(self, ids: pa.Array) -> "Predictor":
+        """For another graph, in which only these nodes are those that it was trained on."""
+        return self
+
+    @property
+    def width(self) -> int:
+        """The length of a node's vector, or 0 if it has none."""
+        return 0
+
+    def embed(self, data: GraphData, nodes: np.ndarray) -> Iterator[np.ndarray]:
+        """The nodes' vectors, a block at a time."""
+        raise NotImplementedError
+
+    def points(self, data: GraphData, nodes: np.ndarray) -> Matrix:
+        """The space in which it compares nodes."""
+        return data.features[nodes]
+
+    def suggest(
+        self, data: GraphData, nodes: np.ndarray, top: int
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For blocks of `nodes`, each one's `top` best unlinked pairs [P, 2], and their outputs."""
+        raise NotImplementedError
+
+    def attribute(self, data: GraphData, node: int) -> Attribution:
+        """This one serves a predictor that reads nothing but a node's own `data.features`."""
+        return Attribution(
+            around=Surroundings(data, node),
+            answer=self.predict(data, np.array([node])),
+            scores=lambda small, _: self.predict(small, np.array([0])),
+        )
+
+    def novelties(self, data: GraphData) -> dict[str, int]:
+        return {}
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """The model that training starts from."""
+
+    predictor: Predictor
+    shares_features: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    target: Target  # not yet calibrated
+    metric: str  # that validation selects by
+    seed: int
+    host: Host
+    title: str = "Training"
+    checkpoint: Path | None = None
+    checkpoint_seconds: float = float("inf")
+    earlier: Earlier | None = None
+    # When refitting without validation: the predictor whose choices are to be repeated.
+    validated: Predictor | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Learner(ABC):
+    """Its fields are its configuration. Each is named after the setting that fills it."""
+
+    predictor_type: ClassVar[type[Predictor]]
+    form: ClassVar[str] = "nodes"  # of the targets that it can learn
+    uses_ranks: ClassVar[bool] = False  # otherwise the first rank fits it alone
+
+    @classmethod
+    def configured(cls, settings: Settings, **given: Any) -> Self:
+        return _filled(cls, settings, given)
+
+    def suits(self, target: type[Target]) -> bool:
+        return target.form == self.form
+
+    def check(self) -> None:  # noqa: B027
+        """Refuse a configuration that cannot work."""
+
+    def idle(self) -> dict[str, str]:
+        """The settings that have no effect in this configuration, and why."""
+        return {}
+
+    @abstractmethod
+    def fit(self, data: GraphData, train: Examples, val: Examples, setup: Setup) -> Predictor:
+        """`val` may be empty."""
+
+    def load(self, folder: Path, target: Target, host: Host) -> Predictor:
+        return self.predictor_type.load(folder, target)
+
+
+def _filled(config: type[T], settings: Settings, given: dict[str, Any]) -> T:
+    """A field takes the setting of its name. One that is a dataclass is filled in turn."""
+    for name, kind in get_type_hints(config).items():
+        if name in {spec.name for spec in fields(config)} - given.keys():  # type: ignore[arg-type]
+            if name in FIELDS:
+                given[name] = getattr(settings, name)
+            elif is_dataclass(kind):
+                given[name] = _filled(kind, settings, {})  # type: ignore[arg-type]
+    return config(**given)
+
+
+@dataclass
+class Applied:
+    """A predictor at work on one graph: the `Answers` that a task reads."""
+
+    predictor: Predictor
+    data: GraphData
+
+    @property
+    def target(self) -> Target:
+        return self.predictor.target
+
+    @cached_property
+    def every_node(self) -> np.ndarray:
+        return self.predictor.predict(self.data, np.arange(self.data.node_count))
+
+    def of(self, subjects: np.ndarray) -> np.ndarray:
+        if subjects.ndim == 1:
+            return self.every_node[subjects]
+        return self.predictor.predict(self.data, subjects)
+
+    def points(self, nodes: np.ndarray) -> Matrix:
+        return self.predictor.points(self.data, nodes)
+
+    def suggestions(self, nodes: np.ndarray, top: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        return self.predictor.suggest(self.data, nodes, top)

@@ -1,0 +1,143 @@
+"""Any network with a linear head, trained on labelled nodes through the one loop."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from torch import Tensor, nn
+
+from graphbert_cli import progress
+from graphbert_cli.context.graph_data import GraphData
+from graphbert_cli.data.examples import Examples
+from graphbert_cli.errors import InputError
+from graphbert_cli.learners.base import Attribution, Setup
+from graphbert_cli.learners.network import (
+    PROBE_SETTINGS,
+    Network,
+    NetworkLearner,
+    earlier_network,
+    starting_model,
+    train_phases,
+)
+from graphbert_cli.models.base import Encoder, NodeModel
+from graphbert_cli.models.heads import NodeHead, continue_outputs
+from graphbert_cli.models.rows import to_device
+from graphbert_cli.models.surroundings import surroundings_of
+from graphbert_cli.tasks.targets import Target
+from graphbert_cli.training.contrastive import ContrastivePretraining
+from graphbert_cli.training.losses import loss_of
+from graphbert_cli.training.phases import MOST_VALIDATED, Phase, Schedule, Step
+
+
+@dataclass(kw_only=True)
+class NodeNetwork(Network):
+    model: NodeModel
+    head: NodeHead
+
+    def predict(self, data: GraphData, subjects: np.ndarray) -> np.ndarray:
+        scores, done = np.empty((len(subjects), self.target.size), np.float32), 0
+        for block in self.each_batch("Predicting", data, subjects, self.head):
+            scores[done : done + len(block)] = block
+            done += len(block)
+        return scores
+
+    def attribute(self, data: GraphData, node: int) -> Attribution:
+        around, (batch, row) = (
+            surroundings_of(self.model, data, node),
+            self.batch_around(data, node),
+        )
+
+        def scores(graph: GraphData, nodes: np.ndarray) -> np.ndarray:
+            return self.head.scores(Encoder(self.model, graph), nodes).cpu().numpy()
+
+        return Attribution(
+            around=around,
+            answer=scores(data, batch)[row],
+            scores=lambda small, _: scores(small, np.array([around.place])),
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Neural(NetworkLearner):
+    predictor_type = NodeNetwork
+
+    schedule: Schedule
+    class_weight: str
+
+    def check(self) -> None:
+        if not self.schedule.epochs:
+            raise InputError("epochs must be at least 1, not 0.")
+
+    def idle(self) -> dict[str, str]:
+        return dict.fromkeys(PROBE_SETTINGS, "with probes=false") | super().idle()
+
+    def fit(self, data: GraphData, train: Examples, val: Examples, setup: Setup) -> NodeNetwork:
+        target, device = setup.target, setup.host.device
+        model = starting_model(self.network, [data], target.size, setup.earlier, setup.seed)
+        head = NodeHead(model, target.size, self.network.readout)
+        continues = _continue_head(model, head, setup)
+        network = NodeNetwork(target=target, model=model.to(device), head=head.to(device))
+        encoder = network.encoder(data)
+        val = _at_most(encoder.batch_limit(MOST_VALIDATED), val)
+        phases = self.phases(encoder, head, train, val, setup)
+        parts: list[nn.Module] = [model, head]
+        has_new_inputs = setup.earlier and not setup.earlier.shares_features
+        if has_new_inputs and self.network.objective_form == "contrastive":
+            objectives = ContrastivePretraining([encoder], self.network).to(device)
+            phases.insert(0, objectives.input_map_phase())
+            parts.append(objectives)
+        elif continues and head.blend and not self.network.refit:
+            # Each probe starts a new head, so the earlier one competes as it stands. It could not
+            # be refitted, as no step of this run made it.
+            unchanged = replace(phases[-1], name="earlier head", steps=0, prepare=None)
+            phases.insert(0, replace(unchanged, validates_start=True))
+        network.steps = train_phases(phases, parts, setup)
+        return network
+
+    def phases(
+        self, encoder: Encoder, head: NodeHead, train: Examples, val: Examples, setup: Setup
+    ) -> list[Phase]:
+        """Without `val`, as when refitting, a phase keeps its last step."""
+        target = setup.target
+        encoded, loss = (
+            target.encoded(train.targets),
+            loss_of(target, train.targets, self.class_weight),
+        )
+
+        def losses(step: Step) -> dict[str, Tensor]:
+            rows = step.sample(len(train), encoder.batch_limit(self.schedule.batch_size))
+            scores = head(encoder(train.subjects[rows]))
+            return {"train": loss(scores, to_device(encoded[rows], encoder.device))}
+
+        validation = self.schedule.validation(
+            setup.metric,
+            scores=partial(head.scores, encoder, val.subjects),
+            measure=lambda scores: target.measure_uncalibrated(scores.cpu().numpy(), val.targets),
+        )
+        return [self.schedule.phase(losses, validation if len(val) else None)]
+
+    def new_head(self, model: NodeModel, target: Target, weights: dict[str, Tensor]) -> NodeHead:
+        return NodeHead(model, target.size, self.network.readout)
+
+
+def _continue_head(model: NodeModel, head: NodeHead, setup: Setup) -> bool:
+    """Start from the earlier model's head, if that answered the same question."""
+    old, target = earlier_network(setup.earlier), setup.target
+    if not (setup.earlier and setup.earlier.shares_features and isinstance(old, NodeNetwork)):
+        return False
+    if type(old.target) is not type(target) or not target.continues(old.target):
+        return False
+    continue_outputs(head, old.head)
+    continue_outputs(model.readout, old.model.readout)
+    added = target.size - old.target.size
+    progress.note("Kept its head too" + f". New classes: {added}" * (added > 0) + ".")
+    return True
+
+
+def _at_most(most: int, val: Examples) -> Examples:
+    if len(val) > most:
+        progress.note(
+            f"The epoch is chosen on a sample of {most:,} of the {len(val):,} validation nodes. "
+            "The final scores use them all."
+        )
+    return val.sample(most)

@@ -1,0 +1,1 @@
+"""What only stored runs of earlier formats need. Only the loader of saved models imports it."""

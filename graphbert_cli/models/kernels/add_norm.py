@@ -1,0 +1,107 @@
+"""LayerNorm(x + dropout(update)) in one pass over the memory, compiled for the CPU."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numba import njit
+from torch import Tensor, nn
+from torch.nn import functional
+
+from graphbert_cli.models.kernels.dropout import dropout_mask
+
+_compiled = njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+_f = np.float32
+
+
+def add_norm(norm: nn.LayerNorm, tokens: Tensor, update: Tensor, dropout: float) -> Tensor:
+    if tokens.device.type != "cpu":
+        return norm(tokens + functional.dropout(update, dropout))
+    return _AddNorm.apply(tokens, update, norm.weight, norm.bias, norm.eps, dropout)
+
+
+def _rows(tensor: Tensor) -> np.ndarray:
+    return tensor.detach().contiguous().numpy().reshape(-1, tensor.shape[-1])
+
+
+class _AddNorm(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, update: Tensor, weight: Tensor, bias: Tensor, eps: float, rate: float
+    ) -> Tensor:
+        rows, out = _rows(x), torch.empty(x.shape)
+        kept = dropout_mask(rows.size, rate).reshape(rows.shape) if rate else rows[:0]
+        normed, scales, gain = np.empty_like(rows), np.empty(len(rows), _f), _rows(weight)[0]
+        _forward(rows, _rows(update), kept, gain, _rows(bias)[0], eps, normed, scales, _rows(out))
+        ctx.arrays = (kept, gain, normed, scales)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        d_x, d_norm = torch.empty(gradients[0].shape), torch.zeros(2, gradients[0].shape[-1])
+        d_update = torch.empty_like(d_x) if len(ctx.arrays[0]) else d_x
+        _backward(*ctx.arrays, _rows(gradients[0]), _rows(d_x), _rows(d_update), *d_norm.numpy())
+        return d_x, d_update, d_norm[0], d_norm[1], None, None
+
+
+@_compiled
+def _forward(
+    x: np.ndarray,
+    update: np.ndarray,
+    kept: np.ndarray,
+    weight: np.ndarray,
+    bias: np.ndarray,
+    eps: float,
+    normed: np.ndarray,
+    scales: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    width, flat, added, factors = x.shape[1], normed.ravel(), update.ravel(), kept.ravel()
+    for i, value in enumerate(x.ravel()):
+        flat[i] = value + (added[i] * factors[i] if len(factors) else added[i])
+    share = _f(1 / width)
+    for row in range(len(x)):
+        mean, variance = _f(0), _f(0)
+        for j in range(width):
+            mean += normed[row, j]
+        mean *= share
+        for j in range(width):
+            variance += (normed[row, j] - mean) * (normed[row, j] - mean)
+        scale = scales[row] = _f(1) / np.sqrt(variance * share + _f(eps))
+        for j in range(width):
+            normed[row, j] = (normed[row, j] - mean) * scale
+        for j in range(width):
+            out[row, j] = normed[row, j] * weight[j] + bias[j]
+
+
+@_compiled
+def _backward(
+    kept: np.ndarray,
+    weight: np.ndarray,
+    normed: np.ndarray,
+    scales: np.ndarray,
+    d_out: np.ndarray,
+    d_x: np.ndarray,
+    d_update: np.ndarray,
+    d_weight: np.ndarray,
+    d_bias: np.ndarray,
+) -> None:
+    """With g = d_out ⊙ weight and n the normed row: d_x = (g − mean(g) − n·mean(g ⊙ n))·scale."""
+    width = normed.shape[1]
+    share = _f(1 / width)
+    for row in range(len(normed)):
+        mean, along, scale = _f(0), _f(0), scales[row]
+        for j in range(width):
+            mean += d_out[row, j] * weight[j]
+            along += d_out[row, j] * weight[j] * normed[row, j]
+        for j in range(width):
+            d_x[row, j] = (
+                d_out[row, j] * weight[j] - (mean + normed[row, j] * along) * share
+            ) * scale
+        for j in range(width):
+            d_weight[j] += d_out[row, j] * normed[row, j]
+        for j in range(width):
+            d_bias[j] += d_out[row, j]
+    flat, source = d_update.ravel(), d_x.ravel()
+    for i, factor in enumerate(kept.ravel()):
+        flat[i] = source[i] * factor

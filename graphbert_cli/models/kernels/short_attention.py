@@ -1,0 +1,251 @@
+"""Attention over very short sequences, compiled for the CPU.
+
+A sequence of 8 tokens is too short for torch's products and softmax to vectorise, and they took
+half of a step. These kernels turn a block of sequences sideways, one in each vector lane.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from llvmlite import ir
+from numba import njit, types
+from numba.core import cgutils
+from numba.extending import intrinsic
+from torch import Tensor
+
+from graphbert_cli.models.kernels.dropout import dropout_mask
+
+_LANES = 16
+_compiled = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+_f = np.float32
+
+
+def short_attention(
+    query: Tensor, key_value: Tensor, mask: Tensor, heads: int, dropout: float
+) -> Tensor:
+    """dropout(softmax(Q·Kᵀ/√d))·V. query [B, Q, H], key_value [B, S, 2H] -> [B, Q, H]."""
+    return _ShortAttention.apply(query.contiguous(), key_value.contiguous(), mask, heads, dropout)
+
+
+class _ShortAttention(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, query: Tensor, key_value: Tensor, mask: Tensor, heads: int, dropout: float
+    ) -> Tensor:
+        shape = (-(-len(query) // _LANES), heads, query.shape[1], key_value.shape[1], _LANES)
+        weights, mixed = np.empty(shape, _f), torch.empty_like(query)
+        kept = dropout_mask(weights.size, dropout).reshape(shape) if dropout else weights[:0]
+        inputs = (query.detach().numpy(), key_value.detach().numpy())
+        _forward(*inputs, mask.contiguous().numpy(), kept, weights, mixed.numpy())
+        ctx.arrays = (*inputs, kept, weights)
+        return mixed
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        query, key_value = (np.empty_like(array) for array in ctx.arrays[:2])
+        _backward(*ctx.arrays, gradients[0].contiguous().numpy(), query, key_value)
+        return torch.from_numpy(query), torch.from_numpy(key_value), None, None, None
+
+
+@_compiled
+def _load(source: np.ndarray, first: int, offset: int, block: np.ndarray) -> None:
+    """block[slot, unit, lane] = source[first + lane, slot, offset + unit]."""
+    for lane in range(min(_LANES, len(source) - first)):
+        for slot in range(block.shape[0]):
+            row = source[first + lane, slot, offset:]
+            for unit in range(block.shape[1]):
+                block[slot, unit, lane] = row[unit]
+
+
+@_compiled
+def _store(block: np.ndarray, first: int, offset: int, destination: np.ndarray) -> None:
+    for lane in range(min(_LANES, len(destination) - first)):
+        for slot in range(block.shape[0]):
+            row = destination[first + lane, slot, offset:]
+            for unit in range(block.shape[1]):
+                row[unit] = block[slot, unit, lane]
+
+
+def _dots(count: int) -> Any:
+    """out[i, j + c] = Σₙ left[i, n] ⊙ right[n, j + c] for c < count, on whole vectors of lanes.
+
+    It is written in LLVM's terms because numba keeps such sums in memory, three times slower.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        left, right, out = (
+            context.make_array(kind)(context, builder, array)
+            for kind, array in zip(signature.args[:3], arguments[:3], strict=True)
+        )
+        vector, i = ir.VectorType(ir.FloatType(), _LANES), arguments[3]
+        columns = [builder.add(arguments[4], arguments[4].type(c)) for c in range(count)]
+
+        def place(array: Any, *indices: Any) -> Any:
+            steps = cgutils.unpack_tuple(builder, array.strides)
+            offset = builder.add(*map(builder.mul, indices, steps))
+            return cgutils.pointer_add(builder, array.data, offset, vector.as_pointer())
+
+        sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in columns]
+        with cgutils.for_range(builder, builder.extract_value(left.shape, 1)) as n:
+            factor = builder.load(place(left, i, n.index), align=4)
+            for total, j in zip(sums, columns, strict=True):
+                other = builder.load(place(right, n.index, j), align=4)
+                term = builder.fmul(factor, other, flags=["fast"])
+                builder.store(builder.fadd(builder.load(total), term, flags=["fast"]), total)
+        for total, j in zip(sums, columns, strict=True):
+            builder.store(builder.load(total), place(out, i, j), align=4)
+
+    @intrinsic
+    def dots(_: Any, left: Any, right: Any, out: Any, i: Any, j: Any) -> Any:
+        return types.void(left, right, out, types.intp, types.intp), generate
+
+    return dots
+
+
+_four_dots, _one_dot = _dots(4), _dots(1)
+
+
+@_compiled
+def _product(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
+    """out = left·right in each lane: [m, n, lanes] and [n, p, lanes] -> [m, p, lanes]."""
+    rows, columns = out.shape[:2]
+    for j in range(0, columns - 3, 4):
+        for i in range(rows):
+            _four_dots(left, right, out, i, j)
+    for j in range(columns - columns % 4, columns):
+        for i in range(rows):
+            _one_dot(left, right, out, i, j)
+
+
+@_compiled
+def _turned(block: np.ndarray) -> np.ndarray:
+    return block.transpose(1, 0, 2)
+
+
+@_compiled
+def _softmax(scores: np.ndarray, filled: np.ndarray, scale: float) -> None:
+    """In place, over the filled slots. scores [Q, S, lanes]; slot 0 is always filled."""
+    top = np.empty(_LANES, _f)
+    for query in range(len(scores)):
+        row = scores[query]
+        for lane in range(_LANES):
+            top[lane] = row[0, lane]
+        for slot in range(1, len(row)):
+            for lane in range(_LANES):
+                top[lane] = max(
+                    top[lane], row[slot, lane] - (_f(0) if filled[slot, lane] else _f(1e30))
+                )
+        for slot in range(len(row)):
+            for lane in range(_LANES):
+                row[slot, lane] -= top[lane]
+        flat, weight = row.reshape(-1), filled.reshape(-1)
+        for i in range(len(flat)):
+            # exp(x) = exp(x/32)³², by a series: calls of exp itself do not vectorise.
+            x = min(max(flat[i] * _f(scale / 32), _f(-1)), _f(0))
+            y = _f(1 / 24) + x * (_f(1 / 120) + x * (_f(1 / 720) + x * _f(1 / 5040)))
+            y = _f(1) + x * (_f(1) + x * (_f(1 / 2) + x * (_f(1 / 6) + x * y)))
+            for _ in range(5):
+                y *= y
+            flat[i] = y * weight[i]
+        top[:] = 0
+        for slot in range(len(row)):
+            for lane in range(_LANES):
+                top[lane] += row[slot, lane]
+        for lane in range(_LANES):
+            top[lane] = _f(1) / top[lane]
+        for slot in range(len(row)):
+            for lane in range(_LANES):
+                row[slot, lane] *= top[lane]
+
+
+@_compiled
+def _dropped(weights: np.ndarray, kept: np.ndarray, out: np.ndarray) -> None:
+    weights, kept, out = weights.ravel(), kept.ravel(), out.ravel()
+    for i in range(len(out)):
+        out[i] = weights[i] * kept[i]
+
+
+@_compiled
+def _forward(
+    query: np.ndarray,
+    key_value: np.ndarray,
+    mask: np.ndarray,
+    kept: np.ndarray,
+    weights: np.ndarray,
+    mixed: np.ndarray,
+) -> None:
+    blocks, heads, queries, slots, _ = weights.shape
+    hidden = query.shape[2]
+    size = hidden // heads
+    q, k = np.zeros((queries, size, _LANES), _f), np.zeros((slots, size, _LANES), _f)
+    dropped = np.empty((queries, slots, _LANES), _f)
+    filled = np.ones((slots, _LANES), _f)
+    for block in range(blocks):
+        first = block * _LANES
+        for lane in range(min(_LANES, len(mask) - first)):
+            for slot in range(slots):
+                filled[slot, lane] = mask[first + lane, slot]
+        for head in range(heads):
+            attention = weights[block, head]
+            _load(query, first, head * size, q)
+            _load(key_value, first, head * size, k)
+            _product(q, _turned(k), attention)
+            _softmax(attention, filled, size**-0.5)
+            if len(kept):
+                _dropped(attention, kept[block, head], dropped)
+                attention = dropped
+            _load(key_value, first, hidden + head * size, k)
+            _product(attention, k, q)
+            _store(q, first, head * size, mixed)
+            q[:] = 0  # the spare lanes of the last block must not grow from head to head
+
+
+@_compiled
+def _backward(
+    query: np.ndarray,
+    key_value: np.ndarray,
+    kept: np.ndarray,
+    weights: np.ndarray,
+    d_mixed: np.ndarray,
+    d_query: np.ndarray,
+    d_key_value: np.ndarray,
+) -> None:
+    blocks, heads, queries, slots, _ = weights.shape
+    hidden = query.shape[2]
+    size = hidden // heads
+    q, k = np.zeros((queries, size, _LANES), _f), np.zeros((slots, size, _LANES), _f)
+    d_q, d_k = np.empty_like(q), np.empty_like(k)
+    d = np.empty((queries, slots, _LANES), _f)
+    mean, scale = np.empty(_LANES, _f), _f(size**-0.5)
+    for block in range(blocks):
+        first = block * _LANES
+        for head in range(heads):
+            attention, offset = weights[block, head], head * size
+            # dV = Pᵀ·dO and dP = dO·Vᵀ, through the dropout.
+            _load(d_mixed, first, offset, q)
+            if len(kept):
+                _dropped(attention, kept[block, head], d)
+            _product(_turned(d if len(kept) else attention), q, d_k)
+            _store(d_k, first, hidden + offset, d_key_value)
+            _load(key_value, first, hidden + offset, k)
+            _product(q, _turned(k), d)
+            if len(kept):
+                _dropped(d, kept[block, head], d)
+            # Through the softmax: dS = P ⊙ (dP − Σ P ⊙ dP)/√d.
+            for i in range(queries):
+                mean[:] = 0
+                for slot in range(slots):
+                    for lane in range(_LANES):
+                        mean[lane] += attention[i, slot, lane] * d[i, slot, lane]
+                for slot in range(slots):
+                    for lane in range(_LANES):
+                        d[i, slot, lane] -= mean[lane]
+                        d[i, slot, lane] *= attention[i, slot, lane] * scale
+            # dQ = dS·K and dK = dSᵀ·Q.
+            _load(key_value, first, offset, k)
+            _product(d, k, d_q)
+            _store(d_q, first, offset, d_query)
+            _load(query, first, offset, q)
+            _product(_turned(d), q, d_k)
+            _store(d_k, first, offset, d_key_value)

@@ -1,1 +1,0 @@
-"""Files and Python objects in, a `Graph` out."""

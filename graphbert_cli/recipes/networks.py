@@ -1,0 +1,154 @@
+"""The recipes of GAT, GCN and the MLP."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from graphbert_cli.errors import InputError
+from graphbert_cli.recipes.profile import Profile
+from graphbert_cli.settings import Settings
+
+_FEW_LABELS, _PLENTY_OF_LABELS = 300, 10_000
+_WIDE = 100  # features
+
+
+def gat_paper(profile: Profile) -> Settings:
+    cora = Settings(
+        model="gat",
+        objective="none",
+        scaling="row-sum",
+        hidden=64,
+        heads=8,
+        readout="layer",
+        input_dropout=0.6,
+        dropout=0.6,
+        attention_dropout=0.6,
+        lr=0.005,
+        epochs=5000,  # patience ends it, unless a perfect score ties with itself for ever
+        patience=100,
+        selection="both",
+    )
+    if profile.published_graph == "pubmed":
+        return replace(cora, output_heads=8, lr=0.01, weight_decay=1e-3)
+    return cora
+
+
+def gcn_paper(profile: Profile) -> Settings:
+    return Settings(
+        model="gcn",
+        objective="none",
+        scaling="row-sum",
+        hidden=16,
+        readout="layer",
+        input_dropout=0.5,
+        dropout=0.5,
+        attention_dropout=0.0,
+        epochs=200,
+    )
+
+
+def mlp_paper(profile: Profile) -> Settings:
+    """The GCN paper's own ablation: its model without Â."""
+    return replace(gcn_paper(profile), model="mlp")
+
+
+def default(model: str, profile: Profile) -> Settings:
+    """Ours, chosen on validation scores. docs/models.md lists the cases."""
+    base = Settings(
+        model=model,
+        objective="none",
+        hidden=64,
+        heads=4,
+        # Each of many words says little, and is easily learned by heart. A few numbers all count.
+        input_dropout=0.7 if _has_words(profile) else 0.2 * (profile.vector_width >= _WIDE),
+        attention_dropout=0.0,
+        validate_every=5,
+        attribute_loss="euclidean",
+        pretrain_epochs=100,
+        pretrain_lr=0.001,
+        pretrain_weight_decay=0.0,
+    )
+    if not profile.supervised:
+        # The structure loss drives nearly all cosines to 0, which pulls clusters apart.
+        return replace(base, objective="attributes", pretrain_lr=0.002)
+    if profile.about_pairs:
+        layers = 1 if _is_wide(profile) else 2
+        return replace(base, layers=layers, hidden=128, weight_decay=0.0, epochs=300, patience=40)
+    if profile.labelled < _FEW_LABELS and profile.one_class_each:
+        return _for_few_labels(base, profile)
+    return _for_many_labels(base, profile)
+
+
+def _for_few_labels(base: Settings, profile: Profile) -> Settings:
+    """The papers' two layers, heavily regularised."""
+    settings = replace(base, readout="layer", epochs=250, attention_dropout=0.3, weight_decay=5e-3)
+    if _is_bag_of_words(profile):
+        settings = replace(settings, scaling="row-sum", weight_decay=5e-4, lr=0.02)
+        return {
+            "gat": replace(
+                settings, heads=8, input_dropout=0.6, dropout=0.6, attention_dropout=0.6, lr=0.01
+            ),
+            "gcn": replace(settings, input_dropout=0.8, dropout=0.7),
+            "mlp": replace(settings, input_dropout=0.5, dropout=0.7, weight_decay=2e-3),
+        }[base.model]
+    return settings
+
+
+def _for_many_labels(base: Settings, profile: Profile) -> Settings:
+    settings = replace(base, block="residual", epochs=300, patience=50, lr=0.005)
+    if not _is_wide(profile):  # the answer must come from the links, and from further away
+        settings = replace(settings, dropout=0.1, lr=0.01, weight_decay=0.0, validate_every=10)
+        if base.model != "mlp":
+            settings = replace(settings, layers=5, hidden=32, heads=2, epochs=150)
+    elif base.model == "mlp":
+        settings = replace(settings, layers=1)
+    elif base.model == "gat":
+        settings = replace(settings, attention_dropout=0.3)
+    if profile.labelled >= _PLENTY_OF_LABELS:
+        settings = replace(settings, input_dropout=min(settings.input_dropout, 0.3))
+        return replace(settings, hidden=2 * settings.hidden, epochs=1000, patience=100)
+    return settings
+
+
+def _is_bag_of_words(profile: Profile) -> bool:
+    return profile.vector_is_sparse and profile.vector_width >= _WIDE
+
+
+def _has_words(profile: Profile) -> bool:
+    return _is_bag_of_words(profile) or profile.has_text
+
+
+def _is_wide(profile: Profile) -> bool:
+    return _has_words(profile) or profile.vector_width >= _WIDE
+
+
+def recipes_of(model: str) -> dict[str, Callable[[Profile], Settings]]:
+    paper = {"gat": gat_paper, "gcn": gcn_paper, "mlp": mlp_paper}[model]
+    # `official` is there so that a sweep over models works with any recipe.
+    return {"default": partial(default, model), "official": paper, "paper": paper}
+
+
+def idle_settings(model: str) -> tuple[str, ...]:
+    of_graphbert: tuple[str, ...] = (
+        "k",
+        "alpha",
+        "normalisation",
+        "wl_rounds",
+        "roles",
+        "feed_forward",
+        "tables",
+    )
+    of_graphbert += ("embeddings", "residual", "fusion", "context_dropout", "pretrain_residual")
+    return of_graphbert + (() if model == "gat" else ("heads", "output_heads", "attention_dropout"))
+
+
+def check(settings: Settings) -> None:
+    if settings.model == "gat" and settings.hidden % settings.heads:
+        raise InputError(f"hidden={settings.hidden} is not a multiple of heads={settings.heads}.")
+    if settings.readout == "residual":
+        raise InputError(f"readout=residual does not apply to the model {settings.model}.")
+    if not settings.layers:
+        raise InputError(f"--model {settings.model} needs at least 1 layer.")
+    if settings.view_width or settings.objective_form == "contrastive":
+        name = "view_width" if settings.view_width else "objective_form=contrastive"
+        raise InputError(f"{name} does not apply to the model {settings.model}.")

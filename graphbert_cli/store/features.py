@@ -1,0 +1,34 @@
+"""All that turns a graph's columns into a model's input, in a folder that a run can copy."""
+
+import shutil
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from graphbert_cli.data.features.encoders import FeatureEncoders
+from graphbert_cli.data.graph import Graph
+from graphbert_cli.settings import Settings
+from graphbert_cli.store.files import folder_keys, key_of
+
+
+@dataclass(frozen=True)
+class FittedFeatures:
+    folder: Path
+
+    @cached_property
+    def encoders(self) -> FeatureEncoders:
+        return FeatureEncoders.load(self.folder)
+
+    @cached_property
+    def key(self) -> str:
+        return key_of(folder_keys(self.folder))
+
+    @cached_property
+    def encoders_key(self) -> str:
+        return key_of({k: v for k, v in folder_keys(self.folder).items() if "reduction" not in k})
+
+    def fits(self, graph: Graph, settings: Settings) -> bool:
+        return self.encoders.fits(graph, settings.text_model or None)
+
+    def copy_to(self, folder: Path) -> None:
+        shutil.copytree(self.folder, folder, copy_function=shutil.copyfile)

@@ -1,0 +1,111 @@
+"""The labels that a model and its ancestors met, so that it is never scored on what it learned."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from graphbert_cli.data.graph import TRAIN, UNUSED, VAL, LabelledGraph
+from graphbert_cli.store.datasets import Dataset
+from graphbert_cli.store.lineage import Seen, read_seen
+
+FILE = "labels.parquet"
+# Two graphs that both number their nodes from 0 share ids, but neither links nor labels.
+_SHARED_LINKS, _SAME_LABELS, _SAME_LABELS_IF_RENAMED = 0.5, 0.6, 0.96
+
+
+@dataclass(frozen=True)
+class KnownLabels:
+    """The rows that are about one graph's label, and all the others.
+
+    A row has `id`, `column`, `label`, `part` (in the run's own split) and `use`: TRAIN if any
+    weights were fitted to the label, else VAL if it chose them, else UNUSED.
+    """
+
+    table: pa.Table
+    others: pa.Table
+
+    @classmethod
+    def read(
+        cls, model_folder: Path, dataset: Dataset, readable: np.ndarray | None = None
+    ) -> Self | None:
+        """To tell which rows are about the dataset, it looks only at the `readable` labels."""
+        if not (model_folder / FILE).exists():
+            return None
+        rows, graph = pq.ParquetFile(model_folder / FILE).read(), dataset.graph
+        now = Seen.of(dataset)
+        same_graph = any(
+            seen.shares_links_with(now, _SHARED_LINKS) or seen.is_same_data(now)
+            for seen in read_seen(model_folder)
+        )
+        about = []
+        for column in rows["column"].unique().to_pylist():
+            agreement = _agreement(rows.filter(pc.equal(rows["column"], column)), graph, readable)
+            if column == graph.label_name or graph.labels is None:
+                is_about = same_graph or agreement >= _SAME_LABELS
+            else:
+                is_about = agreement >= _SAME_LABELS_IF_RENAMED
+            about += [column] * is_about
+        chosen = pc.is_in(rows["column"], pa.array(about, pa.string()))
+        return cls(rows.filter(chosen), rows.filter(pc.invert(chosen)))
+
+    def use(self, graph: LabelledGraph) -> np.ndarray:
+        """int8 [N]."""
+        return self._by_node("use", graph)
+
+    def split(self, graph: LabelledGraph) -> np.ndarray:
+        """int8 [N]: each node's part in the run's split."""
+        return self._by_node("part", graph)
+
+    def _by_node(self, name: str, graph: LabelledGraph) -> np.ndarray:
+        rows = pc.index_in(graph.ids, self.table["id"].combine_chunks())
+        return self.table[name].take(rows).fill_null(UNUSED).to_numpy()
+
+
+def write_known_labels(
+    model_folder: Path,
+    graph: LabelledGraph,
+    split: np.ndarray,
+    refitted: bool,
+    earlier: KnownLabels | None,
+) -> None:
+    use = np.where(np.isin(split, (TRAIN, VAL)), split, UNUSED).astype(np.int8)
+    if refitted:
+        use[graph.label_codes() >= 0] = TRAIN
+    if earlier:
+        before = earlier.use(graph)
+        use = np.where((before == TRAIN) | (use == UNUSED), before, use)
+    column = pa.repeat(pa.scalar(graph.label_name or ""), graph.node_count)
+    columns = {"id": graph.ids, "column": column, "label": graph.labels, "part": split, "use": use}
+    tables = [pa.table(columns).filter((split != UNUSED) | (use != UNUSED))]
+    if earlier:
+        gone = earlier.table.filter(pc.invert(pc.is_in(earlier.table["id"], graph.ids)))
+        old = pa.concat_tables([gone, earlier.others])
+        tables.append(old.set_column(3, "part", pa.array(np.zeros(len(old), np.int8))))
+    pq.write_table(pa.concat_tables(tables), model_folder / FILE)
+
+
+def _agreement(rows: pa.Table, graph: LabelledGraph, readable: np.ndarray | None) -> float:
+    """Cohen's κ between the learned labels and those that the nodes with the same ids have now.
+
+    The plain share would not do: where one class is common, strangers agree by chance.
+    """
+    if graph.labels is None:
+        return 0.0
+    rows = rows.filter(pc.not_equal(rows["use"], UNUSED))
+    then = rows["label"].take(pc.index_in(graph.ids, rows["id"].combine_chunks()))
+    # A column of whole numbers that gains a blank is often saved as 3.0.
+    plain = [pc.replace_substring_regex(cells, r"[.,]0+$", "") for cells in (then, graph.labels)]
+    pairs = pa.table({"then": plain[0], "now": plain[1]})
+    pairs = (pairs if readable is None else pairs.filter(readable)).drop_null()
+    if not len(pairs):
+        return 0.0
+    coded = pa.concat_arrays([column.combine_chunks() for column in pairs]).dictionary_encode()
+    old, new = coded.indices.to_numpy().reshape(2, -1)
+    counts = [np.bincount(codes, minlength=len(coded.dictionary)) for codes in (old, new)]
+    chance = np.dot(*counts) / len(pairs) ** 2
+    return float(((old == new).mean() - chance) / (1 - chance)) if chance < 1 else 1.0

@@ -1,0 +1,116 @@
+"""What a model and its ancestors have seen, and the leaks that this rules out."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graphbert_cli.data.graph import Graph
+from graphbert_cli.data.splits import stable_hash
+from graphbert_cli.store.datasets import Dataset
+from graphbert_cli.store.files import key_of, read_record, write_json
+
+_SKETCH_SIZE = 1024
+# Unrelated graphs whose ids are both 0, 1, 2, ... share a few links by chance.
+_SHARE_OF_RELATED_GRAPHS = 0.1
+_LINKS_AT_ONCE = 2**18
+
+
+@dataclass(frozen=True, kw_only=True)
+class Seen:
+    """One graph that went into a model's weights."""
+
+    dataset: str
+    nodes: str
+    links: str
+    columns: dict[str, str | None]  # feature column -> `_grouping` of its values
+    link_sketch: str  # the smallest hashes of its links, by which a grown graph is recognised
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> Self:
+        graph = dataset.graph
+        return cls(
+            dataset=dataset.name,
+            nodes=dataset.keys.nodes,
+            links=dataset.keys.links,
+            columns={
+                column.name: None if column.kind == "vector" else _grouping(column.values)
+                for column in graph.columns
+            },
+            link_sketch=_link_sketch(graph).astype(">u8").tobytes().hex(),
+        )
+
+    def is_same_data(self, other: Self) -> bool:
+        return (self.nodes, self.links, self.columns) == (other.nodes, other.links, other.columns)
+
+    def shares_links_with(self, other: Self, share: float = _SHARE_OF_RELATED_GRAPHS) -> bool:
+        mine, theirs = (np.frombuffer(bytes.fromhex(s.link_sketch), ">u8") for s in (self, other))
+        if not len(mine) or not len(theirs):
+            return False
+        # Both sketches are complete up to the smaller of their last hashes.
+        limit = min(mine[-1], theirs[-1])
+        comparable = min((mine <= limit).sum(), (theirs <= limit).sum())
+        return len(np.intersect1d(mine, theirs)) > share * comparable
+
+
+def write_seen(folder: Path, seen: list[Seen]) -> None:
+    distinct = [graph for i, graph in enumerate(seen) if graph not in seen[:i]]
+    write_json(folder / "seen.json", [asdict(graph) for graph in distinct])
+
+
+def read_seen(folder: Path) -> list[Seen]:
+    return read_record(folder / "seen.json", list[Seen])
+
+
+def label_leak(seen: list[Seen], dataset: Dataset) -> str | None:
+    """How a model came to see this dataset's labels as a feature, if it did."""
+    graph = dataset.graph
+    if graph.labels is None:
+        return None
+    grouping, features = _grouping(graph.labels), {column.name for column in graph.columns}
+    for earlier in seen:
+        for name, values in earlier.columns.items():
+            renamed = earlier.nodes == dataset.keys.nodes and values and values == grouping
+            if name == graph.label_name or (renamed and name not in features):
+                return (
+                    f"it was trained with the label among its features (the column {name!r} of "
+                    f"{earlier.dataset}). Pretrain again with --label {graph.label_name}"
+                )
+    return None
+
+
+def link_leak(seen: list[Seen], whole: Dataset, training: Dataset) -> str | None:
+    """How a model came to see links that are now held out, if it may have."""
+    now = Seen.of(whole)
+    for earlier in seen:
+        same = (earlier.nodes, earlier.links) == (training.keys.nodes, training.keys.links)
+        if not same and earlier.shares_links_with(now):
+            return (
+                f"it, or a run that it started from, saw links of {earlier.dataset} that are now "
+                "held out. Pretrain with --task link and the same --seed, --repeats and --split"
+            )
+    return None
+
+
+def _grouping(values: np.ndarray | pa.Array) -> str | None:
+    """A key of which nodes share a value, whatever it is called. None if all or few do."""
+    encoded = pc.dictionary_encode(pa.array(values, from_pandas=True))
+    if not 1 < len(encoded.dictionary) < len(values):
+        return None
+    return key_of(encoded.indices.fill_null(-1).to_numpy())
+
+
+def _link_sketch(graph: Graph) -> np.ndarray:
+    hashes, adjacency = stable_hash(graph.ids, 0) | np.uint64(1), graph.adjacency
+    smallest = np.empty(0, np.uint64)
+    for start in range(0, adjacency.nnz, _LINKS_AT_ONCE):
+        entries = np.arange(start, min(start + _LINKS_AT_ONCE, adjacency.nnz))
+        rows = np.searchsorted(adjacency.indptr, entries, side="right") - 1
+        links = hashes[rows] * hashes[adjacency.indices[entries]]
+        if len(smallest) == _SKETCH_SIZE:
+            links = links[links < smallest[-1]]
+        smallest = np.unique(np.concatenate([smallest, links]))[:_SKETCH_SIZE]
+    return smallest

@@ -1,0 +1,51 @@
+"""A run's `run.json`. Every field is checked when it is read."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from graphbert_cli.store.datasets import Source
+from graphbert_cli.store.graphs import GraphKeys
+
+FORMAT = 2
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    seed: int
+    folder: str
+    data: list[str] = field(default_factory=list)  # pretraining: its graphs' unlabelled keys
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest:
+    format: int
+    created: str
+    finished: str | None
+    versions: dict[str, str]
+    stage: Literal["pretrain", "finetune"]
+    command: Literal["pretrain", "finetune", "run"]
+    sources: list[Source]
+    keys: list[GraphKeys]
+    roles: dict[str, str]  # of the first graph's columns
+    roles_were_given: bool  # by the run that this one started from
+    columns: dict[str, dict[str, Any]]  # what they held, to notice drift
+    pretrained: str | None  # the name of the run that this one started from
+    pretrained_created: str | None
+    pretrained_at: str | None  # its name again, or its path if it lies elsewhere
+    typed: list[str] = field(default_factory=list)  # the settings that the user gave singly
+
+    # Of a pretraining run: by these a later command finds that it fits.
+    code: str | None = None
+    pretraining_key: str | None = None
+    # Of a sweep's cell.
+    sweep: str | None = None
+    cell_key: str | None = None
+    # Of a finished run.
+    models: list[StoredModel] = field(default_factory=list)
+    files: dict[str, str] = field(default_factory=dict)  # checksums
+
+    def __post_init__(self) -> None:
+        if not self.sources or len(self.sources) != len(self.keys):
+            raise ValueError("`sources` and `keys` do not match")
+        if self.finished and not (self.models and self.files):
+            raise ValueError("it is finished, but lacks `models` or `files`")

@@ -1,0 +1,178 @@
+"""What the tasks with an answer for each node have in common."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+import psutil
+import pyarrow as pa
+
+from graphbert_cli import progress
+from graphbert_cli.data import splits
+from graphbert_cli.data.graph import PART_NAMES, TEST, TRAIN, UNUSED, VAL, LabelledGraph
+from graphbert_cli.errors import InputError
+from graphbert_cli.tasks.base import Answers, Question, Split, Task
+from graphbert_cli.tasks.targets import Target
+
+_CELLS_AT_ONCE = 2**20
+_BYTES_A_SCORE = 8  # all nodes' float32 scores, and the copies that calibration makes of some
+_VALIDATION_FROM_TRAINING = (0.75, 0.125, 0.125)  # the last two are joined
+
+
+def node_table(
+    graph: LabelledGraph,
+    nodes: np.ndarray,
+    answer_columns: dict[str, pa.Array],
+    places: np.ndarray | None,
+) -> pa.Table:
+    """The columns id, prediction, confidence, label and split, then any further answers."""
+    blank = pa.nulls(len(nodes), pa.large_string())
+    parts = pa.array([PART_NAMES.get(part) for part in range(UNUSED, 4)], pa.large_string())
+    first = {
+        "id": graph.ids.take(nodes),
+        "prediction": blank,
+        "confidence": pa.nulls(len(nodes), pa.float64()),
+        "label": blank if graph.labels is None else graph.labels.take(nodes),
+        "split": blank if places is None else parts.take(places[nodes]),
+    }
+    return pa.table(first | answer_columns)
+
+
+class NodeTask(Task):
+    def answer(
+        self, answers: Answers, question: Question, places: np.ndarray | None
+    ) -> Iterator[pa.Table]:
+        """A row for every node, in the user's order."""
+        outputs = answers.every_node
+        block = max(1024, _CELLS_AT_ONCE // (outputs[0].size + 4))
+        for start in range(0, self.graph.node_count, block):
+            nodes = self.graph.user_order[start : start + block]
+            columns = answers.target.columns(outputs[nodes], question.probabilities)
+            yield node_table(self.graph, nodes, columns, places)
+
+    def score_unlearned(
+        self, answers: Answers, learned: np.ndarray | None
+    ) -> tuple[int, dict[str, float]]:
+        labelled = self.graph.label_codes() >= 0
+        nodes = np.flatnonzero(labelled if learned is None else labelled & (learned == UNUSED))
+        if not len(nodes):
+            return 0, {}
+        if learned is not None and not learned.any():
+            progress.note("By their ids, none of these nodes was in the model's training.")
+        try:
+            examples = self.examples(answers.target, nodes)
+        except InputError as error:
+            progress.warn(f"The predictions are not scored. {error}")
+            return 0, {}
+        self.check_new_labels(answers.target, nodes, examples.targets)
+        return len(nodes), answers.target.measure(answers.every_node[nodes], examples.targets)
+
+    def check_new_labels(self, target: Any, nodes: np.ndarray, values: np.ndarray) -> None:
+        """Warn of labels that the model cannot give."""
+
+
+class LabelTask(NodeTask):
+    """Learning from labelled nodes, whatever kind of label they have."""
+
+    baselines: ClassVar = {
+        "constant": "constant",
+        "linear model on features": "linear",
+        "label propagation on links": "propagation",
+    }
+    own_settings: ClassVar[tuple[str, ...]] = ("split", "shortcuts")
+
+    @abstractmethod
+    def strata(self, codes: np.ndarray) -> np.ndarray:
+        """The group that a drawn split balances for each node, or -1 where its label code is."""
+
+    def draw_split(self, seed: int) -> Split:
+        """Repeat i uses stored split i, or draws its own. Unlabelled nodes are unused."""
+        graph, settings, shares = self.graph, self.settings, self.shares
+        codes = graph.label_codes()
+        if codes.max() < 0:
+            return split_of(np.full(graph.node_count, UNUSED, np.int8), "none")
+        strata, stored, source = self.strata(codes), None, "generated"
+        if graph.splits is not None and settings.split == "auto":
+            stored = graph.splits[(seed - settings.seed) % len(graph.splits)]
+            stored = np.where(strata >= 0, stored, UNUSED).astype(np.int8)
+            source = "stored" if len(graph.splits) == 1 else f"first of {len(graph.splits)} stored"
+        if per_class := settings.labels_per_class:
+            places = splits.few_labels_split(graph.ids, strata, per_class, seed, stored, shares)
+        elif stored is None:
+            places = splits.stratified_split(graph.ids, strata, shares, seed)
+        else:
+            places = self._with_validation(stored, seed)
+        return split_of(places, source)
+
+    def _with_validation(self, stored: np.ndarray, seed: int) -> np.ndarray:
+        if not (stored == VAL).any():
+            progress.warn(
+                "The stored split has no labelled validation nodes, so a quarter of its training "
+                "nodes choose the epoch."
+            )
+            # Unstratified, since strata can depend on test labels.
+            training = np.where(stored == TRAIN, 0, -1)
+            held = splits.stratified_split(
+                self.graph.ids, training, _VALIDATION_FROM_TRAINING, seed
+            )
+            stored[(held == VAL) | (held == TEST)] = VAL
+        return stored
+
+    def unspoilt(self, split: Split, learned: np.ndarray) -> Split:
+        places = np.array(split.places)
+        spoilt = ((learned != UNUSED) & (places == TEST)) | ((learned == TRAIN) & (places == VAL))
+        if not spoilt.any():
+            return split
+        progress.warn(
+            f"The earlier model learned the labels of {spoilt.sum():,} of the validation and test "
+            "nodes. They train instead, so that the scores stay honest."
+        )
+        places[spoilt] = TRAIN
+        if not (places == VAL).any():
+            raise InputError(
+                "The earlier model has trained on every validation node, as --refit does. "
+                "Add newly labelled nodes, or start from its pretraining run instead."
+            )
+        return split_of(places, split.source)
+
+    def check(self) -> None:
+        graph, settings = self.graph, self.settings
+        if graph.labels is None or graph.labels.null_count == graph.node_count:
+            columns = ", ".join(column.name for column in graph.columns[:12])
+            raise InputError(
+                f"--task {settings.task} needs labels, and this dataset has none. Name their "
+                f"column with --label{f' (there are: {columns})' if columns else ''}, or use "
+                "--task cluster --clusters N or --task link, which need none."
+            )
+        for seed in settings.seeds[: 1 if graph.splits is None else len(graph.splits)]:
+            split = self.split(seed)
+            if len(split.known):
+                _check_memory(graph, self.fit_target(split.known))
+            if not len(split.train) or not len(split.val):
+                use = "for validation, which picks the epoch" if len(split.train) else "to train on"
+                raise InputError(
+                    f"The split leaves no labelled node {use}. Label more nodes, or give another "
+                    "--split, such as 60/20/20."
+                )
+
+    def describe_mistakes(
+        self, target: Target, subjects: np.ndarray, outputs: np.ndarray, split: Split
+    ) -> list[dict[str, Any]]:
+        table = node_table(self.graph, subjects, target.columns(outputs), split.places)
+        return table.append_column("text", self.graph.texts(subjects)).to_pylist()
+
+
+def split_of(places: np.ndarray, source: str) -> Split:
+    train, val, test = (np.flatnonzero(places == part) for part in (TRAIN, VAL, TEST))
+    return Split(train=train, val=val, test=test, source=source, places=places)
+
+
+def _check_memory(graph: LabelledGraph, target: Target) -> None:
+    needed, memory = _BYTES_A_SCORE * graph.node_count * target.size, psutil.virtual_memory().total
+    if needed > memory:
+        raise InputError(
+            f"Scoring {target.size:,} classes for {graph.node_count:,} nodes takes about "
+            f"{needed / 1e9:,.0f} GB, and this machine has {memory / 1e9:,.0f} GB. Merge the rare "
+            f"values of {graph.label_name!r}, or blank them."
+        )

@@ -1,0 +1,103 @@
+"""What a learner hands to the training loop: phases, each with a loss and perhaps a validation."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor, nn
+
+from graphbert_cli.data.examples import sample_rows
+
+# The most nodes or links that choose the step.
+MOST_VALIDATED = 4096
+
+
+@dataclass(frozen=True)
+class Step:
+    """One optimiser step. Every rank has the same `rng`, and takes its own share of a batch."""
+
+    index: int
+    rng: np.random.Generator
+    rank: int = 0
+    ranks: int = 1
+
+    def sample(self, population: int, most: int) -> np.ndarray:
+        """This rank's share of up to `most` distinct indices, sorted. All of them if they fit."""
+        chosen = sample_rows(population, most, self.rng)
+        return chosen[self.rank :: self.ranks] if len(chosen) >= self.ranks else chosen
+
+
+@dataclass(frozen=True, kw_only=True)
+class Validation:
+    """Split in two, so that a GPU can go on training while its scores wait to be measured."""
+
+    scores: Callable[[], Tensor]
+    measure: Callable[[Tensor], dict[str, float]]  # gives "loss" and `metric`, at least
+    metric: str
+    selection: str
+    every: int
+    patience: int
+    handicap: float = 0.0  # taken off the metric when it is compared with other phases
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schedule:
+    """The settings of fine-tuning's steps."""
+
+    epochs: int
+    lr: float
+    weight_decay: float
+    batch_size: int
+    validate_every: int
+    patience: int
+    selection: str
+
+    def validation(
+        self,
+        metric: str,
+        scores: Callable[[], Tensor],
+        measure: Callable[[Tensor], dict[str, float]],
+    ) -> Validation:
+        return Validation(
+            scores=scores,
+            measure=measure,
+            metric=metric,
+            selection=self.selection,
+            every=self.validate_every,
+            patience=self.patience,
+        )
+
+    def phase(
+        self, losses: Callable[[Step], dict[str, Tensor]], validation: Validation | None
+    ) -> "Phase":
+        return Phase(
+            name="finetune",
+            steps=self.epochs,
+            lr=self.lr,
+            weight_decay=self.weight_decay,
+            losses=losses,
+            validation=validation,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Phase:
+    """Steps with one optimiser. It starts from the best weights of the phases before it."""
+
+    name: str
+    steps: int
+    lr: float
+    weight_decay: float
+    losses: Callable[[Step], dict[str, Tensor]]  # named terms, whose sum is minimised
+    validation: Validation | None = None
+    # Called with the phase's first weights, also when it resumes.
+    prepare: Callable[[], None] | None = None
+    frozen: tuple[nn.Module, ...] = ()
+    validates_start: bool = False  # whether the first weights are a candidate too
+    decays: bool = False  # the learning rate falls to zero over the second half
+    head: nn.Module | None = None  # learns at `head_lr` instead
+    head_lr: float = 0.0
+    stop_after: int | None = None  # ends the phase early, on the same schedule
+
+    def lr_share(self, index: int) -> float:
+        return min(1.0, 2 * (1 - index / self.steps)) if self.decays else 1.0
