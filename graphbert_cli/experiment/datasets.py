@@ -106,7 +106,7 @@ def _open_given(
         asdict(GraphKeys.of(graph)), graph.user_order, graph.label_name, asdict(graph.findings)
     )
     folder = workspace.cache.artifact(GIVEN_GRAPHS, key, lambda folder: save_graph(graph, folder))
-    source = Source(name="graph", kind="python", location=key, options=request.reading)
+    source = Source(name="graph", kind="python", location=key, options=request.reading, version="")
     return _loaded(source, folder)
 
 
@@ -122,7 +122,11 @@ def _find(workspace: Workspace, dataset: str | os.PathLike[str] | None, request:
         path = Path(given or next(iter(named_files.values()))).expanduser().resolve()
         name = path.name if path.is_dir() else path.name.lstrip(".").split(".")[0]
         source = Source(
-            name=name, kind="path", location=str(path) if given else "", options=named_files
+            name=name,
+            kind="path",
+            location=str(path) if given else "",
+            options=named_files,
+            version="",
         )
         for other in known:  # the newest wins
             same = other.same_place(source) if named_files else other.location == source.location
@@ -131,7 +135,7 @@ def _find(workspace: Workspace, dataset: str | os.PathLike[str] | None, request:
     elif remembered := [source for source in known if source.name == given]:
         source = remembered[0]
     elif given in builtin.NAMES:
-        source = Source(name=given, kind="builtin", location=given, options={})
+        source = Source(name=given, kind="builtin", location=given, options={}, version="")
     else:
         names = [*builtin.NAMES, *(source.name for source in known)]
         raise InputError(

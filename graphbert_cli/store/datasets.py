@@ -25,8 +25,8 @@ class Source:
     # It is empty where the options name the files.
     location: str
     options: dict[str, Any]  # each is text, a switch or a list of texts
-    # The key of the files when they were last read, to tell the user when they have changed.
-    version: str = ""
+    # The key of the files when they were last read, if ever, to tell when they have changed.
+    version: str
 
     def __post_init__(self) -> None:
         for name, value in self.options.items():
