@@ -70,14 +70,14 @@ def _epochs(name: str) -> dict[str, Callable[[], None]]:
     """An epoch is a training step and a pass for validation, with the paper's settings."""
     import numpy as np
     import torch
-    from graphbert_cli.stages.planning import make_plan
-    from graphbert_cli.stages.preprocess import prepare
-    from graphbert_cli.stages.request import parse_request
-    from graphbert_cli.stages.workspace import open_workspace
     from torch.nn import functional
     from torch_geometric.nn import GATConv
 
     from graphbert_cli.data.graph import TRAIN, VAL
+    from graphbert_cli.experiment.planning import make_plan
+    from graphbert_cli.experiment.preprocessing import prepare
+    from graphbert_cli.experiment.request import parse_request
+    from graphbert_cli.experiment.workspace import open_workspace
     from graphbert_cli.models.base import Encoder
     from graphbert_cli.models.gat import Gat
 
@@ -86,7 +86,7 @@ def _epochs(name: str) -> dict[str, Callable[[], None]]:
     with open_workspace(None) as workspace:
         plan = make_plan(workspace, [name], parse_request({"model": "gat", "recipe": "paper"}))
         graph, settings = plan.dataset.graph, plan.settings
-        data = prepare(workspace, plan.dataset, settings)
+        data = prepare(workspace, plan)
     train, val = (np.flatnonzero(graph.splits[0] == part) for part in (TRAIN, VAL))
     labels = torch.from_numpy(graph.label_codes())
     classes, everyone = int(labels.max()) + 1, np.arange(graph.node_count)

@@ -2,20 +2,18 @@
 
     python -m benchmarks.paper [SECTION...]
 
-With sections named, it prints those. With none, it writes them all to `PAGE`.
+It prints the sections named, or else all of them, as Markdown.
 """
 
 import math
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from benchmarks.results import cell, error, markdown, mean, run_once
 from graphbert_cli import GraphBertError
 from graphbert_cli.store.runs import Run
 
-PAGE = Path(__file__).parent.parent / "docs" / "paper.md"
 GRAPHS = {"Cora": "cora-linqs", "Citeseer": "citeseer", "Pubmed": "pubmed"}
 SEEDS = {"cora-linqs": 5, "citeseer": 3, "pubmed": 3}
 FIFTH_OF_EPOCHS = {"cora-linqs": 30, "citeseer": 400, "pubmed": 200}
@@ -224,31 +222,11 @@ def after_pretraining() -> str:
     )
 
 
-INTRODUCTION = """# The paper, reproduced
-
-`python -m benchmarks.paper` writes this page, in about 80 minutes of one 2.0 GHz core.
-
-The figures are test accuracy in percent, as mean ± deviation over five seeds on Cora and three on
-the others, with `--recipe official` and from scratch unless a table says otherwise. Validation
-chooses the epoch. The paper reports the best *test* epoch of one run, so expect lower figures here.
-A cell with the recipe unchanged has ten seeds. The slowest cells (k from 20, depth from 10)
-validate every fifth epoch, as the recipe does on Citeseer and Pubmed.
-
-Cora is `cora-linqs`, with the authors' own split. Citeseer and Pubmed use the public splits, which
-differ from the paper's, so compare those down a column and not with the paper.
-
-A claim "holds" or "fails" when the gap, in brackets, passes two standard errors over seeds. That
-leaves out the luck of the split itself, which is about ±2.5 points on 1,000 test nodes."""
-
 SECTIONS = {
     section.__name__: section
     for section in (headline, residuals, embeddings, context_size, depth, after_pretraining)
 }
 
 if __name__ == "__main__":
-    if named := sys.argv[1:]:
-        for name in named:
-            print(SECTIONS[name](), flush=True)
-    else:
-        parts = [INTRODUCTION, *(section() for section in SECTIONS.values())]
-        PAGE.write_text("\n\n".join(parts) + "\n", encoding="utf-8")
+    for name in sys.argv[1:] or SECTIONS:
+        print(SECTIONS[name](), end="\n\n", flush=True)

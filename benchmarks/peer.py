@@ -34,21 +34,21 @@ Race = dict[str, Any]
 
 def arxiv(folder: Path) -> Path:
     """Its titles are embedded beforehand, since both contenders need the same vectors."""
-    from graphbert_cli.stages.artifacts import Artifacts, FittedFeatures
-    from graphbert_cli.stages.planning import make_plan
-    from graphbert_cli.stages.request import parse_request
-    from graphbert_cli.stages.splitting import node_split
-    from graphbert_cli.stages.workspace import open_workspace
+    from graphbert_cli.context.graph_data import GraphData, fit_features
+    from graphbert_cli.experiment.planning import make_plan
+    from graphbert_cli.experiment.request import parse_request
+    from graphbert_cli.experiment.workspace import open_workspace
 
     with open_workspace(None) as workspace:
         request = parse_request({"text_model": "sentence-transformers/all-MiniLM-L6-v2"})
         plan = make_plan(workspace, [DATA / "arxiv-2023"], request)
-        fitted = FittedFeatures.fit(workspace, [plan.dataset], plan.settings)
-        features = Artifacts(workspace, plan.dataset, plan.settings, fitted).features
+        cache, host = workspace.cache, workspace.host
+        fitted = fit_features(cache, host, [plan.dataset], plan.settings)
+        features = GraphData.of(cache, host, plan.dataset, plan.settings, fitted).features
     graph = plan.dataset.graph
     edges = np.column_stack(graph.adjacency.nonzero())
     arrays = {"node_features": features, "node_labels": graph.label_codes()}
-    split = node_split(graph, plan.settings, seed=0)
+    split = plan.task.split(seed=0).places
     return with_split(folder / "arxiv.npz", arrays | {"edges": edges[np.less(*edges.T)]}, split)
 
 
@@ -91,8 +91,8 @@ def pyg(path: Path, minutes: float) -> Race:
     from torch_geometric.nn import GCNConv
 
     from graphbert_cli.context.propagation import normalised_adjacency
-    from graphbert_cli.tasks.base import MOST_VALIDATED
-    from graphbert_cli.tasks.targets import Examples
+    from graphbert_cli.data.examples import Examples
+    from graphbert_cli.training.phases import MOST_VALIDATED
 
     warnings.filterwarnings("ignore", "Sparse (CSR|invariant)")
     torch.manual_seed(0)
@@ -102,7 +102,7 @@ def pyg(path: Path, minutes: float) -> Race:
         matrix = normalised_adjacency(symmetric(arrays["edges"], len(labels)))
     features = features.sub_(features.mean(0)).div_(features.std(0))
     links = torch.sparse_csr_tensor(matrix.indptr, matrix.indices, matrix.data, matrix.shape)
-    val = Examples(val, val).sample(MOST_VALIDATED, seed=0).nodes
+    val = Examples(val, val).sample(MOST_VALIDATED, seed=0).subjects
     sizes = ((features.shape[1], HIDDEN), (HIDDEN, int(labels.max()) + 1))
     layers = nn.ModuleList(GCNConv(*size, normalize=False) for size in sizes)
     skips = nn.ModuleList(nn.Linear(*size) for size in sizes)

@@ -10,22 +10,22 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
-from graphbert_cli.stages.planning import make_plan
-from graphbert_cli.stages.preprocess import prepare
-from graphbert_cli.stages.request import parse_request
-from graphbert_cli.stages.saved_models import as_in_pretraining, starting_model
-from graphbert_cli.stages.workspace import open_workspace
-from graphbert_cli.tasks.pretraining import Attributes, Structure
-from graphbert_cli.tasks.supervised import NodeHead
 from torch import Tensor, nn
 from torch.nn import functional
 
 from benchmarks import literal, processes
 from graphbert_cli.data.graph import TRAIN, VAL
+from graphbert_cli.experiment.planning import make_plan
+from graphbert_cli.experiment.preprocessing import prepare
+from graphbert_cli.experiment.request import parse_request
+from graphbert_cli.experiment.workspace import open_workspace
+from graphbert_cli.learners.network import starting_model
+from graphbert_cli.learners.pretraining import as_in_pretraining
 from graphbert_cli.models.base import Encoder
 from graphbert_cli.models.bert_layer import BertLayer
-from graphbert_cli.tasks.base import Step
-from graphbert_cli.tasks.classify import Classes
+from graphbert_cli.models.heads import NodeHead
+from graphbert_cli.training.objectives import Attributes, Structure
+from graphbert_cli.training.phases import Step
 
 Work = Callable[[], object]
 
@@ -75,8 +75,8 @@ def epochs() -> float:
     """Returns the time of the literal pipeline on Cora: its epochs' times, multiplied out."""
     with open_workspace(None) as workspace:
         plan = make_plan(workspace, ["cora"], parse_request({"recipe": "official"}))
-        graph, settings, device = plan.dataset.graph, plan.settings, workspace.device
-        data, labels = prepare(workspace, plan.dataset, settings), torch.tensor(graph.label_codes())
+        graph, settings, device = plan.dataset.graph, plan.settings, workspace.host.device
+        data, labels = prepare(workspace, plan), torch.tensor(graph.label_codes())
         began = time.process_time()
         slow = literal.LiteralGraphBert(
             data.features.toarray(),
@@ -88,7 +88,7 @@ def epochs() -> float:
         total = time.process_time() - began
         train, val = (np.flatnonzero(graph.splits[0] == part) for part in (TRAIN, VAL))
         encoder = Encoder(starting_model(settings, [data], 7, None, 0).to(device), data)
-        head = NodeHead(Classes(list("0123456")), encoder.model, settings)
+        head = NodeHead(encoder.model, 7, settings.readout)
         total += settings.epochs * compare(
             "a fine-tuning epoch",
             epoch(

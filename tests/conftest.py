@@ -16,7 +16,7 @@ REAL_DATA = os.environ.get("GRAPHBERT_DATA")
 # Workers take whole files in this order. The first folders compile each kernel once for all who
 # follow, and the last ones are short, so that the workers end together. Others lie in between.
 _FIRST = ("models", "context", "readers", "features")
-_LAST = ("figures", "tasks", "training", "store")
+_LAST = ("figures", "learners", "tasks", "training", "store")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -8,9 +8,9 @@ import sys
 
 # Loaded here once, so that each fork starts warm.
 import torch._dynamo  # noqa: F401
-from graphbert_cli.stages.jobs import clusters, nodes, pretraining  # noqa: F401
 
 import graphbert_cli as gb
+from graphbert_cli.learners import kmeans, pretraining, probes, shortcuts  # noqa: F401
 
 REFUSED = 3
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}

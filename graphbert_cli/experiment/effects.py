@@ -5,7 +5,7 @@ from dataclasses import replace
 from graphbert_cli import progress
 from graphbert_cli.experiment.planning import Plan
 from graphbert_cli.learners import model_named
-from graphbert_cli.learners.base import Learner
+from graphbert_cli.learners.base import Earlier, Learner, Predictor
 from graphbert_cli.settings import as_option
 from graphbert_cli.tasks import TASKS, task_named
 
@@ -27,6 +27,15 @@ def tell_of_effects(plan: Plan, learner: Learner) -> None:
         )
     if "view_width" in typed and settings.probes and "probes" not in idle:
         progress.note("With views, probes are tried first. Set probes=false to leave them out.")
+
+
+def tell_of_lost_shortcuts(earlier: Earlier | None, predictor: Predictor) -> None:
+    before = earlier.predictor.shortcuts if earlier else []
+    if lost := [name for name in before if name not in predictor.shortcuts]:
+        progress.warn(
+            f"The earlier model had shortcuts that this one has not kept: {', '.join(lost)}. "
+            "Compare the two before you replace it."
+        )
 
 
 def _lr_unfreezes(plan: Plan) -> bool:

@@ -17,7 +17,7 @@ from graphbert_cli.context.graph_data import GraphData
 from graphbert_cli.data.graph import TEST
 from graphbert_cli.errors import InputError
 from graphbert_cli.experiment import baselines, delivery, pretraining
-from graphbert_cli.experiment.effects import tell_of_effects
+from graphbert_cli.experiment.effects import tell_of_effects, tell_of_lost_shortcuts
 from graphbert_cli.experiment.job import Job
 from graphbert_cli.experiment.lifecycle import create_run, datasets_of, stopped_run, working_on
 from graphbert_cli.experiment.outcomes import Outcome
@@ -128,9 +128,11 @@ class Experiment(Job):
     def fit_and_evaluate(self, seed: int, folder: Path) -> None:
         task, split, data = self.task, self._split(seed), self._visible_data(seed)
         setup = self._setup("Fine-tuning", seed, folder, split.known)
+        task.check_metric(setup.target)
         train, val = (task.examples(setup.target, part) for part in (split.train, split.val))
 
         def evaluate(predictor: Predictor) -> None:
+            tell_of_lost_shortcuts(setup.earlier, predictor)
             answers = Applied(predictor, data)
             if len(val):
                 predictor.calibrate(answers.of(val.subjects), val)

@@ -166,6 +166,9 @@ class Task(ABC):
         """What a run is judged by."""
         return self.metric
 
+    def check_metric(self, target: Target) -> None:  # noqa: B027
+        """Refuse a metric that cannot score this target. A refit is not scored."""
+
     def evaluate(self, answers: Answers, split: Split) -> Evaluation:
         """The one place where the delivered model's predictions meet a test label."""
         target: Target = answers.target

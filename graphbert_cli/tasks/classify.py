@@ -183,12 +183,14 @@ class Classify(LabelTask):
         if len(names) == 2:
             ranks = [(name.lower() not in _YES, counts.get(name, 0)) for name in names]
             return Classes(names, positive=min((1, 0), key=ranks.__getitem__))
-        if self.metric in ("roc_auc", "average_precision"):
+        return Classes(names)
+
+    def check_metric(self, target: Target) -> None:
+        if self.metric in ("roc_auc", "average_precision") and target.size != 2:
             raise InputError(
-                f"--metric {self.metric} needs two classes, and the model has {len(names)}. "
+                f"--metric {self.metric} needs two classes, and the model has {target.size}. "
                 "Use accuracy or macro_f1."
             )
-        return Classes(names)
 
     def check_new_labels(self, target: Classes, nodes: np.ndarray, values: np.ndarray) -> None:
         if (strange := values >= target.size).any():

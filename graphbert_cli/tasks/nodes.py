@@ -148,7 +148,8 @@ class LabelTask(NodeTask):
         for seed in settings.seeds[: 1 if graph.splits is None else len(graph.splits)]:
             split = self.split(seed)
             if len(split.known):
-                _check_memory(graph, self.fit_target(split.known))
+                self.check_metric(target := self.fit_target(split.known))
+                _check_memory(graph, target)
             if not len(split.train) or not len(split.val):
                 use = "for validation, which picks the epoch" if len(split.train) else "to train on"
                 raise InputError(

@@ -8,13 +8,15 @@ import sys
 from pathlib import Path
 
 import pytest
-from graphbert_cli.stages.request import READING
 from typer.testing import CliRunner
 
 import graphbert_cli as gb
 from graphbert_cli.cli.app import app
 from graphbert_cli.cli.commands import COMMANDS
+from graphbert_cli.experiment.request import READING
 from graphbert_cli.settings import FIELDS
+from graphbert_cli.store.runs import Run
+from tests.figures.made_runs import make_run
 from tests.graphs import planted, read_csv, write_tables
 
 ROOT = Path(__file__).parents[2]
@@ -97,19 +99,28 @@ def test_users_text_stays_text_in_the_terminal_and_in_spreadsheets(tmp_path):
     assert (guarded[0]["label"], read_csv(tmp_path / "exact.csv")[0]["label"]) == ("'=1+1", "=1+1")
 
 
-def test_light_commands_never_import_torch():
+def test_light_commands_never_import_torch_and_a_copied_run_needs_no_cache(tmp_path):
+    run = make_run(task="cluster", classes=[], pretrained=make_run("pre", stage="pretrain"))
+    copy = shutil.copytree(run.path, tmp_path / "copy")
     assert graphbert("finetune", "karate", *QUICK).exit_code == 0
     script = """
 import sys
+import graphbert_cli.data.features.encoders
+graphbert_cli.plot(sys.argv[1], report=sys.argv[1] + "/report.html", cache=sys.argv[2])
+assert not {"torch", "transformers", "sklearn", "matplotlib.pyplot"} & set(sys.modules)
 from graphbert_cli.cli.app import app
 for words in (["--help"], ["run", "--help"], ["preprocess", "karate", "--k", "3"], ["runs"],
               ["plot"], ["cache"]):
     assert not app(words, standalone_mode=False), words
 assert not {"torch", "transformers"} & set(sys.modules)
 """
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    command = [sys.executable, "-c", script, copy, tmp_path / "no"]
+    done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert done.stdout.index("preprocess") < done.stdout.index("predict")
+    assert not (tmp_path / "no").exists()
+    assert {path.name for path in copy.glob("figures/*.png")} == {"learning-curves.png", "map.png"}
+    Run(copy).check()
 
 
 @pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command.name)

@@ -1,15 +1,22 @@
 """Run folders with made-up records, so that figures can be tested without training."""
 
-from dataclasses import asdict
+from dataclasses import asdict, fields
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from graphbert_cli.stages.outcomes import Outcome, over_seeds, write_records
 
+from graphbert_cli.experiment.delivery import write_records
+from graphbert_cli.experiment.outcomes import Outcome
+from graphbert_cli.scores import over_seeds
 from graphbert_cli.settings import Settings
 from graphbert_cli.store.cache import Cache
+from graphbert_cli.store.datasets import Source
+from graphbert_cli.store.files import read_json, write_json
+from graphbert_cli.store.graphs import GraphKeys
+from graphbert_cli.store.manifest import StoredModel
 from graphbert_cli.store.runs import Runs
+from graphbert_cli.tasks import task_named
 
 AWKWARD = [
     "</script><script>window.ran=1</script>",
@@ -56,15 +63,19 @@ def make_run(
     """A finished run. Node i has class i mod C, and only node 0 is predicted wrongly."""
     settings = Settings(task=task, **settings)
     source = {"name": "papers", "kind": "path", "location": "papers", "version": "1"}
-    record = {
+    manifest = {
         "stage": stage,
         "command": stage,
-        "sources": [source | {"options": {"text": list(columns)}}],
+        "sources": [Source(**source, options={"text": list(columns)})],
+        "keys": [GraphKeys(**{key.name: "1" for key in fields(GraphKeys)})],
+        "roles": {},
+        "roles_were_given": False,
+        "columns": {},
         "pretrained": pretrained and pretrained.name,
         "pretrained_at": pretrained and pretrained.name,
-        "pretrained_created": pretrained and pretrained.created,
+        "pretrained_created": pretrained and pretrained.manifest.created,
     }
-    run = Runs(Cache()).create(name, "", asdict(settings), record)
+    run = Runs(Cache()).create(name, "", asdict(settings), **manifest)
     rng, size = np.random.default_rng(0), max(len(classes), 1)
     true = np.arange(count) % size
     predicted = np.concatenate([[1 % size], true[1:]])
@@ -87,7 +98,7 @@ def make_run(
     nodes["text"] = [f"about {node}" for node in nodes["id"]]
     pq.write_table(pa.table(nodes), run.path / "map.parquet")
     np.save(run.path / "map.npy", vectors.astype(np.float16))
-    metric, outcomes = settings.chosen_metric, []
+    metric, outcomes = task_named(task).metrics[0], []
     for seed in settings.seeds:
         if stage == "pretrain":
             rows = history({term: (5, [term], False) for term in ("attributes", "structure")})
@@ -109,8 +120,15 @@ def make_run(
     if stage == "finetune":
         found |= _results(task, metric, classes, true, predicted, nodes)
     write_records(run, outcomes, found | (details or {}))
-    run.finish()
+    if stage == "pretrain" or task != "cluster" or pretrained:
+        (run.path / "model").mkdir()
+        write_json(run.path / "model" / "config.json", {})
+    run.finish([StoredModel(settings.seed, "model")])
     return run
+
+
+def edit_manifest(folder, **changes):
+    write_json(folder / "run.json", read_json(folder / "run.json") | changes)
 
 
 def _results(task, metric, classes, true, predicted, nodes):

@@ -1,16 +1,18 @@
+from types import SimpleNamespace
+
 import numpy as np
-from graphbert_cli.figures.colouring import MOST_GROUPS, REST, colourings
 
 from graphbert_cli.figures import node_map
 from graphbert_cli.figures.node_map import NodeMap, draw_map
 from graphbert_cli.settings import Settings
+from graphbert_cli.tasks.colouring import MOST_GROUPS, REST
 from tests.figures.made_runs import make_run
 
 
 def coloured(task, labels, predictions=None):
     blank = [None] * len(labels)
     nodes = {"label": labels, "prediction": predictions or blank, "split": blank}
-    return colourings(nodes, Settings(task=task))
+    return node_map._colourings(nodes, SimpleNamespace(settings=Settings(task=task)))
 
 
 def test_a_class_has_one_colour_as_label_and_as_prediction():

@@ -29,10 +29,12 @@ def test_long_names_keep_the_ends_by_which_they_differ():
 
 def test_users_text_stays_text_and_missing_glyphs_warn_once(tmp_path, recwarn):
     names = ["_private", "$\\frac{$", "\U00013000\U00013001 中文"]
-    with progress.collecting_warnings() as said, style.styled():
-        figure, axes = style.new_figure("$a^^b$", size=(2, 2))
-        box = style.legend(figure, [axes.plot([0, 1])[0] for _ in names], names)
-        style.save(figure, tmp_path / "figure.svg")
+    with progress.collecting_warnings():
+        with style.styled():
+            figure, axes = style.new_figure("$a^^b$", size=(2, 2))
+            box = style.legend(figure, [axes.plot([0, 1])[0] for _ in names], names)
+            style.save(figure, tmp_path / "figure.svg")
+        said = progress.warnings_so_far()
     assert [text.get_text() for text in box.get_texts()] == names
     assert len(said) == 1 and "font" in said[0]
     assert not [warning for warning in recwarn if "Glyph" in str(warning.message)]

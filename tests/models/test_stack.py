@@ -13,6 +13,8 @@ from torch_geometric.nn import GATConv, GCNConv
 
 from graphbert_cli.context.propagation import normalised_adjacency
 from graphbert_cli.errors import InputError
+from graphbert_cli.experiment.planning import choose_settings
+from graphbert_cli.learners import model_named
 from graphbert_cli.models import graph_batcher
 from graphbert_cli.models.base import Encoder
 from graphbert_cli.models.edges import Edges, attention_weights
@@ -21,8 +23,9 @@ from graphbert_cli.models.gcn import GraphConvolution
 from graphbert_cli.models.kernels.head_dropout import project_heads
 from graphbert_cli.models.registry import MODELS, load_model, save_model
 from graphbert_cli.models.rows import SparseRows
-from graphbert_cli.recipes import RECIPES, Situation, resolve
-from graphbert_cli.settings import METRICS, Settings
+from graphbert_cli.recipes.profile import Profile
+from graphbert_cli.settings import Settings
+from graphbert_cli.tasks import TASKS, task_named
 
 CPU = torch.device("cpu")
 BASELINES = ("gat", "gcn", "mlp")
@@ -220,7 +223,7 @@ def test_a_graph_too_large_for_memory_is_refused(model, monkeypatch):
 
 @pytest.mark.parametrize("model", BASELINES)
 @given(
-    task=st.sampled_from(list(METRICS)),
+    task=st.sampled_from(list(TASKS)),
     nodes=st.sampled_from([3, 3327, 19_717, 2_000_000]),
     labelled=st.sampled_from([0, 0.01, 0.6]),
     width=st.sampled_from([0, 7, 500, 3703]),
@@ -230,13 +233,16 @@ def test_recipes_are_valid_and_the_default_knows_no_benchmark(
     model, task, nodes, labelled, width, sparse_vector
 ):
     known = {"links": 4 * nodes, "labelled": int(labelled * nodes), "vector_width": width}
-    situation = Situation(task=task, nodes=nodes, vector_is_sparse=sparse_vector, **known)
+    for trait in ("about_pairs", "supervised", "one_class_each"):
+        known[trait] = getattr(task_named(task), trait)
+    profile = Profile(nodes=nodes, vector_is_sparse=sparse_vector, **known)
+    recipes = model_named(model).recipes
     for recipe in ("default", "official", "paper"):
-        settings = resolve({"model": model, "recipe": recipe, "task": task}, situation)
+        settings = choose_settings({"model": model, "recipe": recipe, "task": task}, profile)
         assert (settings.model, settings.recipe) == (model, recipe)
-    assert RECIPES[model, "official"](situation) == RECIPES[model, "paper"](situation)
-    default = RECIPES[model, "default"]
-    assert default(situation) == default(replace(situation, nodes=nodes + 1))
+    assert recipes["official"](profile) == recipes["paper"](profile)
+    default = recipes["default"]
+    assert default(profile) == default(replace(profile, nodes=nodes + 1))
 
 
 @pytest.mark.parametrize("model", ["gat", "gcn"])

@@ -2,8 +2,6 @@ import networkx as nx
 import numpy as np
 import pytest
 import torch
-from graphbert_cli.tasks.cluster_scores import modularity, scores_against_labels
-from graphbert_cli.tasks.probes import ridge
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
@@ -12,8 +10,10 @@ from sklearn import metrics as sk
 
 from graphbert_cli.context.kernels import Links
 from graphbert_cli.context.shared import shared_neighbours
+from graphbert_cli.learners.probes import ridge
 from graphbert_cli.tasks import metrics
 from graphbert_cli.tasks.classify import Classes
+from graphbert_cli.tasks.cluster import modularity, scores_against_labels
 from graphbert_cli.tasks.multilabel import LabelSets
 
 generators = st.integers(0, 10**6).map(np.random.default_rng)

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from graphbert_cli import GraphBertError
-from graphbert_cli.tasks.base import Phase, Validation
 from graphbert_cli.training.loop import Trainer
+from graphbert_cli.training.phases import Phase, Validation
 
 
 def climbing(scores, losses=None, **validation):

@@ -120,12 +120,6 @@ class Shortcuts(Learner):
             )
         elif setup.host.ranks.leads:
             self._try(joined, data, train, val, setup)
-        before = setup.earlier.predictor.shortcuts if setup.earlier else []
-        if lost := [name for name in before if name not in joined.shortcuts]:
-            progress.warn(
-                f"The earlier model had shortcuts that this one has not kept: {', '.join(lost)}. "
-                "Compare the two before you replace it."
-            )
         return joined
 
     def _try(

@@ -5,14 +5,13 @@ import json
 from pathlib import Path
 
 import pytest
-from graphbert_cli.stages import sweep as stage
-from graphbert_cli.stages import sweep_grid
-from graphbert_cli.stages.sweep import CellResult, sweep
 from rich.console import Console
 
 import graphbert_cli
-from graphbert_cli import GraphBertError, InputError, progress
+from graphbert_cli import GraphBertError, InputError, progress, sweep
 from graphbert_cli.cli.show import show
+from graphbert_cli.experiment import sweep_grid, sweep_results
+from graphbert_cli.experiment.sweep_results import CellResult, ranked_cells
 from graphbert_cli.figures import style
 from graphbert_cli.figures import sweep as figure
 from graphbert_cli.training.loop import Trainer
@@ -27,7 +26,7 @@ def runs(tmp_path):
 
 @pytest.fixture
 def undrawn(monkeypatch):
-    monkeypatch.setattr(stage, "_draw", lambda result: None)
+    monkeypatch.setattr(sweep_results, "_draw", lambda result: None)
 
 
 def statuses(result):
@@ -72,7 +71,7 @@ def test_only_new_changed_or_damaged_cells_run_again(runs, undrawn, monkeypatch,
     (tmp_path / "cache" / "runs" / first.winner / "metrics.json").write_text("{}")
     assert [again(), again()] == ["trained", "reused"]
     assert [again(epochs=3), again(force=True)] == ["trained", "trained"]
-    monkeypatch.setattr(sweep_grid, "code_key", lambda *patterns: "edited")
+    monkeypatch.setattr(sweep_grid, "code_key", lambda *modules: "edited")
     assert again() == "trained"
 
 
@@ -171,10 +170,10 @@ def test_cells_scored_on_other_data_are_pointed_out(undrawn):
 def test_ranks_follow_validation_alone_in_the_metrics_direction():
     failed = CellResult(settings={}, status="failed")
     cells = [failed, scored("a", 0.5, 0.9), scored("b", 0.7, 0.1), scored("c", 0.7, 0.8)]
-    ranks = [(cell.run, cell.rank) for cell in stage._ranked(cells, "accuracy")]
+    ranks = [(cell.run, cell.rank) for cell in ranked_cells(cells, "accuracy")]
     assert ranks == [("b", 1), ("c", 1), ("a", 3), (None, None)]
     errors = [scored("a", 3.0, metric="rmse"), scored("b", 2.0, metric="rmse")]
-    assert [cell.run for cell in stage._ranked(errors, "rmse")] == ["b", "a"]
+    assert [cell.run for cell in ranked_cells(errors, "rmse")] == ["b", "a"]
 
 
 def test_users_text_stays_text(tmp_path):

@@ -17,8 +17,8 @@ import pytest
 
 import graphbert_cli as gb
 from graphbert_cli import InputError
-from graphbert_cli.store.runs import Run
 from tests import victims
+from tests.figures.made_runs import edit_manifest
 from tests.graphs import QUICK, planted, read_csv, write_tables
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs fork and POSIX signals")
@@ -132,7 +132,8 @@ def test_when_a_rank_dies_the_job_ends(tmp_path, start, unbroken):
     options = OPTIONS | {"pretrain_epochs": 10**6, "cache": tmp_path}
     leader, other = ranks(start, "pretrain", unbroken[0], options)
     deadline = time.monotonic() + 900
-    while not list(tmp_path.rglob("checkpoint.safetensors")) and time.monotonic() < deadline:
+    checkpoints = "runs/[!.]*/.work/*/checkpoint.safetensors"  # other folders come and go
+    while not list(tmp_path.glob(checkpoints)) and time.monotonic() < deadline:
         time.sleep(0.05)
     other.kill()
     assert finished(leader) != 0
@@ -153,7 +154,7 @@ def test_under_torchrun_one_rank_prints(tmp_path, unbroken):
 def test_a_damaged_or_newer_run_is_named_and_left_alone(tmp_path):
     result = gb.finetune(planted(), **QUICK)
     newer = shutil.copytree(result.path, tmp_path / "newer")
-    Run(newer).update(format=99)
+    edit_manifest(newer, format=99)
     with pytest.raises(InputError, match="newer graphbert"):
         gb.predict(newer, output=tmp_path / "out.csv")
     weights = result.path / "model" / "model.safetensors"

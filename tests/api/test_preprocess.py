@@ -3,12 +3,11 @@ from collections import Counter, defaultdict
 
 import networkx as nx
 import pytest
-from graphbert_cli.stages import artifacts
 
 import graphbert_cli as gb
-from graphbert_cli.context import views
+from graphbert_cli.context import graph_data, hop_features
 from graphbert_cli.context.intimacy import IntimacySearch
-from graphbert_cli.store import files
+from graphbert_cli.store import code, files
 from tests.graphs import QUICK, planted, read_csv, write_csv, write_tables
 
 
@@ -56,14 +55,14 @@ def test_only_what_an_edit_touches_is_recomputed(tmp_path):
 def test_an_edit_of_the_code_outdates_its_artifacts(tmp_path, monkeypatch):
     folder = write_tables(tmp_path / "papers")
     gb.preprocess(folder)
-    edited = shutil.copytree(files._PACKAGE, tmp_path / "code", ignore=lambda *_: ["__pycache__"])
+    edited = shutil.copytree(code._PACKAGE, tmp_path / "code", ignore=lambda *_: ["__pycache__"])
     (edited / "context" / "hops.py").write_text("# edited")
-    monkeypatch.setattr(files, "_PACKAGE", edited)
-    files.code_key.cache_clear()
+    monkeypatch.setattr(code, "_PACKAGE", edited)
+    code.code_key.cache_clear()
     try:
         computed = gb.preprocess(folder).computed
     finally:
-        files.code_key.cache_clear()
+        code.code_key.cache_clear()
     assert "contexts" in computed and "graph" not in computed
 
 
@@ -111,8 +110,8 @@ def test_a_stopped_preprocess_repeats_neither_its_tuning_nor_a_finished_chunk(
     tmp_path, monkeypatch
 ):
     graph, calls = planted(nodes=600, width=40), Counter()
-    monkeypatch.setattr(artifacts, "_CONTEXT_SLOTS_PER_CHUNK", 1)
-    monkeypatch.setattr(views, "_VALUES_AT_ONCE", 1)
+    monkeypatch.setattr(graph_data, "_CONTEXT_SLOTS_PER_CHUNK", 1)
+    monkeypatch.setattr(hop_features, "_VALUES_AT_ONCE", 1)
 
     def count(owner, name):
         function = getattr(owner, name)
@@ -129,7 +128,7 @@ def test_a_stopped_preprocess_repeats_neither_its_tuning_nor_a_finished_chunk(
     for owner, name in (
         (IntimacySearch, "_tune"),
         (IntimacySearch, "top_k"),
-        (views, "deep_average"),
+        (hop_features, "deep_average"),
     ):
         count(owner, name)
     for _ in range(2):

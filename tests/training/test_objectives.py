@@ -3,14 +3,14 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from graphbert_cli.tasks.agreement import partners
-from graphbert_cli.tasks.pretraining import Attributes, Structure
 from torch.nn import functional
 from torch.testing import assert_close
 
 from graphbert_cli.models.base import Encoding
 from graphbert_cli.settings import Settings
-from graphbert_cli.tasks.base import Step
+from graphbert_cli.training.agreement import partners
+from graphbert_cli.training.objectives import Attributes, Structure
+from graphbert_cli.training.phases import Step
 from tests.graphs import dense_graph_data
 
 

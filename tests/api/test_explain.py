@@ -9,22 +9,21 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import torch
-from graphbert_cli.stages import explain as stage
-from graphbert_cli.stages.explanation import influence
-from graphbert_cli.stages.explanation.ids import find_node
-from graphbert_cli.stages.explanation.influence import Trials
-from graphbert_cli.stages.trained import Trained
-from graphbert_cli.stages.workspace import open_workspace
 from rich.console import Console
 from scipy import sparse
 from scipy.special import softmax
 
 import graphbert_cli as gb
 from graphbert_cli import InputError
+from graphbert_cli.api import explain as stage
 from graphbert_cli.cli.show_explain import show
 from graphbert_cli.data.features.reduction import Reduction
+from graphbert_cli.experiment.trained import Trained
+from graphbert_cli.experiment.workspace import open_workspace
+from graphbert_cli.explanation import influence
+from graphbert_cli.explanation.ids import find_node
+from graphbert_cli.explanation.influence import Trials
 from graphbert_cli.figures import style
-from graphbert_cli.models.base import Encoder
 from tests.graphs import QUICK, QUICK_OFFICIAL, planted, read_csv, write_csv, write_tables
 
 WORDS = ("graph node link", "cell gene protein", "star orbit comet")
@@ -111,7 +110,7 @@ def test_the_prediction_is_that_of_the_run_and_the_same_each_time(lab, explain, 
 
 def recomputed(trained, node, removed):
     """The class probabilities on a whole graph built anew by dense algebra, without `removed`."""
-    graph = trained.artifacts
+    graph = trained.data
     features, links = graph.features.toarray(), graph.adjacency.toarray()
     words = graph.fitted.encoders.spans["title"]
     neutral = features.mean(0)
@@ -135,16 +134,16 @@ def recomputed(trained, node, removed):
         for _ in range(10):
             deep = 0.95 * transition @ deep + 0.05 * own
         mean = links / np.maximum(links.sum(1, keepdims=True), 1e-9)
-        changed.views = {
+        changed.hop_features = {
             "own": own,
             "one-hop": mean @ own,
             "two-hop": mean @ mean @ own,
             "deep": deep / np.linalg.norm(deep, axis=1, keepdims=True),
             "size": np.log1p(np.column_stack([(links > 0).sum(1), (features != 0).sum(1)])),
         }
-    head = trained.saved.head
-    scores = head.outputs(Encoder(trained.saved.model, changed))
-    return softmax(scores[node].astype(float) / head.target.temperature)
+    network = trained.stored.main
+    scores = network.predict(changed, np.arange(len(links)))
+    return softmax(scores[node].astype(float) / network.target.temperature)
 
 
 @pytest.mark.parametrize("name", ["default", "all views", "official", "paper", "gat", "gcn"])
@@ -163,7 +162,7 @@ def test_taking_nodes_away_equals_recomputing_the_changed_graph(lab, explain, na
 def test_every_view_and_the_residual_change_as_on_the_whole_graph(lab, name):
     """A trained head may lean little on a view, so the inputs are compared as well."""
     trained = lab.opened(name)
-    trials, graph = Trials(trained, 7), trained.artifacts
+    trials, graph = Trials(trained.predictor(), trained.data, 7), trained.data
     members, row = trials.around.members, np.full(graph.features.shape[1], 0.2, np.float32)
     small, features = trials.around.changed({members[1]: row}), graph.features.toarray()
     features[members[1]] = row
@@ -175,8 +174,10 @@ def test_every_view_and_the_residual_change_as_on_the_whole_graph(lab, name):
     links = graph.adjacency.toarray()
     mean = links / np.maximum(links.sum(1, keepdims=True), 1e-9)
     for view, expected in {"own": own, "one-hop": mean @ own, "two-hop": mean @ mean @ own}.items():
-        assert small.views[view] == pytest.approx(expected[members], abs=2e-3)
-        assert small.views[view] != pytest.approx(graph.views[view][members], abs=2e-3)
+        assert small.hop_features[view] == pytest.approx(expected[members], abs=2e-3)
+        assert small.hop_features[view] != pytest.approx(
+            graph.hop_features[view][members], abs=2e-3
+        )
 
 
 def effect_of_editing(lab, run, folder, result, title):
@@ -239,8 +240,9 @@ def test_the_top_context_nodes_move_the_prediction_more_than_random_ones(lab, ex
 
 def test_gat_attention_is_that_of_the_whole_graph(lab, explain):
     trained, result = lab.opened("gat"), explain("gat", "n7")
-    layers = trained.saved.model.attention(trained.encoder.batcher.batch(np.arange(90)))
-    weights = trained.artifacts.normalised_adjacency.copy()
+    network = trained.stored.main
+    layers = network.model.attention(network.encoder(trained.data).batcher.batch(np.arange(90)))
+    weights = trained.data.normalised_adjacency.copy()
     weights.data = np.mean([layer.mean(1).numpy() for layer in layers], axis=0)
     index = trained.dataset.graph.ids.to_pylist().index
     for one in (result.node, *result.context):
@@ -250,7 +252,7 @@ def test_gat_attention_is_that_of_the_whole_graph(lab, explain):
 
 def test_the_context_is_the_cached_one_and_may_be_empty(lab, explain):
     trained, result = lab.opened("official"), explain("official", "n7")
-    ids, contexts = trained.dataset.graph.ids, trained.artifacts.contexts
+    ids, contexts = trained.dataset.graph.ids, trained.data.contexts
     listed = zip(
         ids.take(contexts.neighbours[7]).to_pylist(),
         contexts.intimacy[7],

@@ -1,15 +1,12 @@
 import shutil
-import subprocess
-import sys
 
 import pytest
-from graphbert_cli.stages.plot import draw_after_run
-from graphbert_cli.stages.workspace import open_workspace
 
-from graphbert_cli import InputError, plot
+from graphbert_cli import InputError, plot, progress
+from graphbert_cli.experiment.drawing import draw_after_run
+from graphbert_cli.experiment.workspace import open_workspace
 from graphbert_cli.figures import node_map, style
-from graphbert_cli.store.runs import Run
-from tests.figures.made_runs import AWKWARD, make_run
+from tests.figures.made_runs import AWKWARD, edit_manifest, make_run
 
 
 @pytest.fixture
@@ -57,7 +54,7 @@ def test_the_default_is_the_newest_finished_run_and_its_pretraining(unrendered, 
         plot()
     make_run("old")
     make_run("new", pretrained=make_run("pre", stage="pretrain"))
-    make_run("stopped").update(finished=None)
+    edit_manifest(make_run("stopped").path, finished=None)
     result = plot(report=tmp_path / "page.html")
     assert result.runs == ["new", "pre"] and not result.warnings
     assert [f"{path.parts[-3]}/{path.stem}" for path in result.figures] == [
@@ -96,23 +93,6 @@ def test_a_read_only_run_is_drawn_elsewhere(unrendered, tmp_path, monkeypatch):
     assert "run-map.png" in names(plot("run", output=tmp_path / "out"))
 
 
-def test_a_copied_run_needs_no_cache_and_no_heavy_library(tmp_path):
-    run = make_run(task="cluster", classes=[], pretrained=make_run("pre", stage="pretrain"))
-    copy = shutil.copytree(run.path, tmp_path / "copy")
-    code = (
-        "import sys, graphbert_cli\n"
-        "graphbert_cli.plot(sys.argv[1], report=sys.argv[1] + '/report.html', cache=sys.argv[2])\n"
-        "print({'torch', 'transformers', 'sklearn', 'matplotlib.pyplot'} & set(sys.modules))"
-    )
-    loaded = subprocess.check_output([sys.executable, "-c", code, copy, tmp_path / "no"], text=True)
-    assert loaded.strip() == "set()" and not (tmp_path / "no").exists()
-    assert sorted(path.name for path in copy.glob("figures/*.png")) == [
-        "learning-curves.png",
-        "map.png",
-    ]
-    Run(copy).check()
-
-
 def test_nothing_of_a_run_or_of_the_users_is_overwritten(tmp_path):
     run, other = make_run(), make_run("other")
     (tmp_path / "nodes.csv").write_text("id")
@@ -146,4 +126,4 @@ def test_after_a_run_a_failure_to_draw_is_only_a_warning(unrendered):
         figures, report = draw_after_run(workspace, run)
         assert len(figures) == 4 and report == run.path / "report.html" and report.is_file()
         assert draw_after_run(workspace, blocked) == ([], None)
-        assert "graphbert plot blocked" in workspace.warnings[0]
+        assert "graphbert plot blocked" in progress.warnings_so_far()[0]

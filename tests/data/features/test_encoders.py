@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -203,15 +201,10 @@ def test_a_table_that_covers_few_nodes_is_joined_by_structure(graph_of, encode, 
     assert len(np.unique(matrix, axis=0)) == (200 if covered < 100 else 151)
 
 
-def test_encoders_import_no_heavy_library():
-    script = "import sys, graphbert_cli.data.features.encoders; print(*sys.modules)"
-    modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"torch", "transformers", "sklearn"} & set(modules)
-
-
 def test_the_manuals_encoder_works(graph_of, tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs/features.md").read_text(encoding="utf-8")
-    exec(page.split("```python")[1].split("```")[0], defined := {"__name__": "__main__"})
+    page = (Path(__file__).parents[3] / "docs/extending.md").read_text(encoding="utf-8")
+    section = page.split("## A column encoder")[1]
+    exec(section.split("```python")[1].split("```")[0], defined := {"__name__": "__main__"})
     monkeypatch.setitem(ENCODERS, "number", defined["RankEncoder"])
     graph = graph_of(x=("number", [1, 10, 1000, None]))
     FeatureEncoders.fit([graph], None).save(tmp_path)

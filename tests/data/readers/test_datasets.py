@@ -14,7 +14,7 @@ from graphbert_cli.data.readers.formats import read
 from graphbert_cli.data.readers.options import ReadOptions
 from graphbert_cli.errors import InputError
 
-EXAMPLE = Path(__file__).parents[2] / "data" / "example"
+EXAMPLE = Path(__file__).parents[3] / "data" / "example"
 TWITCH = {"id": "new_id", "label": "mature"}
 
 
