@@ -75,12 +75,3 @@ def format_summary(metric: str, summary: Mapping[str, Any]) -> str:
     decimals = len(mean.removesuffix("%").partition(".")[2])
     deviation = summary["std"] * (100 if metric in PERCENTAGES else 1)
     return f"{mean} ± {deviation:.2g}" if "e" in mean else f"{mean} ± {deviation:,.{decimals}f}"
-
-
-def describe_shortcuts(names: list[str]) -> str:
-    meanings = {"words": "a node's single words", "labels": "the training labels around a node"}
-    return f"Beside the network, the model reads {' and '.join(meanings[name] for name in names)}."
-
-
-def describe_defeat(metric: str, baselines: list[str]) -> str:
-    return f"In {METRIC_NAMES[metric]}, the model does not beat: {', '.join(baselines)}."

@@ -21,6 +21,7 @@ class Command:
 
 
 _TRAINING = o.READING + o.SETTINGS + o.TRAINING + o.FROM + o.FORCE + o.HARDWARE
+_APPLYING = o.FILES + o.HARDWARE
 _OTHER_GRAPH = argument("dataset", "A graph with the same columns. Default: the run's own.")
 
 COMMANDS = [
@@ -86,8 +87,7 @@ COMMANDS = [
         + option("pairs", str, "FILE", "For links: score these pairs of ids.")
         + option("top", int, "N", "For links: each node's N best new ones. Default: 5.")
         + o.VERBATIM
-        + o.FILES
-        + o.HARDWARE,
+        + _APPLYING,
     ),
     Command(
         "embed",
@@ -98,8 +98,7 @@ COMMANDS = [
         + _OTHER_GRAPH
         + option("output", str, "FILE", "A .csv, .tsv, .parquet or .npy file.", needed=True)
         + o.VERBATIM
-        + o.FILES
-        + o.HARDWARE,
+        + _APPLYING,
     ),
     Command(
         "explain",
@@ -110,8 +109,7 @@ COMMANDS = [
         + argument("node", "The node's id.", needed=True)
         + _OTHER_GRAPH
         + option("output", str, "FILE", "The picture. Default: in the run's figures/.")
-        + o.FILES
-        + o.HARDWARE,
+        + _APPLYING,
     ),
     Command(
         "sweep",

@@ -1,6 +1,7 @@
 """Every option of the command line, once. A command takes them in groups."""
 
 import inspect
+from functools import partial
 from typing import Annotated, Any
 
 import typer
@@ -10,6 +11,7 @@ from graphbert_cli.settings import FIELDS
 from graphbert_cli.tasks import TASKS
 
 Parameters = list[inspect.Parameter]
+_parameter = partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY)
 _TABLES = {"model": MODELS, "task": TASKS}
 
 
@@ -18,7 +20,7 @@ def argument(name: str, meaning: str, *, many: bool = False, needed: bool = Fals
     details = typer.Argument(help=meaning, metavar=name.upper(), show_default=False)
     annotation = Annotated[kind if needed else kind | None, details]  # type: ignore[valid-type]
     default = inspect.Parameter.empty if needed else None
-    return [_parameter(name, annotation, default)]
+    return [_parameter(name, annotation=annotation, default=default)]
 
 
 def option(
@@ -36,8 +38,8 @@ def option(
         **more,
     )
     if kind is bool:
-        return [_parameter(name, Annotated[bool, details], False)]
-    return [_parameter(name, Annotated[kind | None, details], default)]
+        return [_parameter(name, annotation=Annotated[bool, details], default=False)]
+    return [_parameter(name, annotation=Annotated[kind | None, details], default=default)]
 
 
 def settings(*names: str, panel: str = "Settings") -> Parameters:
@@ -51,11 +53,6 @@ def settings(*names: str, panel: str = "Settings") -> Parameters:
         metavar = {int: "N", float: "X", bool: ""}.get(spec.type, "NAME" if choices else "TEXT")  # type: ignore[arg-type]
         parameters += option(name, bool if spec.type is bool else str, metavar, meaning, panel)
     return parameters
-
-
-def _parameter(name: str, annotation: Any, default: Any) -> inspect.Parameter:
-    kind = inspect.Parameter.KEYWORD_ONLY
-    return inspect.Parameter(name, kind, annotation=annotation, default=default)
 
 
 _READ, _MACHINE = "Reading tables", "Machine"

@@ -1,22 +1,15 @@
 """Each command's result, for people."""
 
-import importlib
 from collections.abc import Callable
-from itertools import groupby
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 from rich.filesize import decimal
 
-from graphbert_cli.cli.terminal import plain, say, table
-from graphbert_cli.scores import (
-    METRIC_NAMES,
-    describe_defeat,
-    describe_shortcuts,
-    format_score,
-    format_summary,
-)
+from graphbert_cli.cli import show_explain
+from graphbert_cli.cli.terminal import plain, say, short, table
+from graphbert_cli.figures import summary
+from graphbert_cli.scores import METRIC_NAMES, format_score, format_summary
 from graphbert_cli.tasks import task_named
 
 if TYPE_CHECKING:
@@ -29,54 +22,26 @@ if TYPE_CHECKING:
     from graphbert_cli.api.run import RunResult
     from graphbert_cli.api.runs import RunsResult
     from graphbert_cli.experiment.preprocessing import PreprocessResult
+    from graphbert_cli.experiment.sweep_results import SweepResult
 
 _MOST_COLUMNS_LISTED = 12
 
 
-def short(path: Path) -> Path:
-    """A path as the user would type it here."""
-    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
-
-
 def _preprocess(console: Console, found: "PreprocessResult") -> None:
-    rows: list[list[object]] = [
-        ["nodes", f"{found.nodes:,} ({found.isolated:,} isolated)"],
-        ["links", f"{found.edges:,}"],
-        ["features", f"{found.features:,}"],
-        ["labels", f"{found.labelled:,} nodes, {found.classes:,} distinct values"],
-    ]
-    if not found.labelled:
-        rows[-1][1] = "none (--label names their column)"
-    if found.split:
-        sizes = " / ".join(f"{count:,} {part}" for part, count in found.split.items())
-        rows.append(["split", f"{sizes} ({found.split_source})"])
-    if found.recall is not None:
-        rows.append(["contexts", f"k = {found.k}, estimated recall {found.recall:.1%}"])
-        rows.append(["WL codes", f"{found.wl_codes:,}"])
-    for kind, roles in (("node", found.node_roles), ("link", found.edge_roles)):
-        if roles:
-            rows.append([f"{kind} columns", _roles(roles)])
-    rows += [["cleaned", f"{count:,} {what}"] for what, count in found.counts.items()]
-    rows += [["note", note] for note in found.notes]
-    rows.append(["computed", ", ".join(found.computed) or "nothing: all was in the cache"])
+    rows = list(summary.data_rows(vars(found), _roles, "none (--label names their column)"))
+    rows.append(("computed", ", ".join(found.computed) or "nothing: all was in the cache"))
     say(console, found.dataset, "bold")
     console.print(table(["", ""], [[plain(name, "dim"), value] for name, value in rows]))
 
 
 def _roles(roles: dict[str, str]) -> str:
-    order = list(dict.fromkeys(roles.values()))
-    lines = []
-    for role, group in groupby(sorted(roles, key=lambda c: order.index(roles[c])), roles.get):
-        columns = list(group)
-        more = len(columns) - _MOST_COLUMNS_LISTED
-        listed = ", ".join(columns[:_MOST_COLUMNS_LISTED]) + f" and {more:,} more" * (more > 0)
-        lines.append(f"{role}: {listed}")
-    return "\n".join(lines)
+    lines = summary.columns_by_role(roles, _MOST_COLUMNS_LISTED)
+    return "\n".join(f"{role}: {', '.join(columns)}{more}" for role, columns, more in lines)
 
 
 def _pretrain(console: Console, result: "PretrainResult") -> None:
     say(console, result.run, "bold")
-    rows: list[list[object]] = [
+    rows = [
         [name, f"{loss['first']:.4g}", f"{loss['last']:.4g}"]
         for name, loss in result.losses.items()
     ]
@@ -91,7 +56,11 @@ def _finetune(console: Console, result: "FinetuneResult") -> None:
         origin = "not used: k-means on the raw features"
     seeds = f"; mean ± deviation over {len(result.seeds)} seeds" * (len(result.seeds) > 1)
     console.print(plain(result.run, "bold") + plain(f"  {result.model}, {origin}{seeds}"))
-    (_supervised_scores if task.supervised else _clustering_scores)(console, result)
+    if task.supervised:
+        _supervised_scores(console, result)
+    else:
+        rows = summary.clustering_rows(result.metrics, result.counts)
+        console.print(table(["", "", ""], rows, numbers_from=2))
     if result.predictions:
         say(console, f"Predictions: {short(result.predictions)}")
     else:
@@ -103,34 +72,14 @@ def _supervised_scores(console: Console, result: "FinetuneResult") -> None:
     names = list(result.metrics[part])
 
     def row(title: str, scores: dict[str, Any], style: str = "") -> list[object]:
-        cells = [format_summary(n, scores[n]) if n in scores else "–" for n in names]
-        return [plain(cell, style) for cell in (title, *cells)]
+        return [plain(cell, style) for cell in summary.score_row(title, scores, names)]
 
     rows = [row(name, scores, "bold" * (name == part)) for name, scores in result.metrics.items()]
     rows += [row(f"{part}, {n}", scores[part], "dim") for n, scores in result.yardsticks.items()]
     console.print(table(["", *(METRIC_NAMES[name] for name in names)], rows, numbers_from=1))
     unit = task_named(result.task).unit
-    sentence = f"The {part} score rests on {result.counts[part]:,} {unit}"
-    if result.interval:
-        low, high = (format_score(result.metric, end) for end in result.interval)
-        sentence += f": the 95% interval of its {METRIC_NAMES[result.metric]} is {low} to {high}"
-    say(console, f"{sentence}.")
-    if part == "val":
-        say(console, "There is no test part, and validation chose the epoch, so this flatters.")
-    if result.shortcuts:
-        say(console, describe_shortcuts(result.shortcuts))
-    if result.not_beaten:
-        say(console, describe_defeat(result.metric, result.not_beaten), "yellow")
-
-
-def _clustering_scores(console: Console, result: "FinetuneResult") -> None:
-    titles = {"val": "without labels", "all": f"against {result.counts['all']:,} labels"}
-    rows: list[list[object]] = [
-        [titles[part] * (i == 0), METRIC_NAMES[name], format_summary(name, summary)]
-        for part, scores in result.metrics.items()
-        for i, (name, summary) in enumerate(scores.items())
-    ]
-    console.print(table(["", "", ""], rows, numbers_from=2))
+    for subject, sentence in summary.remarks(vars(result), part, part, unit).items():
+        say(console, sentence, "yellow" * (subject == "defeat"))
 
 
 def _plot(console: Console, result: "PlotResult | RunResult") -> None:
@@ -159,11 +108,27 @@ def _embed(console: Console, result: "EmbedResult") -> None:
         say(console, f"Their ids are in {short(result.path.with_suffix('.ids.csv'))}")
 
 
+def _sweep(console: Console, result: "SweepResult") -> None:
+    header, rows = result.table()
+    styles = ["red" if cell.error else "bold" * (cell.rank == 1) for cell in result.cells]
+    styled = [[plain(text, style) for text in row] for row, style in zip(rows, styles, strict=True)]
+    say(console, result.sweep, "bold")
+    console.print(table(header, styled, numbers_from=len(header) - len(result.shown_scores)))
+    say(console, " ".join(result.remarks()))
+    if failed := sum(cell.status == "failed" for cell in result.cells):
+        cells = f"{failed} of {len(result.cells)} cells"
+        say(console, f"{cells} failed. The Markdown table gives the causes.", "yellow")
+    if result.winner:
+        say(console, f"Best run: {result.winner}")
+    say(console, f"Tables: {short(result.csv)}, {short(result.markdown)}")
+    say(console, f"Figure: {short(result.figure)}")
+
+
 def _runs(console: Console, result: "RunsResult") -> None:
     if not result.runs:
         say(console, "There are no runs yet. Start with: graphbert run digits")
         return
-    rows: list[list[object]] = []
+    rows = []
     for run in result.runs:
         task = "pretrain" if run.stage == "pretrain" else run.settings.get("task", "")
         part, metric = ("all", "nmi") if "all" in run.metrics else ("test", run.metric or "")
@@ -193,10 +158,10 @@ def _named_score(metrics: dict[str, Any], part: str, metric: str | None) -> str:
 def _cache(console: Console, result: "CacheResult") -> None:
     say(console, short(result.path), "bold")
     for title, sizes in (("can be rebuilt", result.artifacts), ("runs", result.runs)):
-        rows: list[list[object]] = [[f"  {name}", decimal(size)] for name, size in sizes.items()]
+        rows = [[f"  {name}", decimal(size)] for name, size in sizes.items()]
         console.print(table([title, decimal(sum(sizes.values()))], rows, numbers_from=1))
     if result.datasets:
-        sources: list[list[object]] = [[f"  {n}", where] for n, where in result.datasets.items()]
+        sources = [[f"  {n}", where] for n, where in result.datasets.items()]
         console.print(table(["remembered datasets", ""], sources))
     if result.freed:
         say(console, f"Freed {decimal(result.freed)}.")
@@ -210,12 +175,12 @@ _SHOWN: dict[str, Callable[[Console, Any], None]] = {
     "run": _run,
     "predict": _predict,
     "embed": _embed,
+    "explain": show_explain.show,
+    "sweep": _sweep,
     "runs": _runs,
     "cache": _cache,
 }
 
 
 def show(console: Console, command: str, result: object) -> None:
-    """A command with more to show has a module of its own."""
-    shown = _SHOWN.get(command) or importlib.import_module(f"{__name__}_{command}").show
-    shown(console, result)
+    _SHOWN[command](console, result)

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 from rich.text import Text
 
-from graphbert_cli.cli.show import short
-from graphbert_cli.cli.terminal import plain, say, table
+from graphbert_cli.cli.terminal import plain, say, short, table
 from graphbert_cli.learners import model_named
 
 if TYPE_CHECKING:
@@ -72,7 +71,7 @@ def _context(console: Console, result: "ExplainResult") -> None:
     beside = console.width - used >= _SHORTEST_TEXT and any(one.text for one in nodes)
     if beside:
         columns["text"] = [_line(one.text or "", "dim", console.width - used) for one in nodes]
-    rows = [list(row) for row in zip(*columns.values(), strict=True)]
+    rows = list(zip(*columns.values(), strict=True))
     grid = table(list(columns), rows, numbers_from=1 + ("training label" in columns))
     if beside:
         grid.columns[-1].justify = "left"
@@ -92,7 +91,7 @@ def _context(console: Console, result: "ExplainResult") -> None:
 def _effects(
     console: Console, result: "ExplainResult", title: str, named: "list[tuple[str, Influence]]"
 ) -> None:
-    rows: list[list[object]] = [
+    rows = [
         [_line(name, width=40), _effect(result, one), _line(_other(result, one), width=24)]
         for name, one in named
     ]

@@ -2,8 +2,9 @@
 
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 from rich.console import Console
 from rich.progress import (
@@ -30,6 +31,11 @@ def plain(text: object, style: str = "") -> Text:
     return Text(_CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text)), style=style)
 
 
+def short(path: Path) -> Path:
+    """A path as the user would type it here."""
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
 def new_console(*, stderr: bool = False, quiet: bool = False) -> Console:
     console = Console(stderr=stderr, quiet=quiet, markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
@@ -42,7 +48,7 @@ def say(console: Console, text: object, style: str = "") -> None:
     console.print(plain(text, style), soft_wrap=True)
 
 
-def table(header: list[str], rows: list[list[object]], *, numbers_from: int | None = None) -> Table:
+def table(header: list[str], rows: Sequence[Sequence], *, numbers_from: int | None = None) -> Table:
     """Columns from `numbers_from` on are aligned to the right."""
     grid = Table(box=None, show_header=any(header), pad_edge=False, padding=(0, 1))
     for i, name in enumerate(header):

@@ -97,13 +97,11 @@ def _subgraph(axes: Axes, result: "ExplainResult", context: "list[NodeInfluence]
     largest = max(abs(node.effect) for node in context) or 1
     areas = [420, *(40 + 620 * abs(node.effect) / largest for node in context)]
     colors = [style.INK, *(_color(node.effect) for node in context)]
-    axes.scatter(
-        points[:, 0], points[:, 1], areas, colors, edgecolors="white", linewidths=1.2, zorder=2
-    )
+    x, y = points.T
+    axes.scatter(x, y, areas, colors, edgecolors="white", linewidths=1.2, zorder=2)
     for node, point, area in zip(nodes, points, areas, strict=True):
-        name = style.shown(node.id, 18) + (
-            f"\n[{style.shown(node.label, 18)}]" if node.label else ""
-        )
+        label = f"\n[{style.shown(node.label, 18)}]" if node.label else ""
+        name = style.shown(node.id, 18) + label
         up = point[1] > 0.05
         offset = (0, (area**0.5 / 2 + 2) * (1 if up else -1))
         weight = "bold" if node is result.node else "normal"
@@ -112,13 +110,9 @@ def _subgraph(axes: Axes, result: "ExplainResult", context: "list[NodeInfluence]
     axes.set_axis_off()
     keys = [Line2D([], [], marker="o", linestyle="", color=c) for c in (_RAISES, _LOWERS)]
     keys.append(Line2D([], [], color=_LINK))
-    names = [
-        "speaks for it",
-        "speaks against it",
-        "link, with attention" if by_attention else "link",
-    ]
-    if isinstance(result.prediction, float):
-        names[:2] = "raises it", "lowers it"
+    is_number = isinstance(result.prediction, float)
+    names = ["raises it", "lowers it"] if is_number else ["speaks for it", "speaks against it"]
+    names.append("link, with attention" if by_attention else "link")
     hint = "Larger: more effect." + " Further out: more hops." * int(hops.max() > 1)
     hint += " In brackets: training label." * any(node.label for node in nodes)
     style.legend(

@@ -2,6 +2,7 @@
 
 import html
 import json
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -27,13 +28,15 @@ def tag(name: str, /, *children: object, **attributes: object) -> Markup:
     return Markup(f"<{opening}>" if name in _VOID else f"<{opening}>{joined(children)}</{name}>")
 
 
-def table(
-    header: Sequence[str], rows: Iterable[Sequence[object]], numbers: range = range(0)
-) -> Markup:
-    """The columns in `numbers` are aligned to the right."""
+def note(text: str) -> Markup:
+    return tag("p", text, class_="note")
+
+
+def table(header: list[str], rows: Iterable[Sequence], numbers_from: float = math.inf) -> Markup:
+    """Columns from `numbers_from` on are aligned to the right."""
 
     def line(kind: str, cells: Sequence[object]) -> Markup:
-        classes = ("number" if column in numbers else None for column in range(len(cells)))
+        classes = ("number" if column >= numbers_from else None for column in range(len(cells)))
         return tag("tr", *(tag(kind, c, class_=k) for c, k in zip(cells, classes, strict=True)))
 
     head = tag("thead", line("th", header)) if header else None

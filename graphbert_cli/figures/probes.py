@@ -35,9 +35,8 @@ def draw_probes(name: str, run: Run) -> Figure:
         curves.set_epoch_axes(axes)
     losses.set_ylabel("Loss")
     if not tuning:
-        shown = {i: Curve.of(_rows(run, phase), "loss") for i, phase in enumerate(phases)}
-        for i, curve in shown.items():
-            if curve.seeds:
+        for i, phase in enumerate(phases):
+            if (curve := Curve.of(_rows(run, phase), "loss")).seeds:
                 curves.draw_curve(losses, curve, i)
         losses.set_title("Training the probes")
         return figure

@@ -7,27 +7,18 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from graphbert_cli.figures.markup import Markup, joined, table, tag
+from graphbert_cli.figures import summary
+from graphbert_cli.figures.markup import Markup, joined, note, table, tag
 from graphbert_cli.figures.node_map import NodeMap
 from graphbert_cli.figures.report_map import map_section
-from graphbert_cli.figures.results import (
-    PART_WORDS,
-    scored_examples,
-    scored_part,
-    task_of,
-)
+from graphbert_cli.figures.results import PART_WORDS, scored_examples, scored_part, task_of
 from graphbert_cli.learners import model_named
-from graphbert_cli.scores import (
-    METRIC_NAMES,
-    describe_defeat,
-    describe_shortcuts,
-    format_score,
-    format_summary,
-)
+from graphbert_cli.scores import METRIC_NAMES, format_score, format_summary
 from graphbert_cli.store.files import replacing
 from graphbert_cli.store.runs import Run
 
 _MOST_COLUMNS_LISTED = 40
+_WARNED_OF = ("bias", "defeat")
 # The browser itself refuses any request. Plotly's WebGL code compiles functions as it goes.
 _POLICY = (
     "default-src 'none'; script-src 'unsafe-inline' 'unsafe-eval'; style-src 'unsafe-inline'; "
@@ -104,53 +95,32 @@ def _subtitle(run: Run) -> str:
 
 def _scores(run: Run) -> list[Markup]:
     details, part = run.details, scored_part(run)
-    spread = f"Mean ± standard deviation over {run.settings.repeats} seeds. " * (
-        run.settings.repeats > 1
-    )
+    repeats = run.settings.repeats
+    spread = f"Mean ± standard deviation over {repeats} seeds. " * (repeats > 1)
     if not task_of(run).supervised:
-        titles = {"val": "without labels", "all": f"against {details['counts']['all']:,} labels"}
-        listed = [
-            [titles[own] * (i == 0), METRIC_NAMES[name], format_summary(name, summary)]
-            for own, scores in run.metrics.items()
-            for i, (name, summary) in enumerate(scores.items())
-        ]
-        return [
-            table(["", "metric", "score"], listed, range(2, 3)),
-            tag("p", spread, class_="note"),
-        ]
+        listed = summary.clustering_rows(run.metrics, details["counts"])
+        return [table(["", "metric", "score"], listed, numbers_from=2), note(spread)]
     names, metric = list(run.metrics[part]), details["metric"]
 
     def row(title: str, scores: dict[str, Any], kind: str = "span") -> list[Markup]:
-        cells = [format_summary(n, scores[n]) if n in scores else "–" for n in names]
-        return [tag(kind, cell) for cell in (title, *cells)]
+        return [tag(kind, cell) for cell in summary.score_row(title, scores, names)]
 
     word = PART_WORDS[part]
     rows = [row(f"model, {word}", run.metrics[part], "strong")]
     rows += [row(f"{name}, {word}", own[part]) for name, own in details["yardsticks"].items()]
     if part == "test":
         rows.append(row("model, validation", run.metrics["val"], "em"))
-    basis = f"The {word} score rests on {details['counts'][part]:,} {task_of(run).unit}"
-    if details["interval"]:
-        low, high = (format_score(metric, end) for end in details["interval"])
-        basis += f": the 95% interval of its {METRIC_NAMES[metric]} is {low} to {high}"
     parts = []
-    if summary := run.metrics[part].get(metric):
-        score = tag("strong", format_summary(metric, summary))
+    if headline := run.metrics[part].get(metric):
+        score = tag("strong", format_summary(metric, headline))
         parts.append(tag("p", score, f" {word} {METRIC_NAMES[metric]}", class_="headline"))
-    parts.append(tag("p", f"{basis}."))
-    if part == "val":
-        flatters = "There is no test part, and validation chose the epoch, so this flatters."
-        parts.append(tag("p", flatters, class_="warning"))
-    if details.get("shortcuts"):
-        parts.append(tag("p", describe_shortcuts(details["shortcuts"])))
-    if details["not_beaten"]:
-        verdict = describe_defeat(metric, details["not_beaten"])
-        parts.append(tag("p", verdict, class_="warning"))
-    parts.append(table(["", *(METRIC_NAMES[n] for n in names)], rows, range(1, len(names) + 1)))
-    note = f"{spread}The baselines are simple methods, scored on the same split."
+    for subject, sentence in summary.remarks(details, part, word, task_of(run).unit).items():
+        parts.append(tag("p", sentence, class_="warning" if subject in _WARNED_OF else None))
+    parts.append(table(["", *(METRIC_NAMES[n] for n in names)], rows, numbers_from=1))
+    method = f"{spread}The baselines are simple methods, scored on the same split."
     if run.settings.refit:
-        note += " After scoring, the delivered model was trained again on all labels."
-    return [*parts, tag("p", note, class_="note")]
+        method += " After scoring, the delivered model was trained again on all labels."
+    return [*parts, note(method)]
 
 
 def _warnings(run: Run) -> list[Markup]:
@@ -160,22 +130,19 @@ def _warnings(run: Run) -> list[Markup]:
 def _classes(run: Run) -> list[Markup]:
     if sizes := run.details.get("cluster_sizes"):
         listed = [[i, f"{size:,}", f"{size / sum(sizes):.1%}"] for i, size in enumerate(sizes)]
-        return [table(["cluster", "nodes", "share"], listed, range(1, 3))]
+        return [table(["cluster", "nodes", "share"], listed, numbers_from=1)]
     if "classes" not in run.details:
         return []
+    shares = ("precision", "recall", "f1")
     rows = [
-        [
-            row["name"],
-            *(f"{row[n]:.1%}" for n in ("precision", "recall", "f1")),
-            f"{row['nodes']:,}",
-        ]
+        [row["name"], *(f"{row[name]:.1%}" for name in shares), f"{row['nodes']:,}"]
         for row in run.details["classes"]
     ]
-    note = f"On {scored_examples(run)}."
+    basis = f"On {scored_examples(run)}."
     if "positive" in run.details:
-        note += f" Average precision is about the class “{run.details['positive']}”."
-    header = [task_of(run).class_word, "precision", "recall"]
-    return [tag("p", note, class_="note"), table([*header, "F1", "nodes"], rows, range(1, 5))]
+        basis += f" Average precision is about the class “{run.details['positive']}”."
+    header = [task_of(run).class_word, "precision", "recall", "F1", "nodes"]
+    return [note(basis), table(header, rows, numbers_from=1)]
 
 
 def _mistakes(run: Run) -> list[Markup]:
@@ -195,42 +162,19 @@ def _mistakes(run: Run) -> list[Markup]:
         return f"{value:.1%}" if name == "confidence" and value is not None else value
 
     rows = [[cell(name, row[name]) for name in columns] for row in mistakes]
-    return [
-        tag("p", f"The {task.mistakes_title} among {scored_examples(run)}.", class_="note"),
-        table(columns, rows),
-    ]
+    return [note(f"The {task.mistakes_title} among {scored_examples(run)}."), table(columns, rows)]
 
 
 def _data(data: dict[str, Any]) -> list[Markup]:
-    labels = f"{data['labelled']:,} nodes, {data['classes']:,} distinct values"
-    rows: list[list[object]] = [
-        ["dataset", data["dataset"]],
-        ["nodes", f"{data['nodes']:,} ({data['isolated']:,} isolated)"],
-        ["links", f"{data['edges']:,}"],
-        ["features", f"{data['features']:,}"],
-        ["labels", labels if data["labelled"] else "none"],
-    ]
-    if data["split"]:
-        sizes = " / ".join(f"{count:,} {part}" for part, count in data["split"].items())
-        rows.append(["split", f"{sizes} ({data['split_source']})"])
-    if data["recall"] is not None:
-        rows.append(["contexts", f"k = {data['k']}, estimated recall {data['recall']:.1%}"])
-    for kind, roles in (("node", data["node_roles"]), ("link", data["edge_roles"])):
-        if roles:
-            rows.append([f"{kind} columns", _roles(roles)])
-    rows += [["cleaned", f"{count:,} {what}"] for what, count in data["counts"].items()]
-    rows += [["note", note] for note in data["notes"]]
-    return [table([], rows)]
+    rows = [row for row in summary.data_rows(data, _roles, "none") if row[0] != "WL codes"]
+    return [table([], [("dataset", data["dataset"]), *rows])]
 
 
 def _roles(roles: dict[str, str]) -> Markup:
-    lines = []
-    for role in dict.fromkeys(roles.values()):
-        columns = [column for column, own in roles.items() if own == role]
-        more = len(columns) - _MOST_COLUMNS_LISTED
-        names = (tag("code", column) for column in columns[:_MOST_COLUMNS_LISTED])
-        lines.append(tag("div", f"{role}: ", *names, f" and {more:,} more" * (more > 0)))
-    return joined(lines)
+    return joined(
+        tag("div", f"{role}: ", *(tag("code", column) for column in columns), more)
+        for role, columns, more in summary.columns_by_role(roles, _MOST_COLUMNS_LISTED)
+    )
 
 
 def _settings(run: Run) -> list[Markup]:
@@ -241,7 +185,7 @@ def _settings(run: Run) -> list[Markup]:
         tag("p", "This command repeats the run:"),
         tag("pre", run.details["repeat_command"]),
         tag("dl", *listed),
-        tag("p", f"Made with {versions}.", class_="note"),
+        note(f"Made with {versions}."),
     ]
 
 

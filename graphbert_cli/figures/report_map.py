@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from graphbert_cli.figures import style
-from graphbert_cli.figures.markup import Markup, data_block, tag
+from graphbert_cli.figures.markup import Markup, data_block, note, tag
 from graphbert_cli.figures.node_map import GREY, NodeMap, dot_size
 from graphbert_cli.tasks.colouring import Colouring, Groups, logarithmic_knee
 
@@ -52,7 +52,7 @@ def map_section(node_map: NodeMap) -> list[Markup]:
     )
     advice = "Drag to zoom, and point at a node to see it. In a legend, click a name to hide it."
     return [
-        tag("p", f"{node_map.note} {advice}", class_="note"),
+        note(f"{node_map.note} {advice}"),
         controls,
         tag("div", id="found", role="status"),
         tag("div", tag("div", id="plot"), tag("div", id="legend"), class_="map"),
