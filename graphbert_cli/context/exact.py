@@ -13,7 +13,8 @@ import numpy as np
 from scipy import sparse
 
 from graphbert_cli.context.instructions import ROW_WIDTH, add_row, prefetch
-from graphbert_cli.context.kernels import Links, aligned_zeros, in_node_blocks, kernel
+from graphbert_cli.context.kernels import Links, aligned_zeros, in_node_blocks
+from graphbert_cli.data.compiled import Array, kernel
 from graphbert_cli.errors import InputError, suggestion
 
 # β for Ā = A·D⁻¹ (the paper), D^-½·A·D^-½ (the official code) and D⁻¹·A (PageRank).
@@ -39,7 +40,7 @@ def degree_power(alpha: float, normalisation: str) -> float:
     return DEGREE_POWERS[normalisation]
 
 
-def weighted_degrees(links: Links) -> np.ndarray:
+def weighted_degrees(links: Links) -> Array:
     """d: float64 [N]. An isolated node gets 1, so that dividing by d is always safe."""
     degrees = np.empty(len(links.starts) - 1)
     in_node_blocks(partial(_sum_weights, links, degrees), len(degrees))
@@ -47,11 +48,8 @@ def weighted_degrees(links: Links) -> np.ndarray:
 
 
 def exact_intimacy(
-    adjacency: sparse.csr_array,
-    sources: Sequence[int] | np.ndarray,
-    alpha: float,
-    normalisation: str,
-) -> np.ndarray:
+    adjacency: sparse.csr_array, sources: Sequence[int] | Array, alpha: float, normalisation: str
+) -> Array:
     """The rows `sources` of S, each entry right to about six digits: float64 [len(sources), N]."""
     power = degree_power(alpha, normalisation)
     links = Links.of(adjacency)
@@ -63,9 +61,7 @@ def exact_intimacy(
     return rows
 
 
-def pagerank_rows(
-    links: Links, degrees: np.ndarray, sources: np.ndarray, alpha: float
-) -> Iterator[np.ndarray]:
+def pagerank_rows(links: Links, degrees: Array, sources: Array, alpha: float) -> Iterator[Array]:
     """Each source's personalised PageRank in turn: float64 [N].
 
     y = p·dᵢ/d solves y = α·eᵢ + (1−α)·D⁻¹A·y. Chebyshev's acceleration of that iteration takes
@@ -99,12 +95,12 @@ def pagerank_rows(
 class TrueContext(NamedTuple):
     """The exact top k: all of `sure`, and any `open_slots` of those tied for the last place."""
 
-    sure: np.ndarray
-    tied: np.ndarray
+    sure: Array
+    tied: Array
     open_slots: int
 
     @classmethod
-    def of(cls, row: np.ndarray, source: int, k: int) -> "TrueContext":
+    def of(cls, row: Array, source: int, k: int) -> "TrueContext":
         others = np.flatnonzero(row > 0).astype(np.int32)
         others = others[others != source]
         if len(others) <= k:
@@ -115,7 +111,7 @@ class TrueContext(NamedTuple):
         return cls(others[sure], others[~sure & (values >= last * (1 - TIE))], k - int(sure.sum()))
 
 
-def share_found(neighbours: np.ndarray, true_contexts: Sequence[TrueContext]) -> float:
+def share_found(neighbours: Array, true_contexts: Sequence[TrueContext]) -> float:
     """The share of the true contexts' slots that `neighbours` [n, k] fills rightly."""
     found = wanted = 0
     for context, (sure, tied, open_slots) in zip(neighbours, true_contexts, strict=True):
@@ -125,11 +121,11 @@ def share_found(neighbours: np.ndarray, true_contexts: Sequence[TrueContext]) ->
     return found / wanted if wanted else 1.0
 
 
-def _shared(nodes: np.ndarray, ordered: np.ndarray) -> int:
+def _shared(nodes: Array, ordered: Array) -> int:
     return int((ordered.searchsorted(nodes, "right") - ordered.searchsorted(nodes)).sum())
 
 
-def recall(neighbours: np.ndarray, exact: np.ndarray, sources: Sequence[int] | np.ndarray) -> float:
+def recall(neighbours: Array, exact: Array, sources: Sequence[int] | Array) -> float:
     """The share of the exact top k that `neighbours` [n, k] holds; a tie counts as a match.
 
     `exact` [n, N] holds the rows `sources` of S.
@@ -140,7 +136,7 @@ def recall(neighbours: np.ndarray, exact: np.ndarray, sources: Sequence[int] | n
 
 
 @kernel
-def _sum_weights(links: Links, degrees: np.ndarray, low: int, high: int) -> None:
+def _sum_weights(links: Links, degrees: Array, low: int, high: int) -> None:
     for node in range(low, high):
         total = 0.0
         for link in range(links.starts[node], links.starts[node + 1]):
@@ -151,13 +147,13 @@ def _sum_weights(links: Links, degrees: np.ndarray, low: int, high: int) -> None
 @kernel
 def _sweep(
     links: Links,
-    degrees: np.ndarray,
-    restarts: np.ndarray,
+    degrees: Array,
+    restarts: Array,
     alpha: float,
     boost: float,
-    current: np.ndarray,
-    previous: np.ndarray,
-    moved: np.ndarray,
+    current: Array,
+    previous: Array,
+    moved: Array,
     low: int,
     high: int,
 ) -> None:

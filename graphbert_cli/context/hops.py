@@ -3,14 +3,15 @@
 import numpy as np
 from scipy import sparse
 
-from graphbert_cli.context.kernels import Links, in_blocks, kernel, step
+from graphbert_cli.context.kernels import Links, in_blocks
+from graphbert_cli.data.compiled import Array, kernel, step
 
 MOST_HOPS = 255
 # A frontier with more links than this for each pair of frontier nodes consists of hubs.
 HUB_LINKS = 32
 
 
-def hop_distances(adjacency: sparse.csr_array, start: int, neighbours: np.ndarray) -> np.ndarray:
+def hop_distances(adjacency: sparse.csr_array, start: int, neighbours: Array) -> Array:
     """The fewest links from node start + i to each of neighbours[i]: uint8 [n, k].
 
     A padded slot (-1) gets 0. A node that is 255 hops away or more gets 255.
@@ -22,10 +23,10 @@ def hop_distances(adjacency: sparse.csr_array, start: int, neighbours: np.ndarra
         raise IndexError(f"The graph's nodes are 0 to {node_count - 1}.")
     hops = np.zeros(targets.shape, np.uint8)
 
-    def measure(block: slice, scratch: tuple[np.ndarray, np.ndarray]) -> None:
+    def measure(block: slice, scratch: tuple[Array, Array]) -> None:
         _measure(links, int(start) + block.start, targets[block], hops[block], *scratch)
 
-    def new_scratch() -> tuple[np.ndarray, np.ndarray]:
+    def new_scratch() -> tuple[Array, Array]:
         return np.zeros((2, node_count), np.int16), np.empty((2, node_count), np.uint32)
 
     in_blocks(measure, len(targets), new_scratch, smallest=256)
@@ -34,12 +35,7 @@ def hop_distances(adjacency: sparse.csr_array, start: int, neighbours: np.ndarra
 
 @kernel
 def _measure(
-    links: Links,
-    start: int,
-    targets: np.ndarray,
-    hops: np.ndarray,
-    levels: np.ndarray,
-    balls: np.ndarray,
+    links: Links, start: int, targets: Array, hops: Array, levels: Array, balls: Array
 ) -> None:
     """Grow a ball around each end, always the cheaper one, until the two meet.
 
@@ -94,13 +90,13 @@ def _measure(
 
 @step
 def _grow(
-    starts: np.ndarray,
-    ends: np.ndarray,
-    ball: np.ndarray,
+    starts: Array,
+    ends: Array,
+    ball: Array,
     low: int,
     high: int,
-    level: np.ndarray,
-    other_level: np.ndarray,
+    level: Array,
+    other_level: Array,
     stop_on_meeting: bool,
 ) -> tuple[int, int, bool]:
     """Add a layer to a ball. Returns its size, the layer's links, and whether it met the other."""
@@ -122,7 +118,7 @@ def _grow(
 
 
 @step
-def _gap(starts: np.ndarray, ends: np.ndarray, ones: np.ndarray, others: np.ndarray) -> int:
+def _gap(starts: Array, ends: Array, ones: Array, others: Array) -> int:
     """1 or 2 if that many hops join the two sets, else 0, without walking a hub's whole list."""
     for one in ones:
         for other in others:
@@ -143,7 +139,7 @@ def _gap(starts: np.ndarray, ends: np.ndarray, ones: np.ndarray, others: np.ndar
 
 
 @step
-def _seek(ends: np.ndarray, low: int, high: int, node: int) -> int:
+def _seek(ends: Array, low: int, high: int, node: int) -> int:
     """The first place in ends[low:high] that holds `node` or more, found by doubling strides."""
     stride = 1
     while low + stride <= high and ends[low + stride - 1] < node:

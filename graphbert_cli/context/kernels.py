@@ -1,34 +1,17 @@
-"""What the compiled kernels share: how they are compiled, fed and spread over threads.
-
-A kernel calls only steps of its own file, because numba renews its cached machine code when
-that file changes and does not look at any other.
-"""
+"""What the kernels over links share: how they are fed and spread over threads."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from queue import SimpleQueue
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
-import numba
 import numpy as np
 from scipy import sparse
 
+from graphbert_cli.data.compiled import kernel as kernel
 from graphbert_cli.host import kernel_thread_count
 
 Scratch = TypeVar("Scratch")
-
-
-def step(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a part of a kernel. Python cannot call it, which halves the time to compile it."""
-    return numba.njit(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")
-
-
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile `function` to run without the GIL, and keep the machine code between runs."""
-    try:
-        return numba.njit(function, cache=True, nogil=True, error_model="numpy")
-    except RuntimeError:  # Neither the package's folder nor the user's cache can be written.
-        return numba.njit(function, nogil=True, error_model="numpy")
 
 
 class Links(NamedTuple):

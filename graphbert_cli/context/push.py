@@ -20,7 +20,8 @@ import numpy as np
 
 from graphbert_cli.context.hubs import Hubs
 from graphbert_cli.context.instructions import prefetch
-from graphbert_cli.context.kernels import Links, aligned_zeros, kernel, step
+from graphbert_cli.context.kernels import Links, aligned_zeros
+from graphbert_cli.data.compiled import Array, kernel, step
 
 # The columns of `Scratch.state`. They lie side by side so that a node costs one cache miss.
 RESIDUAL, SETTLED, LINK_COUNT, INVERSE_DEGREE = range(4)
@@ -45,14 +46,14 @@ class Query(NamedTuple):
 class Scratch(NamedTuple):
     """One thread's working memory. Each source leaves it as it found it."""
 
-    state: np.ndarray  # float64 [N, 4]
-    reached: np.ndarray  # uint32 [N + 1]; the last slot takes writes that are then discarded
-    frontier: np.ndarray  # uint32 [N + 1]
-    pushing: np.ndarray  # uint32 [N]
-    shares: np.ndarray  # float64 [N]
+    state: Array  # float64 [N, 4]
+    reached: Array  # uint32 [N + 1]; the last slot takes writes that are then discarded
+    frontier: Array  # uint32 [N + 1]
+    pushing: Array  # uint32 [N]
+    shares: Array  # float64 [N]
 
     @classmethod
-    def new(cls, links: Links, degrees: np.ndarray) -> "Scratch":
+    def new(cls, links: Links, degrees: Array) -> "Scratch":
         count = len(degrees)
         state = aligned_zeros(count, 4, np.float64)
         state[:, LINK_COUNT] = np.diff(links.starts)
@@ -67,10 +68,10 @@ def search(
     hubs: Hubs,
     query: Query,
     scratch: Scratch,
-    sources: np.ndarray,
-    neighbours: np.ndarray,
-    intimacy: np.ndarray,
-    work: np.ndarray,
+    sources: Array,
+    neighbours: Array,
+    intimacy: Array,
+    work: Array,
 ) -> None:
     """Fill a row of `neighbours` and `intimacy` for each source, and count the links visited."""
     state, reached, frontier = scratch.state, scratch.reached, scratch.frontier
@@ -162,7 +163,7 @@ def _push(
 
 @step
 def _spend_hubs(
-    hubs: Hubs, state: np.ndarray, reached: np.ndarray, count: int, least: float
+    hubs: Hubs, state: Array, reached: Array, count: int, least: float
 ) -> tuple[int, int, int, int]:
     """Settle residual(h)·pₕ on the shortlist of each hub h that holds at least `least`.
 
@@ -189,13 +190,7 @@ def _spend_hubs(
 
 @step
 def _reach_shared(
-    links: Links,
-    query: Query,
-    state: np.ndarray,
-    reached: np.ndarray,
-    count: int,
-    first: int,
-    second: int,
+    links: Links, query: Query, state: Array, reached: Array, count: int, first: int, second: int
 ) -> tuple[int, int]:
     """Estimate the first nodes linked to both hubs, which may be on neither one's shortlist."""
     starts, ends, _ = links
@@ -220,7 +215,7 @@ def _reach_shared(
 
 
 @step
-def _spread(query: Query, state: np.ndarray, reached: np.ndarray, count: int) -> float:
+def _spread(query: Query, state: Array, reached: Array, count: int) -> float:
     """The PageRank that the far-walking residual brings to a node, for each unit of degree."""
     left = 0.0
     for place in range(count):
@@ -230,12 +225,7 @@ def _spread(query: Query, state: np.ndarray, reached: np.ndarray, count: int) ->
 
 @step
 def _select(
-    query: Query,
-    state: np.ndarray,
-    reached: np.ndarray,
-    count: int,
-    spread: float,
-    keys: np.ndarray,
+    query: Query, state: Array, reached: Array, count: int, spread: float, keys: Array
 ) -> int:
     """Put the best reached nodes, the source aside, in `keys`. Returns how many there are."""
     found, worst = 0, 0
@@ -252,7 +242,7 @@ def _select(
 
 @step
 def _sharpen(
-    links: Links, query: Query, state: np.ndarray, spread: float, keys: np.ndarray, found: int
+    links: Links, query: Query, state: Array, spread: float, keys: Array, found: int
 ) -> int:
     """Give each candidate an exact step, and sort again. Returns the links visited."""
     visits = 0
@@ -274,7 +264,7 @@ def _sharpen(
 
 
 @step
-def _exact_step(links: Links, query: Query, state: np.ndarray, node: int) -> float:
+def _exact_step(links: Links, query: Query, state: Array, node: int) -> float:
     """(1−α)·Σᵤ p(u)·A(u,j)/dᵤ for j = node, from the estimates of its neighbours."""
     total = 0.0
     for link in range(np.uint64(links.starts[node]), np.uint64(links.starts[node + 1])):
@@ -285,12 +275,12 @@ def _exact_step(links: Links, query: Query, state: np.ndarray, node: int) -> flo
 
 
 @step
-def _estimate(query: Query, state: np.ndarray, node: int) -> float:
+def _estimate(query: Query, state: Array, node: int) -> float:
     return state[node, SETTLED] + query.alpha * state[node, RESIDUAL]
 
 
 @step
-def _reach(state: np.ndarray, reached: np.ndarray, count: int, node: int) -> int:
+def _reach(state: Array, reached: Array, count: int, node: int) -> int:
     if state[node, RESIDUAL] == 0:
         state[node, RESIDUAL] = TRACE
         reached[count] = node
@@ -299,7 +289,7 @@ def _reach(state: np.ndarray, reached: np.ndarray, count: int, node: int) -> int
 
 
 @step
-def _score(query: Query, state: np.ndarray, node: int, pagerank: float, spread: float) -> float:
+def _score(query: Query, state: Array, node: int, pagerank: float, spread: float) -> float:
     """(pagerank + spread·d)·d^-β. Naming the three values of β is far quicker than `**`."""
     inverse = state[node, INVERSE_DEGREE]
     scale = 1.0 if query.power == 1 else np.sqrt(inverse) if query.power else inverse
@@ -324,7 +314,7 @@ def _node_of(key: int) -> int:
 
 
 @step
-def _insert(keys: np.ndarray, place: int, key: int) -> None:
+def _insert(keys: Array, place: int, key: int) -> None:
     """Overwrite keys[place] with `key`, keeping keys[:place + 1] in falling order."""
     while place and keys[place - 1] < key:
         keys[place] = keys[place - 1]

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from graphbert_cli.context.kernels import Links, kernel
+from graphbert_cli.context.kernels import Links
+from graphbert_cli.data.compiled import Array, kernel
 
 
-def shared_neighbours(links: Links, pairs: np.ndarray) -> dict[str, np.ndarray]:
+def shared_neighbours(links: Links, pairs: Array) -> dict[str, Array]:
     """Common neighbours, and Adamic-Adar, which counts each by 1/log(its degree)."""
     counts, weighted = np.zeros((2, len(pairs)))
     _count(links, np.array(pairs, np.int64, order="C"), counts, weighted)
@@ -13,15 +14,13 @@ def shared_neighbours(links: Links, pairs: np.ndarray) -> dict[str, np.ndarray]:
 
 
 @kernel
-def _count(links: Links, pairs: np.ndarray, counts: np.ndarray, weighted: np.ndarray) -> None:
+def _count(links: Links, pairs: Array, counts: Array, weighted: Array) -> None:
     """The shorter list is looked up in the longer, so a pair with a hub in it stays cheap."""
     starts, ends, _ = links
     for pair in range(len(pairs)):
         first, second = pairs[pair]
-        few, many = (
-            ends[starts[first] : starts[first + 1]],
-            ends[starts[second] : starts[second + 1]],
-        )
+        few = ends[starts[first] : starts[first + 1]]
+        many = ends[starts[second] : starts[second + 1]]
         if len(few) > len(many):
             few, many = many, few
         for node in few:

@@ -10,7 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from graphbert_cli.context.instructions import ROW_WIDTH, prefetch
-from graphbert_cli.context.kernels import Links, aligned_zeros, kernel
+from graphbert_cli.context.kernels import Links, aligned_zeros
+from graphbert_cli.data.compiled import Array, kernel
 
 _LINKS_AT_ONCE = 2**20  # Ctrl-C is answered in between
 _AHEAD = 12
@@ -22,7 +23,7 @@ class Spreader:
         cuts = np.searchsorted(matrix.indptr, np.arange(_LINKS_AT_ONCE, matrix.nnz, _LINKS_AT_ONCE))
         self.bounds = np.unique([0, *cuts, matrix.shape[0]]).tolist()
 
-    def __matmul__(self, values: np.ndarray) -> np.ndarray:
+    def __matmul__(self, values: Array) -> Array:
         """[N, columns] -> float32 [N, columns]."""
         values = np.require(values, np.float32, ["C", "W"])
         product = aligned_zeros(self.bounds[-1], values.shape[1], np.float32)
@@ -33,7 +34,7 @@ class Spreader:
 
 
 @kernel
-def _add_rows(links: Links, values: np.ndarray, product: np.ndarray, low: int, high: int) -> None:
+def _add_rows(links: Links, values: Array, product: Array, low: int, high: int) -> None:
     starts, ends, weights = links
     width = values.shape[1]
     for node in range(low, high):

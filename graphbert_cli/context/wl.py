@@ -5,10 +5,11 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from graphbert_cli.context.kernels import Links, in_node_blocks, kernel, step
+from graphbert_cli.context.kernels import Links, in_node_blocks
+from graphbert_cli.data.compiled import Array, kernel, step
 
 
-def wl_codes(adjacency: sparse.csr_array, rounds: int) -> np.ndarray:
+def wl_codes(adjacency: sparse.csr_array, rounds: int) -> Array:
     """Each node's code after `rounds` of colour refinement: uint64 [N].
 
     All nodes start alike, and a round gives code(u) ← hash(code(u), {{code(v): v linked to u}}).
@@ -25,7 +26,7 @@ def wl_codes(adjacency: sparse.csr_array, rounds: int) -> np.ndarray:
 
 
 @kernel
-def _refine(links: Links, codes: np.ndarray, refined: np.ndarray, low: int, high: int) -> None:
+def _refine(links: Links, codes: Array, refined: Array, low: int, high: int) -> None:
     for node in range(low, high):
         multiset = np.uint64(0)  # A sum of hashes ignores order, so nothing is sorted.
         for link in range(links.starts[node], links.starts[node + 1]):

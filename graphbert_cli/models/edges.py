@@ -93,7 +93,7 @@ class _WeightedSum(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, weights: Tensor, values: Tensor, edges: Edges) -> Tensor:
         sums = values.new_zeros(values.shape)
-        kernels.gather(*edges.layout, *_arrays(weights, values, sums))
+        kernels.spread(*edges.layout, *_arrays(weights, values, sums), False)
         ctx.edges = edges
         ctx.save_for_backward(weights, values)
         return sums
@@ -103,7 +103,7 @@ class _WeightedSum(torch.autograd.Function):
         weights, values = ctx.saved_tensors
         gradient, layout = gradients[0].contiguous(), ctx.edges.layout
         by_weights, by_values = None, values.new_zeros(values.shape)
-        kernels.scatter(*layout, *_arrays(weights, gradient, by_values))
+        kernels.spread(*layout, *_arrays(weights, gradient, by_values), True)
         if ctx.needs_input_grad[0]:
             by_weights = weights.new_empty(weights.shape)
             kernels.edge_products(*layout, *_arrays(gradient, values, by_weights))

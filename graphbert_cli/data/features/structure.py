@@ -1,16 +1,16 @@
 """Features from the links alone, for nodes that have no others."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-import numba
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
 from scipy.sparse.csgraph import breadth_first_order, connected_components
 
 from graphbert_cli import progress
+from graphbert_cli.data.compiled import Array, kernel
 from graphbert_cli.data.features.base import ColumnEncoder, Encoded, TextEmbedder
 from graphbert_cli.data.graph import Graph
 from graphbert_cli.data.splits import stable_hash
@@ -33,15 +33,8 @@ _COMPONENT_SHARE = 0.7  # of a small component's community columns
 _HASH_SEED = -1  # no split's seed, so the features say nothing of a node's part
 
 
-def _compiled(kernel: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
-    try:
-        return numba.njit(kernel, cache=True, nogil=True)
-    except RuntimeError:  # There is no folder in which to keep the machine code.
-        return numba.njit(kernel, nogil=True)
-
-
-@_compiled
-def _count_triangles(indptr: np.ndarray, indices: np.ndarray) -> np.ndarray:
+@kernel
+def _count_triangles(indptr: Array, indices: Array) -> Array:
     """Each node's triangles, given every link once, pointing to its end of higher degree."""
     node_count = len(indptr) - 1
     triangles = np.zeros(node_count, np.int64)
@@ -60,7 +53,7 @@ def _count_triangles(indptr: np.ndarray, indices: np.ndarray) -> np.ndarray:
     return triangles
 
 
-def triangles(adjacency: sparse.csr_array) -> np.ndarray:
+def triangles(adjacency: sparse.csr_array) -> Array:
     """int64 [N]. Pointing links uphill leaves a hub few to follow: O(links^1.5) at worst."""
     degrees = np.diff(adjacency.indptr)
     ranks = np.empty(len(degrees), np.int32)
@@ -70,7 +63,7 @@ def triangles(adjacency: sparse.csr_array) -> np.ndarray:
     return _count_triangles(indptr, adjacency.indices[uphill].astype(np.int32, copy=False))
 
 
-def statistics(adjacency: sparse.csr_array) -> np.ndarray:
+def statistics(adjacency: sparse.csr_array) -> Array:
     """float64 [N, 8], as named in STATISTICS. Counts are taken as ln(1 + count)."""
     degrees = np.diff(adjacency.indptr).astype(np.float64)
     closed = triangles(adjacency)
@@ -93,7 +86,7 @@ def statistics(adjacency: sparse.csr_array) -> np.ndarray:
     return table
 
 
-def _neighbours_together(adjacency: sparse.csr_array) -> np.ndarray:
+def _neighbours_together(adjacency: sparse.csr_array) -> Array:
     """The nodes, breadth first from the largest hub. Fewer cache misses halve a walk's time."""
     hub = np.diff(adjacency.indptr).argmax()
     reached = breadth_first_order(adjacency, hub, return_predecessors=False)
@@ -116,16 +109,16 @@ class _Walk:
         self._averaging = sparse.csc_array((stationary, (self.component, np.arange(len(degrees)))))
         self.component_share = volumes / (strengths.sum() or 1)
 
-    def limit(self, values: np.ndarray) -> np.ndarray:
+    def limit(self, values: Array) -> Array:
         """P^∞·values: for each node, its component's mean weighted by degree."""
         return (self._averaging @ values).astype(np.float32)[self.component]
 
 
-def _norms(rows: np.ndarray) -> np.ndarray:
+def _norms(rows: Array) -> Array:
     return np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))
 
 
-def communities(adjacency: sparse.csr_array, ids: pa.Array, out: np.ndarray) -> None:
+def communities(adjacency: sparse.csr_array, ids: pa.Array, out: Array) -> None:
     """Fill `out` [N, 64] with random projections of where a walk from each node ends.
 
     Row i of R is ±1 by the bits of node i's hashed id, so the same ids get like rows in a grown
@@ -162,8 +155,8 @@ class StructureEncoder(ColumnEncoder):
 
     family = "structure"
 
-    mean: np.ndarray
-    scale: np.ndarray
+    mean: Array
+    scale: Array
 
     @classmethod
     def fit(cls, column: str, samples: Sequence[Graph], embedder: TextEmbedder) -> Self:

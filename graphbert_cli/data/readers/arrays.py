@@ -1,6 +1,5 @@
 """Graphs that come as matrices: the benchmark formats, and arrays given from Python."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +10,7 @@ from scipy import sparse
 
 from graphbert_cli.data.graph import Column, Findings, LabelledGraph, Matrix
 from graphbert_cli.data.readers.assemble import TEXT, Links, Nodes, assemble, numbered_ids
-from graphbert_cli.data.readers.options import ReadOptions
+from graphbert_cli.data.readers.options import ReadOptions, Roles
 from graphbert_cli.errors import InputError, suggestion
 
 MAX_SPARSE_DENSITY = 0.25
@@ -146,9 +145,7 @@ def _numbers(labels: pa.Array) -> np.ndarray | None:
     return numbers if np.isfinite(numbers).sum() == len(labels) - labels.null_count else None
 
 
-def choose_parts(
-    graph: LabelledGraph, options: ReadOptions, roles: Mapping[str, str] | None
-) -> LabelledGraph:
+def choose_parts(graph: LabelledGraph, options: ReadOptions, roles: Roles) -> LabelledGraph:
     """Apply the column options, or a trained run's roles, to a `matrix_graph`."""
     found = graph.findings.node_roles
     for option in ("text", "category", "edge_source", "edge_target", "edge_weight"):

@@ -1,5 +1,6 @@
 """The last step of every reader: sort the nodes by id, merge the links, and make the graph."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -26,6 +27,14 @@ class Nodes:
     label_name: str | None = None
     splits: np.ndarray | None = None
     user_rows: np.ndarray | None = None  # the user's order, where it is not that of `ids`
+
+    def changed(self, change: Callable[[Any], Any]) -> "Nodes":
+        """With `change` applied to each field that has a row for every node."""
+        columns = tuple(replace(column, values=change(column.values)) for column in self.columns)
+        rows = {"ids": self.ids, "labels": self.labels, "label_numbers": self.label_numbers}
+        fields = {name: change(values) for name, values in rows.items() if values is not None}
+        splits = None if self.splits is None else np.ascontiguousarray(change(self.splits.T).T)
+        return replace(self, columns=columns, splits=splits, **fields)
 
 
 @dataclass(frozen=True)
@@ -58,7 +67,7 @@ def assemble(nodes: Nodes, links: Links, findings: Findings) -> LabelledGraph:
     user_order[order] = np.arange(node_count)
     adjacency = _adjacency(links, user_order.astype(np.int32), findings)
     if np.any(order[1:] < order[:-1]):
-        nodes = _take(nodes, order)
+        nodes = nodes.changed(lambda v: v.take(order) if isinstance(v, pa.Array) else v[order])
     if not adjacency.nnz:
         findings.warnings.append("The graph has no links, so each node is judged on its own.")
     fields = dict(vars(nodes))
@@ -66,22 +75,6 @@ def assemble(nodes: Nodes, links: Links, findings: Findings) -> LabelledGraph:
         user_order = user_order[user_rows]
     return LabelledGraph.plain(
         user_order=user_order, adjacency=adjacency, findings=findings, **fields
-    )
-
-
-def _take(nodes: Nodes, rows: np.ndarray) -> Nodes:
-    def take(values: Any) -> Any:
-        if values is None:
-            return None
-        return values.take(rows) if isinstance(values, pa.Array) else values[rows]
-
-    return replace(
-        nodes,
-        ids=take(nodes.ids),
-        columns=tuple(replace(column, values=take(column.values)) for column in nodes.columns),
-        labels=take(nodes.labels),
-        label_numbers=take(nodes.label_numbers),
-        splits=None if nodes.splits is None else np.ascontiguousarray(nodes.splits[:, rows]),
     )
 
 

@@ -1,6 +1,5 @@
 """The datasets that have a name of their own."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,7 @@ from graphbert_cli.data.graph import LabelledGraph
 from graphbert_cli.data.readers import downloads, formats
 from graphbert_cli.data.readers.arrays import choose_parts, class_labels, matrix_graph
 from graphbert_cli.data.readers.assemble import TEXT, Links
-from graphbert_cli.data.readers.options import ReadOptions
+from graphbert_cli.data.readers.options import ReadOptions, Roles
 from graphbert_cli.errors import InputError, suggestion
 
 DIGIT_NEIGHBOURS = 5
@@ -58,10 +57,7 @@ def builtin_files(name: str, data_dir: Path) -> list[Path]:
 
 
 def read_builtin(
-    name: str,
-    data_dir: Path,
-    options: ReadOptions | None = None,
-    roles: Mapping[str, str] | None = None,
+    name: str, data_dir: Path, options: ReadOptions | None = None, roles: Roles = None
 ) -> LabelledGraph:
     options = options or ReadOptions()
     if builtin_files(name, data_dir):

@@ -8,6 +8,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -56,9 +57,8 @@ def read_delimited(path: Path, wanted: str) -> Table:
     header = head[position]
     columns = _regular_columns(text, utf8, dialect, header)
     if columns is None:
-        columns = gather(
-            islice(_records(text, dialect, path), position + 1, None), header, str(path)
-        )
+        body = islice(_records(text, dialect, path), position + 1, None)
+        columns = gather(body, header, str(path))
 
     def line_of(row: int) -> int:
         # Reading again for a message is cheaper than keeping the text or every row's line.
@@ -104,10 +104,8 @@ def _dialect(text: str, path: Path) -> Dialect:
 
 def _sample(text: str, dialect: Dialect, path: Path) -> list[Record]:
     records: list[Record] = []
-    try:
+    with suppress(InputError):  # a wrong delimiter can make a cell too long
         records.extend(islice(_records(text[: 2**21], dialect, path, strict=False), HEAD_ROWS))
-    except InputError:
-        return records  # a wrong delimiter can make a cell too long
     return records
 
 

@@ -1,17 +1,22 @@
 """Opening files: unpacking within the limits, decoding, and naming a file that is damaged."""
 
+import codecs
 import gzip
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
-
-import charset_normalizer
 
 from graphbert_cli.data.readers import limits
 from graphbert_cli.data.readers.options import ReadOptions
 from graphbert_cli.errors import InputError
+
+_MARKS = {
+    (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE): "utf-32",
+    (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "utf-16",
+    (codecs.BOM_UTF8,): "utf-8-sig",
+}
 
 
 def plain_name(path: Path) -> str:
@@ -71,23 +76,19 @@ def read_text(path: Path) -> str:
 
 def read_text_and_utf8(path: Path, at_most: int | None = None) -> tuple[str, bytes]:
     """The file's text, or the whole lines in its first `at_most` bytes, and the same in UTF-8."""
-    # Judging a one-byte sample makes the library take the first of these encodings that fits.
-    decoded = charset_normalizer.from_bytes(
-        read_bytes(path) if at_most is None else _first_lines(path, at_most),
-        cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"],
-        steps=1,
-        chunk_size=1,
-        threshold=100,
-        preemptive_behaviour=False,
-    ).best()
-    if decoded is None or "\0" in (text := str(decoded)):
+    raw = read_bytes(path) if at_most is None else _first_lines(path, at_most)
+    marked = [name for mark, name in _MARKS.items() if raw.startswith(mark)]
+    for encoding in marked or ("utf-8", "cp1252"):
+        with suppress(UnicodeDecodeError):
+            if "\0" not in (text := raw.decode(encoding)):
+                break
+    else:
         raise InputError(
             f"{path} is not text in UTF-8, UTF-16 with a mark, or Windows-1252. Save it as UTF-8."
         )
     if not text or text.isspace():
         raise InputError(f"{path}, line 1: the file is empty. Save it again with its rows.")
-    is_utf8 = decoded.encoding == "utf_8" and not decoded.bom
-    return text, bytes(decoded.raw) if is_utf8 else text.encode()
+    return text, raw if encoding == "utf-8" else text.encode()
 
 
 def _first_lines(path: Path, size: int) -> bytes:

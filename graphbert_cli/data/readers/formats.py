@@ -1,21 +1,21 @@
 """Which reader a dataset needs."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from graphbert_cli.data.graph import LabelledGraph
 from graphbert_cli.data.readers import linqs, networks, npz, planetoid, table_files, tables
 from graphbert_cli.data.readers.objects import read_object
-from graphbert_cli.data.readers.options import ReadOptions
+from graphbert_cli.data.readers.options import ReadOptions, Roles
 from graphbert_cli.errors import InputError
 
 
 class Format(NamedTuple):
     # The files that `read` needs, or none if the dataset is not in this format.
     find: Callable[[Path | None, ReadOptions], list[Path]]
-    read: Callable[[list[Path], ReadOptions, Mapping[str, str] | None], LabelledGraph]
+    read: Callable[[list[Path], ReadOptions, Roles], LabelledGraph]
 
 
 # The first that finds its files reads them. The last takes any file for a table.
@@ -29,13 +29,8 @@ FORMATS = (
 )
 
 
-def read(
-    source: Any, options: ReadOptions, roles: Mapping[str, str] | None = None
-) -> LabelledGraph:
-    """Read a folder, a file, the files that `options` names (`source` is None) or an object.
-
-    `roles` is a trained run's `Findings.node_roles`. With it, no column's role is inferred.
-    """
+def read(source: Any, options: ReadOptions, roles: Roles = None) -> LabelledGraph:
+    """Read a folder, a file, the files that `options` names (`source` is None) or an object."""
     if source is not None and not isinstance(source, str | os.PathLike):
         return read_object(source, options, roles)
     found, files = _find(None if source is None else Path(source), options)

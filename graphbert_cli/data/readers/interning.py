@@ -5,12 +5,12 @@ outgrows the processor's cache. This table looks up a block of cells in passes w
 depend on one another, so that the waits overlap.
 """
 
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Iterable
 
-import numba
 import numpy as np
 import pyarrow as pa
+
+from graphbert_cli.data.compiled import Array, kernel
 
 SLICE = 2**16
 BLOCK = 128
@@ -19,7 +19,7 @@ LENGTH_BITS = 24
 _GOLDEN = -0x61C8864680B583EB  # 2^64 over the golden ratio, as a signed word
 
 
-def intern(chunks: Iterable[pa.Array], total: int) -> tuple[pa.Array, np.ndarray]:
+def intern(chunks: Iterable[pa.Array], total: int) -> tuple[pa.Array, Array]:
     """The distinct cells in order of appearance, and each of the `total` cells' place among them.
 
     The chunks are of type `string` or `large_string`, without nulls.
@@ -44,24 +44,17 @@ def intern(chunks: Iterable[pa.Array], total: int) -> tuple[pa.Array, np.ndarray
     return pa.LargeStringArray.from_buffers(distinct, *buffers), codes
 
 
-def _with_room(values: np.ndarray, size: int) -> np.ndarray:
+def _with_room(values: Array, size: int) -> Array:
     return values if size <= len(values) else np.pad(values, (0, 2 * size - len(values)))
 
 
-def _words(letters: np.ndarray) -> np.ndarray:
+def _words(letters: Array) -> Array:
     """A view whose item i is the eight bytes from byte i on."""
     return np.ndarray(len(letters) - 7, "<i8", letters, strides=(1,))
 
 
-def _compiled(function: Callable[..., Any]) -> Any:
-    try:
-        return numba.njit(function, cache=True)
-    except RuntimeError:  # there is no folder that numba may write to
-        return numba.njit(function)
-
-
-@_compiled
-def _doubled(slots: np.ndarray) -> np.ndarray:
+@kernel
+def _doubled(slots: Array) -> Array:
     larger = np.zeros((2 * len(slots), 2), np.int64)
     last = len(larger) - 1
     for old in range(len(slots)):
@@ -73,21 +66,21 @@ def _doubled(slots: np.ndarray) -> np.ndarray:
     return larger
 
 
-@_compiled
+@kernel
 def _cut(word: int, length: int) -> int:
     """The first `length` bytes of a word."""
     return word if length >= 8 else word & ((1 << 8 * length) - 1)
 
 
-@_compiled
+@kernel
 def _look_up(
-    offsets: np.ndarray,
-    words: np.ndarray,
-    slots: np.ndarray,
-    starts: np.ndarray,
-    stored: np.ndarray,
+    offsets: Array,
+    words: Array,
+    slots: Array,
+    starts: Array,
+    stored: Array,
     distinct: int,
-    codes: np.ndarray,
+    codes: Array,
 ) -> tuple[int, int]:
     """The new number of distinct cells, and a sum that keeps the early loads in the program."""
     hashes, last, loaded = np.empty(BLOCK, np.int64), len(slots) - 1, 0

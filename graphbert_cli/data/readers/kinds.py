@@ -17,6 +17,7 @@ FALSE = pa.array(["false", "no", "f", "n", "falsch", "faux", "0", "0.0"], pa.lar
 SAMPLE = 2000
 # A column with no more than this share of odd cells is taken to have mistakes in it.
 MISTAKE_SHARE = 0.05
+MEND_INFINITE = "Give a finite number, or empty the cell."
 _WRITTEN_VECTOR = r"^\[\s*[-+.\d][-+.\deE,\s]*\]$"
 
 
@@ -90,11 +91,7 @@ def _checked(
             f"column {name!r} should hold. Mend or empty the cell, or train with --category, "
             f"--text or --ignore {name}."
         )
-    if (infinite := np.isinf(values)).any():
-        raise InputError(
-            f"{table.place(int(infinite.argmax()))}: the column {name!r} has an infinite value. "
-            "Give a finite number, or empty the cell."
-        )
+    table.refuse(np.isinf(values), f"the column {name!r} has an infinite value. {MEND_INFINITE}")
     return Column(name, kind, values)
 
 

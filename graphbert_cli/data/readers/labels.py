@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from graphbert_cli.data.graph import TEST, TRAIN, UNUSED, VAL, Findings
 from graphbert_cli.data.readers import checks, limits, names
-from graphbert_cli.data.readers.kinds import MISTAKE_SHARE, read_booleans
+from graphbert_cli.data.readers.kinds import MEND_INFINITE, MISTAKE_SHARE, read_booleans
 from graphbert_cli.data.readers.numbers import MISSING, read_numbers, without_missing
 from graphbert_cli.data.readers.options import ReadOptions
 from graphbert_cli.data.readers.table import Table, as_text, first, mask
@@ -32,11 +32,7 @@ def read_labels(
     numbers, wrong = read_numbers(table, name, options.decimal)
     good = np.count_nonzero(~np.isnan(numbers))
     if good and not wrong.any():
-        if (infinite := np.isinf(numbers)).any():
-            raise InputError(
-                f"{table.place(int(infinite.argmax()))}: the label is infinite. "
-                "Give a finite number, or empty the cell."
-            )
+        table.refuse(np.isinf(numbers), f"the label is infinite. {MEND_INFINITE}")
         _warn_of_spellings(known, numbers, findings)
         return known, numbers
 
@@ -118,10 +114,10 @@ def _parts_from_masks(table: Table, columns: list[str]) -> np.ndarray:
     parts = np.zeros(len(table), np.int8)
     for name in columns:
         values, wrong = read_booleans(table, name)
-        if (wrong := wrong | ((values == 1) & (parts != UNUSED))).any():
-            raise InputError(
-                f"{table.place(int(wrong.argmax()))}: {name!r} must be true or false, and a node "
-                "can be in only one of training, validation and test."
-            )
+        table.refuse(
+            wrong | ((values == 1) & (parts != UNUSED)),
+            f"{name!r} must be true or false, and a node can be in only one of training, "
+            "validation and test.",
+        )
         parts[values == 1] = _MASKS[names.plain(name)]
     return parts

@@ -65,6 +65,5 @@ def join(
             outcome = "Those links are dropped; --unknown-nodes add or stop"
         findings.warnings.append(f"{problem} {outcome} changes that.")
     weights = None if named.weights is None else named.weights[kept]
-    return Links(
-        rows[named.sources[kept]], rows[named.targets[kept]], weights, named.directed
-    ), added
+    links = Links(rows[named.sources[kept]], rows[named.targets[kept]], weights, named.directed)
+    return links, added

@@ -1,7 +1,6 @@
 """The LINQS format: rows of id, features and class name, and rows of two ids. No headers."""
 
 import hashlib
-from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,7 @@ from graphbert_cli.data.readers.assemble import TEXT
 from graphbert_cli.data.readers.downloads import CHECKSUMS
 from graphbert_cli.data.readers.files import files_at, plain_name, read_bytes, read_text
 from graphbert_cli.data.readers.linking import NamedLinks, join, refuse_repeated_ids
-from graphbert_cli.data.readers.options import ReadOptions
+from graphbert_cli.data.readers.options import ReadOptions, Roles
 from graphbert_cli.errors import InputError
 
 # The official code's split of Cora, as rows of its node file.
@@ -50,7 +49,7 @@ def _link_name(node_file: Path) -> str | None:
     return "link" if name == "node" else None
 
 
-def read(files: list[Path], options: ReadOptions, roles: Mapping[str, str] | None) -> LabelledGraph:
+def read(files: list[Path], options: ReadOptions, roles: Roles) -> LabelledGraph:
     node_file, link_file = files
     ids, features, labels = _read_nodes(node_file)
     findings = Findings()

@@ -11,7 +11,7 @@ import pyarrow as pa
 from graphbert_cli.data.graph import LabelledGraph
 from graphbert_cli.data.readers.assemble import TEXT, assemble
 from graphbert_cli.data.readers.files import parsing, read_bytes, read_text, single_file, suffix
-from graphbert_cli.data.readers.options import ReadOptions
+from graphbert_cli.data.readers.options import ReadOptions, Roles
 from graphbert_cli.data.readers.table import any_array, typed_table
 from graphbert_cli.data.readers.tables import graph_parts
 from graphbert_cli.errors import InputError
@@ -23,7 +23,7 @@ def find(path: Path | None, options: ReadOptions) -> list[Path]:
     return single_file(path, options, tuple(FORMAT_NAMES))
 
 
-def read(files: list[Path], options: ReadOptions, roles: Mapping[str, str] | None) -> LabelledGraph:
+def read(files: list[Path], options: ReadOptions, roles: Roles) -> LabelledGraph:
     (path,) = files
     with parsing(path, FORMAT_NAMES[suffix(path)]):
         network = _load(path)
@@ -55,7 +55,7 @@ def _load(path: Path) -> Any:
 
 
 def from_networkx(
-    network: Any, options: ReadOptions, roles: Mapping[str, str] | None, origin: str = "The graph"
+    network: Any, options: ReadOptions, roles: Roles, origin: str = "The graph"
 ) -> LabelledGraph:
     if not len(network):
         raise InputError(f"{origin} has no nodes.")

@@ -8,7 +8,7 @@ from graphbert_cli.data.readers import names
 from graphbert_cli.data.readers.assemble import numbered_ids
 from graphbert_cli.data.readers.checks import distinct_share
 from graphbert_cli.data.readers.linking import refuse_repeated_ids
-from graphbert_cli.data.readers.table import Table, first, is_text
+from graphbert_cli.data.readers.table import Table, is_text, mask
 from graphbert_cli.errors import InputError
 
 SAMPLE = 5000
@@ -84,10 +84,7 @@ def read_ids(table: Table, name: str | None, linked: pa.Array) -> pa.Array:
                 f"{table.place(-1)}: {name!r} is a node's id, so the table has no header. "
                 "Add a first row that names the columns."
             )
-    if ids.null_count:
-        raise InputError(
-            f"{table.place(first(ids.is_null()))}: the id in the column {name!r} is blank. "
-            "Give the node an id, or remove the row."
-        )
+    blank = f"the id in the column {name!r} is blank. Give the node an id, or remove the row."
+    table.refuse(mask(ids.is_null()), blank)
     refuse_repeated_ids(ids, table.place)
     return ids

@@ -15,7 +15,7 @@ from graphbert_cli.data.readers.assemble import Nodes
 from graphbert_cli.data.readers.kinds import infer_column, read_column
 from graphbert_cli.data.readers.labels import read_labels, read_splits, split_columns
 from graphbert_cli.data.readers.node_ids import id_column, read_ids
-from graphbert_cli.data.readers.options import ReadOptions
+from graphbert_cli.data.readers.options import ReadOptions, Roles
 from graphbert_cli.data.readers.table import Table, is_list
 from graphbert_cli.errors import InputError, suggestion
 
@@ -24,11 +24,7 @@ _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 
 
 def read_nodes(
-    table: Table,
-    linked: pa.Array,
-    options: ReadOptions,
-    trained: Mapping[str, str] | None,
-    findings: Findings,
+    table: Table, linked: pa.Array, options: ReadOptions, trained: Roles, findings: Findings
 ) -> Nodes:
     """`linked` holds the distinct ids in the links, and `trained` a trained run's roles."""
     table = _without_total_row(table.with_header(), linked, findings)

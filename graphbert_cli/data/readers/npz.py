@@ -1,6 +1,5 @@
 """The two common npz layouts: an array of links with masks, and the parts of CSR matrices."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from graphbert_cli.data.graph import TEST, TRAIN, UNUSED, VAL, LabelledGraph
 from graphbert_cli.data.readers.arrays import choose_parts, class_labels, matrix_graph, matrix_links
 from graphbert_cli.data.readers.assemble import TEXT, Links
 from graphbert_cli.data.readers.files import check_archive, parsing, single_file
-from graphbert_cli.data.readers.options import ReadOptions
+from graphbert_cli.data.readers.options import ReadOptions, Roles
 from graphbert_cli.errors import InputError
 
 MASKS = {"train_masks": TRAIN, "val_masks": VAL, "test_masks": TEST}
@@ -23,7 +22,7 @@ def find(path: Path | None, options: ReadOptions) -> list[Path]:
     return single_file(path, options, (".npz",))
 
 
-def read(files: list[Path], options: ReadOptions, roles: Mapping[str, str] | None) -> LabelledGraph:
+def read(files: list[Path], options: ReadOptions, roles: Roles) -> LabelledGraph:
     (path,) = files
     with parsing(path, "an npz file"):
         check_archive(path)

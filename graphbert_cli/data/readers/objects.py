@@ -14,7 +14,7 @@ from graphbert_cli.data.readers.labels import read_splits
 from graphbert_cli.data.readers.names import suggests_id
 from graphbert_cli.data.readers.networks import from_networkx
 from graphbert_cli.data.readers.node_ids import read_ids
-from graphbert_cli.data.readers.options import ReadOptions
+from graphbert_cli.data.readers.options import ReadOptions, Roles
 from graphbert_cli.data.readers.table import Table, any_array, as_text, tidy, typed_table
 from graphbert_cli.data.readers.tables import graph_parts
 from graphbert_cli.errors import InputError, suggestion
@@ -23,9 +23,7 @@ TABLE_KEYS = ("nodes", "edges")
 ARRAY_KEYS = ("adjacency", "features", "labels", "ids", "split")
 
 
-def read_object(
-    source: Any, options: ReadOptions, roles: Mapping[str, str] | None
-) -> LabelledGraph:
+def read_object(source: Any, options: ReadOptions, roles: Roles) -> LabelledGraph:
     if options.nodes or options.edges:
         raise InputError(
             "`nodes` and `edges` name files. With a graph from Python, leave them out."

@@ -1,8 +1,13 @@
 """How to read a dataset. These options are remembered with it, and stored in each run."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from graphbert_cli.errors import InputError, suggestion
+
+# A trained run's `Findings.node_roles`. With them, no column's role is inferred.
+Roles: TypeAlias = Mapping[str, str] | None
 
 CHOICES = {
     "unknown_nodes": ("drop", "add", "stop"),

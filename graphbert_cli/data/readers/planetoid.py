@@ -5,7 +5,6 @@ import collections
 import io
 import pickle
 import re
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from graphbert_cli.data.graph import TEST, TRAIN, VAL, LabelledGraph
 from graphbert_cli.data.readers.arrays import choose_parts, class_labels, matrix_graph
 from graphbert_cli.data.readers.assemble import Links
 from graphbert_cli.data.readers.files import files_at, parsing, read_bytes, read_text
-from graphbert_cli.data.readers.options import ReadOptions
+from graphbert_cli.data.readers.options import ReadOptions, Roles
 from graphbert_cli.errors import InputError
 
 PARTS = ("allx", "ally", "graph", "test.index", "tx", "ty", "y")
@@ -54,7 +53,7 @@ def find(path: Path | None, options: ReadOptions) -> list[Path]:
     return files
 
 
-def read(files: list[Path], options: ReadOptions, roles: Mapping[str, str] | None) -> LabelledGraph:
+def read(files: list[Path], options: ReadOptions, roles: Roles) -> LabelledGraph:
     part = {name: _load(file) for name, file in zip(PARTS, files, strict=True)}
     origin = files[0].with_suffix(".*")
     with parsing(origin, "a Planetoid dataset"):

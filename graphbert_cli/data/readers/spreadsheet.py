@@ -18,7 +18,7 @@ from graphbert_cli.errors import InputError
 _SHEET_NAMES = {"nodes": names.NODE_TABLES, "edges": names.EDGE_TABLES}
 
 
-def read_spreadsheet(path: Path, wanted: str) -> Table:
+def read(path: Path, wanted: str) -> Table:
     with _sheets(path) as sheets:
         fitting = _fitting(sheets, wanted)
         origin = f"{path}, sheet {fitting[0].title!r}" if len(sheets) > 1 else str(path)
@@ -40,7 +40,7 @@ def read_spreadsheet(path: Path, wanted: str) -> Table:
     return table
 
 
-def spreadsheet_names(path: Path) -> list[str]:
+def first_row(path: Path) -> list[str]:
     with _sheets(path) as sheets:
         return _header(sheets[0])
 

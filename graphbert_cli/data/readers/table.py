@@ -46,6 +46,11 @@ class Table:
             )
         return found
 
+    def refuse(self, wrong: np.ndarray, problem: str) -> None:
+        """Stop at the first row that is `wrong`, if any is."""
+        if wrong.any():
+            raise InputError(f"{self.place(int(wrong.argmax()))}: {problem}")
+
     def column(self, name: str) -> pa.ChunkedArray:
         column = self.columns[self.names.index(name)]
         return (
@@ -130,8 +135,7 @@ def check_cell_lengths(table: Table) -> None:
         if is_text(column.type):
             lengths = pc.binary_length(column)
             if (pc.max(lengths).as_py() or 0) > limits.MAX_CELL_BYTES:
-                row = first(pc.greater(lengths, limits.MAX_CELL_BYTES))
-                raise InputError(f"{table.place(row)}: {CELL_TOO_LONG}")
+                table.refuse(mask(pc.greater(lengths, limits.MAX_CELL_BYTES)), CELL_TOO_LONG)
 
 
 CELL_TOO_LONG = (

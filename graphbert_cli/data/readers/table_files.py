@@ -5,16 +5,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from graphbert_cli.data.readers import names
+from graphbert_cli.data.readers import names, spreadsheet
 from graphbert_cli.data.readers.delimited import delimited_names, read_delimited
 from graphbert_cli.data.readers.files import files_at, plain_name, suffix
 from graphbert_cli.data.readers.options import ReadOptions
 from graphbert_cli.data.readers.parquet import parquet_names, read_parquet
-from graphbert_cli.data.readers.spreadsheet import (
-    holds_both_tables,
-    read_spreadsheet,
-    spreadsheet_names,
-)
 from graphbert_cli.data.readers.table import Table
 from graphbert_cli.errors import InputError
 
@@ -28,7 +23,7 @@ _DELIMITED = TableFormat(read_delimited, delimited_names)
 TABLE_FORMATS = {
     **dict.fromkeys((".csv", ".tsv", ".tab", ".txt", ".edges", ".edgelist", ".cites"), _DELIMITED),
     **dict.fromkeys((".parquet", ".pq"), TableFormat(read_parquet, parquet_names)),
-    **dict.fromkeys((".xlsx", ".xlsm"), TableFormat(read_spreadsheet, spreadsheet_names)),
+    **dict.fromkeys((".xlsx", ".xlsm"), TableFormat(spreadsheet.read, spreadsheet.first_row)),
 }
 _UNREADABLE = (".xls", ".ods", ".numbers", ".json", ".jsonl", ".zip", ".pt", ".pkl", ".mtx", ".npy")
 _SCORED_PAIRS = ["source", "target", "score"]
@@ -66,7 +61,7 @@ def find(path: Path | None, options: ReadOptions) -> list[Path]:
             raise InputError(f"--nodes and --edges name both tables, so leave out {path}.")
         nodes, edges = (path, edges) if edges else (nodes, path)
     only = edges if nodes is None else nodes if edges is None else None
-    if only and suffix(only) in (".xlsx", ".xlsm") and holds_both_tables(only):
+    if only and suffix(only) in (".xlsx", ".xlsm") and spreadsheet.holds_both_tables(only):
         return [only, only]
     return [file for file in (nodes, edges) if file]
 

@@ -1,6 +1,5 @@
 """A graph from a node table and an edge table, or from one of them."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,13 +17,13 @@ from graphbert_cli.data.readers.edge_table import read_links
 from graphbert_cli.data.readers.files import plain_name
 from graphbert_cli.data.readers.linking import NamedLinks, join
 from graphbert_cli.data.readers.node_table import FEATURE_KINDS, read_nodes
-from graphbert_cli.data.readers.options import ReadOptions
+from graphbert_cli.data.readers.options import ReadOptions, Roles
 from graphbert_cli.data.readers.table import Table, is_text
 from graphbert_cli.data.readers.table_files import read_table
 from graphbert_cli.errors import InputError
 
 
-def read(files: list[Path], options: ReadOptions, roles: Mapping[str, str] | None) -> LabelledGraph:
+def read(files: list[Path], options: ReadOptions, roles: Roles) -> LabelledGraph:
     wanted = ("nodes", "edges") if len(files) == 2 else ("nodes" if options.nodes else "edges",)
     paths = dict(zip(wanted, files, strict=True))
     # No name holds the tables, so their memory is free again before the nodes are sorted.
@@ -42,10 +41,7 @@ def read(files: list[Path], options: ReadOptions, roles: Mapping[str, str] | Non
 
 
 def graph_parts(
-    node_table: Table | None,
-    edge_table: Table | None,
-    options: ReadOptions,
-    roles: Mapping[str, str] | None,
+    node_table: Table | None, edge_table: Table | None, options: ReadOptions, roles: Roles
 ) -> tuple[Nodes, Links, Findings]:
     findings = Findings(
         notes=[note for t in (node_table, edge_table) if t is not None for note in t.notes],
@@ -66,7 +62,8 @@ def graph_parts(
     nodes = read_nodes(node_table, named.names, options, roles, findings)
     links, added = join(nodes.ids, named, options.unknown_nodes, bool(nodes.columns), findings)
     if len(added):
-        nodes = _with_blank_nodes(nodes, added)
+        ids = pa.concat_arrays([nodes.ids, added])
+        nodes = replace(nodes.changed(partial(_padded, count=len(added))), ids=ids)
         _warn_of_alike_ids(nodes.ids, findings)
     return nodes, links, findings
 
@@ -100,9 +97,7 @@ def _has_cell(table: Table, text: str) -> bool:
     )
 
 
-def _refuse_node_columns(
-    edges: Table, options: ReadOptions, roles: Mapping[str, str] | None
-) -> None:
+def _refuse_node_columns(edges: Table, options: ReadOptions, roles: Roles) -> None:
     if roles is None:
         wanted = [options.id, options.label, *options.text, *options.category]
         wanted += [*options.split_column, *options.ignore]
@@ -128,24 +123,13 @@ def _nodes_of_links(named: NamedLinks) -> tuple[Nodes, Links]:
     return nodes, Links(named.sources, named.targets, named.weights)
 
 
-def _with_blank_nodes(nodes: Nodes, added: pa.Array) -> Nodes:
-    def padded(values: Any) -> Any:
-        if values is None:
-            return None
-        if isinstance(values, pa.Array):
-            return pa.concat_arrays([values, pa.nulls(len(added), values.type)])
-        if sparse.issparse(values):
-            values.resize((values.shape[0] + len(added), values.shape[1]))
-            return values
-        if values.ndim == 2:
-            return np.pad(values, ((0, len(added)), (0, 0)))
-        return np.pad(values, (0, len(added)), constant_values=np.nan)
-
-    return replace(
-        nodes,
-        ids=pa.concat_arrays([nodes.ids, added]),
-        columns=tuple(replace(column, values=padded(column.values)) for column in nodes.columns),
-        labels=padded(nodes.labels),
-        label_numbers=padded(nodes.label_numbers),
-        splits=None if nodes.splits is None else np.pad(nodes.splits, ((0, 0), (0, len(added)))),
-    )
+def _padded(values: Any, count: int) -> Any:
+    """With `count` blank rows at the end."""
+    if isinstance(values, pa.Array):
+        return pa.concat_arrays([values, pa.nulls(count, values.type)])
+    if sparse.issparse(values):
+        values.resize((values.shape[0] + count, values.shape[1]))
+        return values
+    if values.ndim == 2:
+        return np.pad(values, ((0, count), (0, 0)))
+    return np.pad(values, (0, count), constant_values=np.nan)

@@ -1,16 +1,17 @@
 """LayerNorm(x + dropout(update)) in one pass over the memory, compiled for the CPU."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor, nn
 from torch.nn import functional
 
+from graphbert_cli.data.compiled import Array, kernel
 from graphbert_cli.models.kernels.dropout import dropout_mask
 
-_compiled = njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+fast_kernel = partial(kernel, fastmath={"reassoc", "contract"})
 _f = np.float32
 
 
@@ -20,7 +21,7 @@ def add_norm(norm: nn.LayerNorm, tokens: Tensor, update: Tensor, dropout: float)
     return _AddNorm.apply(tokens, update, norm.weight, norm.bias, norm.eps, dropout)
 
 
-def _rows(tensor: Tensor) -> np.ndarray:
+def _rows(tensor: Tensor) -> Array:
     return tensor.detach().contiguous().numpy().reshape(-1, tensor.shape[-1])
 
 
@@ -44,17 +45,17 @@ class _AddNorm(torch.autograd.Function):
         return d_x, d_update, d_norm[0], d_norm[1], None, None
 
 
-@_compiled
+@fast_kernel
 def _forward(
-    x: np.ndarray,
-    update: np.ndarray,
-    kept: np.ndarray,
-    weight: np.ndarray,
-    bias: np.ndarray,
+    x: Array,
+    update: Array,
+    kept: Array,
+    weight: Array,
+    bias: Array,
     eps: float,
-    normed: np.ndarray,
-    scales: np.ndarray,
-    out: np.ndarray,
+    normed: Array,
+    scales: Array,
+    out: Array,
 ) -> None:
     width, flat, added, factors = x.shape[1], normed.ravel(), update.ravel(), kept.ravel()
     for i, value in enumerate(x.ravel()):
@@ -74,17 +75,17 @@ def _forward(
             out[row, j] = normed[row, j] * weight[j] + bias[j]
 
 
-@_compiled
+@fast_kernel
 def _backward(
-    kept: np.ndarray,
-    weight: np.ndarray,
-    normed: np.ndarray,
-    scales: np.ndarray,
-    d_out: np.ndarray,
-    d_x: np.ndarray,
-    d_update: np.ndarray,
-    d_weight: np.ndarray,
-    d_bias: np.ndarray,
+    kept: Array,
+    weight: Array,
+    normed: Array,
+    scales: Array,
+    d_out: Array,
+    d_x: Array,
+    d_update: Array,
+    d_weight: Array,
+    d_bias: Array,
 ) -> None:
     """With g = d_out ⊙ weight and n the normed row: d_x = (g − mean(g) − n·mean(g ⊙ n))·scale."""
     width = normed.shape[1]

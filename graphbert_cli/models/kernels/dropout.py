@@ -2,9 +2,10 @@
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor
 from torch.nn import functional
+
+from graphbert_cli.data.compiled import Array, kernel
 
 
 def dropout(values: Tensor, rate: float, training: bool) -> Tensor:
@@ -16,7 +17,7 @@ def dropout(values: Tensor, rate: float, training: bool) -> Tensor:
     return values * torch.from_numpy(dropout_mask(values.numel(), rate)).view(values.shape)
 
 
-def dropout_mask(size: int, rate: float) -> np.ndarray:
+def dropout_mask(size: int, rate: float) -> Array:
     """float32 [size]: 0 with probability `rate`, else 1 / (1 − rate)."""
     start, salt = torch.randint(2**32, (2,)).tolist()
     mask = np.empty(size, np.float32)
@@ -24,9 +25,9 @@ def dropout_mask(size: int, rate: float) -> np.ndarray:
     return mask
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _fill(
-    mask: np.ndarray, start: np.uint32, salt: np.uint32, threshold: np.uint32, scale: float
+    mask: Array, start: np.uint32, salt: np.uint32, threshold: np.uint32, scale: float
 ) -> None:
     # A hash of the position has no state to carry from one entry to the next, so it vectorises.
     u32 = np.uint32

@@ -3,27 +3,25 @@
 `starts` and `ends` are a CSR layout: node i's edges e run from starts[i], and lead to ends[e].
 """
 
+from functools import partial
+
 import numpy as np
-from numba import njit
 from scipy import sparse
 
+from graphbert_cli.data.compiled import Array, kernel
+
 # Sums may be reordered, which lets them vectorise. NaN still spreads, so the loop can report it.
-kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
+fast_kernel = partial(kernel, fastmath={"reassoc", "contract", "nsz"})
 
 
-def csr_layout(matrix: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
+def csr_layout(matrix: sparse.csr_array) -> tuple[Array, Array]:
     """Unsigned, which spares every look-up the check for a negative index."""
     return matrix.indptr.astype(np.uint64), matrix.indices.astype(np.uint32)
 
 
-@kernel
+@fast_kernel
 def shifted_scores(
-    starts: np.ndarray,
-    ends: np.ndarray,
-    own: np.ndarray,
-    neighbour: np.ndarray,
-    scores: np.ndarray,
-    slope: float,
+    starts: Array, ends: Array, own: Array, neighbour: Array, scores: Array, slope: float
 ) -> None:
     """LeakyReLU(own(i) + neighbour(j)), less its greatest value over j."""
     leak = np.float32(slope)
@@ -38,8 +36,8 @@ def shifted_scores(
                 scores[e, k] -= peak
 
 
-@kernel
-def normalise(starts: np.ndarray, weights: np.ndarray) -> None:
+@fast_kernel
+def normalise(starts: Array, weights: Array) -> None:
     for i in range(len(starts) - 1):
         for k in range(weights.shape[1]):
             total = np.float32(0)
@@ -50,16 +48,16 @@ def normalise(starts: np.ndarray, weights: np.ndarray) -> None:
                 weights[e, k] *= share
 
 
-@kernel
+@fast_kernel
 def score_gradients(
-    starts: np.ndarray,
-    ends: np.ndarray,
-    own: np.ndarray,
-    neighbour: np.ndarray,
-    weights: np.ndarray,
-    gradient: np.ndarray,
-    by_own: np.ndarray,
-    by_neighbour: np.ndarray,
+    starts: Array,
+    ends: Array,
+    own: Array,
+    neighbour: Array,
+    weights: Array,
+    gradient: Array,
+    by_own: Array,
+    by_neighbour: Array,
     slope: float,
 ) -> None:
     """Back through the softmax, α(i,j)·(g(i,j) − Σₗ α(i,l)·g(i,l)), and then the LeakyReLU."""
@@ -77,40 +75,23 @@ def score_gradients(
             by_own[i, k] = total
 
 
-@kernel
-def gather(
-    starts: np.ndarray, ends: np.ndarray, weights: np.ndarray, values: np.ndarray, sums: np.ndarray
+@fast_kernel
+def spread(
+    starts: Array, ends: Array, weights: Array, values: Array, sums: Array, back: bool
 ) -> None:
-    """sums(i) += weights(i, j)·values(j)."""
+    """sums(i) += weights(i, j)·values(j), or going `back`, sums(j) += weights(i, j)·values(i)."""
     nodes, heads, units = values.shape
     for i in range(nodes):
         for e in range(starts[i], starts[i + 1]):
-            j = ends[e]
+            sender, receiver = (np.uint32(i), ends[e]) if back else (ends[e], np.uint32(i))
             for k in range(heads):
                 weight = weights[e, k]
                 for c in range(units):
-                    sums[i, k, c] += weight * values[j, k, c]
+                    sums[receiver, k, c] += weight * values[sender, k, c]
 
 
-@kernel
-def scatter(
-    starts: np.ndarray, ends: np.ndarray, weights: np.ndarray, values: np.ndarray, sums: np.ndarray
-) -> None:
-    """sums(j) += weights(i, j)·values(i)."""
-    nodes, heads, units = values.shape
-    for i in range(nodes):
-        for e in range(starts[i], starts[i + 1]):
-            j = ends[e]
-            for k in range(heads):
-                weight = weights[e, k]
-                for c in range(units):
-                    sums[j, k, c] += weight * values[i, k, c]
-
-
-@kernel
-def edge_products(
-    starts: np.ndarray, ends: np.ndarray, left: np.ndarray, right: np.ndarray, products: np.ndarray
-) -> None:
+@fast_kernel
+def edge_products(starts: Array, ends: Array, left: Array, right: Array, products: Array) -> None:
     """products(i, j) = left(i)·right(j)."""
     nodes, heads, units = left.shape
     for i in range(nodes):

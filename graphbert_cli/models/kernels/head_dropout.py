@@ -10,8 +10,9 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from graphbert_cli.data.compiled import Array
 from graphbert_cli.models.kernels.dropout import dropout_mask
-from graphbert_cli.models.kernels.edge_kernels import csr_layout, kernel
+from graphbert_cli.models.kernels.edge_kernels import csr_layout, fast_kernel
 from graphbert_cli.models.rows import Rows, SparseRows, drop_features
 
 _BITS = 32
@@ -34,7 +35,7 @@ class _MaskedProduct(torch.autograd.Function):
     """One pass over X for all heads. Bit k of `kept` says whether head k sees an entry."""
 
     @staticmethod
-    def forward(ctx: Any, weight: Tensor, matrix: sparse.csr_array, kept: np.ndarray) -> Tensor:
+    def forward(ctx: Any, weight: Tensor, matrix: sparse.csr_array, kept: Array) -> Tensor:
         _, heads, units = ctx.shape = weight.shape
         bits = np.repeat(1 << np.arange(heads), units).astype(np.uint32)
         ctx.entries = (*csr_layout(matrix), np.array(matrix.data), kept, bits)
@@ -51,21 +52,21 @@ class _MaskedProduct(torch.autograd.Function):
         return by_weight, None, None
 
 
-@kernel
-def _set_bit(kept: np.ndarray, mask: np.ndarray, bit: np.uint32) -> None:
+@fast_kernel
+def _set_bit(kept: Array, mask: Array, bit: np.uint32) -> None:
     for e in range(len(kept)):
         kept[e] |= bit if mask[e] else np.uint32(0)
 
 
-@kernel
+@fast_kernel
 def _multiply(
-    starts: np.ndarray,
-    ends: np.ndarray,
-    values: np.ndarray,
-    kept: np.ndarray,
-    bits: np.ndarray,
-    factor: np.ndarray,
-    product: np.ndarray,
+    starts: Array,
+    ends: Array,
+    values: Array,
+    kept: Array,
+    bits: Array,
+    factor: Array,
+    product: Array,
     transposed: bool,
 ) -> None:
     for i in range(len(starts) - 1):

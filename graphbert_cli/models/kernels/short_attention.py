@@ -4,20 +4,22 @@ A sequence of 8 tokens is too short for torch's products and softmax to vectoris
 half of a step. These kernels turn a block of sequences sideways, one in each vector lane.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 from torch import Tensor
 
+from graphbert_cli.data.compiled import Array, kernel
 from graphbert_cli.models.kernels.dropout import dropout_mask
 
 _LANES = 16
-_compiled = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+fast_kernel = partial(kernel, fastmath=True)
 _f = np.float32
 
 
@@ -48,8 +50,8 @@ class _ShortAttention(torch.autograd.Function):
         return torch.from_numpy(query), torch.from_numpy(key_value), None, None, None
 
 
-@_compiled
-def _load(source: np.ndarray, first: int, offset: int, block: np.ndarray) -> None:
+@fast_kernel
+def _load(source: Array, first: int, offset: int, block: Array) -> None:
     """block[slot, unit, lane] = source[first + lane, slot, offset + unit]."""
     for lane in range(min(_LANES, len(source) - first)):
         for slot in range(block.shape[0]):
@@ -58,8 +60,8 @@ def _load(source: np.ndarray, first: int, offset: int, block: np.ndarray) -> Non
                 block[slot, unit, lane] = row[unit]
 
 
-@_compiled
-def _store(block: np.ndarray, first: int, offset: int, destination: np.ndarray) -> None:
+@fast_kernel
+def _store(block: Array, first: int, offset: int, destination: Array) -> None:
     for lane in range(min(_LANES, len(destination) - first)):
         for slot in range(block.shape[0]):
             row = destination[first + lane, slot, offset:]
@@ -106,8 +108,8 @@ def _dots(count: int) -> Any:
 _four_dots, _one_dot = _dots(4), _dots(1)
 
 
-@_compiled
-def _product(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
+@fast_kernel
+def _product(left: Array, right: Array, out: Array) -> None:
     """out = left·right in each lane: [m, n, lanes] and [n, p, lanes] -> [m, p, lanes]."""
     rows, columns = out.shape[:2]
     for j in range(0, columns - 3, 4):
@@ -118,13 +120,13 @@ def _product(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
             _one_dot(left, right, out, i, j)
 
 
-@_compiled
-def _turned(block: np.ndarray) -> np.ndarray:
+@fast_kernel
+def _turned(block: Array) -> Array:
     return block.transpose(1, 0, 2)
 
 
-@_compiled
-def _softmax(scores: np.ndarray, filled: np.ndarray, scale: float) -> None:
+@fast_kernel
+def _softmax(scores: Array, filled: Array, scale: float) -> None:
     """In place, over the filled slots. scores [Q, S, lanes]; slot 0 is always filled."""
     top = np.empty(_LANES, _f)
     for query in range(len(scores)):
@@ -159,21 +161,16 @@ def _softmax(scores: np.ndarray, filled: np.ndarray, scale: float) -> None:
                 row[slot, lane] *= top[lane]
 
 
-@_compiled
-def _dropped(weights: np.ndarray, kept: np.ndarray, out: np.ndarray) -> None:
+@fast_kernel
+def _dropped(weights: Array, kept: Array, out: Array) -> None:
     weights, kept, out = weights.ravel(), kept.ravel(), out.ravel()
     for i in range(len(out)):
         out[i] = weights[i] * kept[i]
 
 
-@_compiled
+@fast_kernel
 def _forward(
-    query: np.ndarray,
-    key_value: np.ndarray,
-    mask: np.ndarray,
-    kept: np.ndarray,
-    weights: np.ndarray,
-    mixed: np.ndarray,
+    query: Array, key_value: Array, mask: Array, kept: Array, weights: Array, mixed: Array
 ) -> None:
     blocks, heads, queries, slots, _ = weights.shape
     hidden = query.shape[2]
@@ -201,15 +198,15 @@ def _forward(
             q[:] = 0  # the spare lanes of the last block must not grow from head to head
 
 
-@_compiled
+@fast_kernel
 def _backward(
-    query: np.ndarray,
-    key_value: np.ndarray,
-    kept: np.ndarray,
-    weights: np.ndarray,
-    d_mixed: np.ndarray,
-    d_query: np.ndarray,
-    d_key_value: np.ndarray,
+    query: Array,
+    key_value: Array,
+    kept: Array,
+    weights: Array,
+    d_mixed: Array,
+    d_query: Array,
+    d_key_value: Array,
 ) -> None:
     blocks, heads, queries, slots, _ = weights.shape
     hidden = query.shape[2]
