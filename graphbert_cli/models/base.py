@@ -1,14 +1,16 @@
 """What every model has in common."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import lru_cache
 from types import MappingProxyType
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import Module
 from transformers import PreTrainedModel
 
 from graphbert_cli import progress
@@ -22,14 +24,18 @@ class Encoding(NamedTuple):
     views: Mapping[str, Tensor] = MappingProxyType({})  # the targets' own, for a head to read
 
 
-class Batcher(Protocol):
+class Batcher:
     """Turns node indices into what one kind of model reads."""
 
-    # How many nodes to encode at a time when nothing is learned.
-    inference_size: int
-    whole_graph: bool
+    inference_size = 4096  # how many nodes to encode at a time when nothing is learned
+    whole_graph = False
 
-    def batch(self, nodes: np.ndarray) -> Any: ...
+    def __init__(self, assemble: Callable[[np.ndarray], Any], kept: int = 2) -> None:
+        # On a small graph every step trains and validates on the same nodes.
+        self._remembered = lru_cache(kept)(lambda nodes: assemble(np.frombuffer(nodes, np.int64)))
+
+    def batch(self, nodes: np.ndarray) -> Any:
+        return self._remembered(nodes.astype(np.int64).tobytes())
 
 
 class NodeModel(PreTrainedModel):
@@ -66,6 +72,17 @@ class NodeModel(PreTrainedModel):
 
     def batcher(self, graph: GraphData) -> Batcher:
         raise NotImplementedError
+
+
+@contextmanager
+def watching(layers: Iterable[Module], look: Callable[..., Tensor]) -> Iterator[list[Tensor]]:
+    """Collect `look(layer, *inputs)` whenever one of `layers` is called."""
+    seen: list[Tensor] = []
+    with ExitStack() as hooks:
+        for layer in layers:
+            hook = layer.register_forward_pre_hook(lambda at, given: seen.append(look(at, *given)))
+            hooks.enter_context(hook)
+        yield seen
 
 
 @dataclass

@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from graphbert_cli.models.base import GraphData
+from graphbert_cli.models.base import Batcher, GraphData
 from graphbert_cli.models.rows import FeatureTable, Rows, to_device
 
 # Larger batches fall out of the processor's cache, and are no faster.
@@ -48,9 +47,7 @@ def role_rows(codes: np.ndarray, vocabulary: np.ndarray) -> np.ndarray:
     return np.where(vocabulary[nearest] == codes, nearest + 1, 0)
 
 
-class ContextBatcher:
-    whole_graph = False
-
+class ContextBatcher(Batcher):
     def __init__(
         self,
         graph: GraphData,
@@ -63,11 +60,8 @@ class ContextBatcher:
         self.device = device
         self.contexts = graph.contexts
         self.token_views = token_views
-        self.views = (
-            {n: FeatureTable(v, device) for n, v in graph.hop_features.items()}
-            if token_views
-            else {}
-        )
+        views = graph.hop_features if token_views else {}
+        self.views = {name: FeatureTable(view, device) for name, view in views.items()}
         self.features = None if token_views else FeatureTable(graph.features, device)
         self.roles = role_rows(graph.wl_codes, vocabulary)
         self.residual_features, self.residual_scale = None, None
@@ -78,14 +72,9 @@ class ContextBatcher:
             self.residual_scale = graph.normalised_adjacency.sum(axis=1)
         slots = self.contexts.neighbours.shape[1] + 1
         self.inference_size = max(16, _INFERENCE_VALUES // (slots * hidden))
-        # On a small graph every step trains and validates on the same nodes.
-        self._remembered = lru_cache(maxsize=4)(self._assemble)
+        super().__init__(self._assemble, kept=4)
 
-    def batch(self, nodes: np.ndarray) -> ContextBatch:
-        return self._remembered(nodes.astype(np.int64).tobytes())
-
-    def _assemble(self, packed_nodes: bytes) -> ContextBatch:
-        nodes = np.frombuffer(packed_nodes, np.int64)
+    def _assemble(self, nodes: np.ndarray) -> ContextBatch:
         members = np.column_stack([nodes, self.contexts.neighbours[nodes]])
         mask = members >= 0
         distinct, slots = np.unique(np.where(mask, members, nodes[:, None]), return_inverse=True)

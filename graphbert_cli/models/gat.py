@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers import initialization
 
+from graphbert_cli.models.base import watching
 from graphbert_cli.models.edges import Edges, attention_weights, weighted_sum
 from graphbert_cli.models.graph_batcher import GraphBatch
 from graphbert_cli.models.kernels.dropout import dropout
@@ -89,15 +90,7 @@ class Gat(GraphStack):
     @torch.no_grad()
     def attention(self, batch: GraphBatch) -> list[Tensor]:
         """Each layer's α [E, K] on the whole graph, in the order of the CSR entries of A + I."""
-        weights: list[Tensor] = []
-        hooks = [
-            layer.register_forward_pre_hook(lambda at, given: weights.append(at.attend(*given)[1]))
-            for layer in self.modules()
-            if isinstance(layer, GraphAttention)
-        ]
-        try:
+        layers = [layer for layer in self.modules() if isinstance(layer, GraphAttention)]
+        with watching(layers, lambda layer, *inputs: layer.attend(*inputs)[1]) as weights:
             self.encode(batch.whole.features, batch.whole.edges)
-        finally:
-            for hook in hooks:
-                hook.remove()
         return weights

@@ -1,7 +1,6 @@
 """Batches for the models that pass messages over the links of the whole graph."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 import psutil
@@ -11,7 +10,7 @@ from torch import Tensor
 
 from graphbert_cli.data.graph import Matrix
 from graphbert_cli.errors import InputError
-from graphbert_cli.models.base import GraphData
+from graphbert_cli.models.base import Batcher, GraphData
 from graphbert_cli.models.edges import Edges
 from graphbert_cli.models.rows import Rows, SparseRows, to_device
 
@@ -34,7 +33,7 @@ class GraphBatch:
     places: Tensor  # [B]: the wanted nodes' rows in `needed`
 
 
-class GraphBatcher:
+class GraphBatcher(Batcher):
     whole_graph = True
     inference_size = 2**62  # a second batch would compute the graph a second time
 
@@ -43,14 +42,9 @@ class GraphBatcher:
         self.features, self.adjacency = graph.features, graph.normalised_adjacency
         edges = Edges(self.adjacency, device, compiled=self.on_cpu)
         self.whole = Subgraph(self._rows(self.features), [edges] * layers)
-        # Every step trains and validates on the same nodes.
-        self._remembered = lru_cache(maxsize=2)(self._assemble)
+        super().__init__(self._assemble)
 
-    def batch(self, nodes: np.ndarray) -> GraphBatch:
-        return self._remembered(nodes.astype(np.int64).tobytes())
-
-    def _assemble(self, packed_nodes: bytes) -> GraphBatch:
-        nodes = np.frombuffer(packed_nodes, np.int64)
+    def _assemble(self, nodes: np.ndarray) -> GraphBatch:
         needed, places = self._needed(nodes) if self.on_cpu else (self.whole, nodes)
         return GraphBatch(whole=self.whole, needed=needed, places=to_device(places, self.device))
 

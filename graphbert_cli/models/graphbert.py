@@ -205,10 +205,7 @@ class GraphBert(NodeModel):
             initialization.ones_(module.weight)
         elif isinstance(module, nn.Linear | nn.Embedding | FeatureMap):
             initialization.normal_(module.weight, std=_INITIAL_DEVIATION)
-        if (
-            isinstance(module, nn.LayerNorm | nn.Linear | FeatureMap | ViewMap)
-            and module.bias is not None
-        ):
+        if getattr(module, "bias", None) is not None:
             initialization.zeros_(module.bias)
 
 

@@ -37,9 +37,8 @@ class HeadInputs(nn.Module):
         return torch.cat([functional.normalize(encoding.vectors - self.centre), *views], dim=1)
 
     def set_shares(self, shares: Mapping[str, float]) -> None:
-        for name, block in zip(
-            self.widths, self.scale.split(list(self.widths.values())), strict=True
-        ):
+        blocks = self.scale.split(list(self.widths.values()))
+        for name, block in zip(self.widths, blocks, strict=True):
             block.fill_(shares.get(name, 0) ** 0.5)
 
 
@@ -102,7 +101,5 @@ def continue_outputs(new: nn.Module | None, earlier: nn.Module | None) -> None:
     weights = new.state_dict()
     for name, old in earlier.state_dict().items():
         if name in weights:
-            shared = tuple(
-                slice(min(sizes)) for sizes in zip(old.shape, weights[name].shape, strict=True)
-            )
+            shared = tuple(map(slice, map(min, old.shape, weights[name].shape)))
             weights[name][shared] = old[shared]

@@ -19,9 +19,8 @@ class PairScorer:
 
     def __call__(self, pairs: np.ndarray) -> Tensor:
         nodes, places = np.unique(pairs, return_inverse=True)
-        return self.from_vectors(
-            self.head.description(self.encoder(nodes)), places.reshape(-1, 2), pairs
-        )
+        vectors = self.head.description(self.encoder(nodes))
+        return self.from_vectors(vectors, places.reshape(-1, 2), pairs)
 
     @torch.no_grad()
     def scores(self, pairs: np.ndarray) -> Tensor:

@@ -13,7 +13,8 @@ from graphbert_cli.context.graph_data import GraphData
 from graphbert_cli.context.member_features import MemberFeatures
 from graphbert_cli.context.surroundings import NewRows, Surroundings, small_graph
 from graphbert_cli.data.graph import dense
-from graphbert_cli.models.base import Encoder, NodeModel
+from graphbert_cli.models.base import Encoder, NodeModel, watching
+from graphbert_cli.models.bert_layer import BertLayer
 from graphbert_cli.models.gat import Gat
 from graphbert_cli.models.graphbert import GraphBert
 from graphbert_cli.models.stack import GraphStack
@@ -54,9 +55,8 @@ class Context(Surroundings):
             features[place] = row
         slots = self.contexts.neighbours
         slots = np.where(np.isin(slots, [self.places[node] for node in absent]), -1, slots)
-        parts: dict[str, Any] = {
-            "hop_features": self.views and self.views.changed(places, features)
-        }
+        views = self.views and self.views.changed(places, features)
+        parts: dict[str, Any] = {"hop_features": views}
         if self.transition is not None:
             change = self.weights[:, places] @ (features[places] - self.features[places])
             parts["propagated_features"] = self.propagated + change
@@ -71,16 +71,8 @@ class Context(Surroundings):
 
     def _attention(self, model: GraphBert) -> np.ndarray:
         """What the node's own token pays to each slot: the mean over heads and layers."""
-        weights: list[torch.Tensor] = []
-        hooks = [
-            layer.register_forward_pre_hook(lambda at, given: weights.append(at.attention(*given)))
-            for layer in model.layers
-        ]
-        try:
+        with watching(model.layers, BertLayer.attention) as weights:
             Encoder(model, self.changed({})).vectors(np.array([self.place]))
-        finally:
-            for hook in hooks:
-                hook.remove()
         return torch.cat(weights)[:, :, 0].mean((0, 1)).cpu().numpy()
 
 

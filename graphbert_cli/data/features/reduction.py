@@ -31,11 +31,9 @@ class Reduction:
         rng, most = np.random.default_rng(0), _MOST_FITTED // len(matrices)
         samples = [m[np.sort(rng.permutation(m.shape[0])[:most])] for m in matrices]
         is_sparse = any(sparse.issparse(sample) for sample in samples)
-        rows = (
-            sparse.vstack([sparse.csr_array(s) for s in samples])
-            if is_sparse
-            else np.vstack(samples)
-        )
+        if is_sparse:
+            samples = [sparse.csr_array(sample) for sample in samples]
+        rows = sparse.vstack(samples) if is_sparse else np.vstack(samples)
         count, columns = rows.shape
         are_counts = bool(is_raw and is_sparse and columns > width and rows.min() >= 0)
         weights = np.ones(columns)
@@ -65,11 +63,10 @@ class Reduction:
         """float16 [N, width]: half the memory, and precise enough for values near 1."""
         reduced = np.empty((matrix.shape[0], len(self.mean)), np.float16)
         for start in range(0, len(reduced), _ROWS_AT_ONCE):
-            rows = _scaled(
-                matrix[start : start + _ROWS_AT_ONCE], self.weights, bool(self.unit_rows)
-            )
+            some = slice(start, start + _ROWS_AT_ONCE)
+            rows = _scaled(matrix[some], self.weights, bool(self.unit_rows))
             values = (_projected(rows, self.components) - self.mean) / self.rms
-            reduced[start : start + _ROWS_AT_ONCE] = values.clip(-1000, 1000)
+            reduced[some] = values.clip(-1000, 1000)
         return reduced
 
     def save(self, folder: Path) -> None:
