@@ -15,7 +15,7 @@ REAL_DATA = os.environ.get("GRAPHBERT_DATA")
 
 # Workers take whole files in this order. The first folders compile each kernel once for all who
 # follow, and the last ones are short, so that the workers end together. Others lie in between.
-_FIRST = ("models", "context", "readers", "features")
+_FIRST = ("models", "context", "data")
 _LAST = ("figures", "learners", "tasks", "training", "store")
 
 
