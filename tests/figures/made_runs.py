@@ -172,6 +172,7 @@ def _data(count, classes, columns):
         "split_source": "generated",
         "k": 7,
         "recall": 1.0,
+        "wl_codes": 12,
         "node_roles": dict.fromkeys(columns, "text") | {"topic": "label"},
         "edge_roles": {},
         "counts": {"repeated links merged": 3},
