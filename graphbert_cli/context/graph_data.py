@@ -18,7 +18,7 @@ from graphbert_cli.context.propagation import Operator, normalised_adjacency
 from graphbert_cli.data.features.encoders import FeatureEncoders
 from graphbert_cli.data.features.reduction import Reduction
 from graphbert_cli.data.features.text_model import embed_texts
-from graphbert_cli.data.graph import Graph, Matrix
+from graphbert_cli.data.graph import Graph, Matrix, dense
 from graphbert_cli.host import Host
 from graphbert_cli.settings import Settings
 from graphbert_cli.store.cache import Cache, Chunk
@@ -133,7 +133,7 @@ class GraphData:
                 block = values[:, start:stop]
                 if is_deep:
                     return {"columns": hop_features.deep_average(self.transition, block)}
-                return {"columns": hop_features.neighbour_mean(*self._links_and_strengths, block)}
+                return {"columns": self.neighbour_mean(block)}
 
             def join(folder: Path, chunks: Iterator[Chunk]) -> None:
                 blocks = (chunk["columns"] for chunk in chunks)
@@ -151,6 +151,17 @@ class GraphData:
         two_hop = spread("two-hop", one_hop)
         size = hop_features.sizes(self.adjacency, self.features)
         return {"own": own, "one-hop": one_hop, "two-hop": two_hop, "deep": deep, "size": size}
+
+    @cached_property
+    def numbers(self) -> np.ndarray:
+        """The columns of `encoded_features` that are plain numbers, dense [N, count]."""
+        places = self.fitted.encoders.number_places
+        key = key_of(self.features_key, "numbers")
+        return self._matrix("features", key, lambda: dense(self.encoded_features[:, places]))
+
+    def neighbour_mean(self, values: np.ndarray) -> np.ndarray:
+        """D⁻¹·A·values, as float16."""
+        return hop_features.neighbour_mean(*self._links_and_strengths, values)
 
     @cached_property
     def wl_codes(self) -> np.ndarray:

@@ -2,17 +2,50 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from graphbert_cli.data.examples import Examples
 from graphbert_cli.data.splits import stable_hash
 
 FOLDS = 4
 _HASH_SEED = -2  # no split's seed
+
+
+@dataclass(frozen=True)
+class TrainingLabels:
+    """The targets that a predictor reads when it answers. By id, so that they suit any graph."""
+
+    ids: pa.Array
+    values: np.ndarray
+
+    @classmethod
+    def of(cls, ids: pa.Array, train: Examples) -> Self:
+        return cls(ids.take(train.subjects), train.targets)
+
+    def among(self, ids: pa.Array) -> Self:
+        """Those of these nodes alone."""
+        kept = pc.is_in(self.ids, ids).to_numpy(zero_copy_only=False)
+        return type(self)(self.ids.filter(kept), self.values[kept])
+
+    def past(self, ids: pa.Array) -> "Past":
+        """In a graph with these ids."""
+        here = self.among(ids)
+        return Past.of(ids, here.ids, here.values)
+
+    def save(self, folder: Path) -> None:
+        pq.write_table(pa.table({"id": self.ids}), folder / "known-ids.parquet")
+        np.save(folder / "known-targets.npy", self.values)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        ids = pq.ParquetFile(folder / "known-ids.parquet").read()["id"].combine_chunks()
+        return cls(ids, np.load(folder / "known-targets.npy"))
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,7 @@ ENCODERS: dict[str, type[ColumnEncoder]] = {
     "structure": StructureEncoder,
 }
 
+_SHORT_VECTOR, _MOST_NUMBERS = 32, 64
 _SPARSE_BELOW = 0.25  # the share of cells that are not zero
 
 
@@ -90,6 +91,18 @@ class FeatureEncoders:
         """Column name -> its slice of the matrix. Structural features stand under `links`."""
         ends = [0, *accumulate(len(encoder.names()) for encoder in self.encoders)]
         return {e.column: slice(ends[i], ends[i + 1]) for i, e in enumerate(self.encoders)}
+
+    @property
+    def number_places(self) -> list[int]:
+        """The matrix's columns that each hold one number: a table's, or a short vector's."""
+        places: list[int] = []
+        for encoder in self.encoders:
+            span = self.spans[encoder.column]
+            if isinstance(encoder, NumberEncoder):
+                places.append(span.start)
+            elif isinstance(encoder, RawVectorEncoder) and encoder.width <= _SHORT_VECTOR:
+                places += range(span.start, span.stop)
+        return places[:_MOST_NUMBERS]
 
     @property
     def width(self) -> int:

@@ -1,0 +1,111 @@
+"""The training labels around each node, over three reaches: D⁻¹·A, Â² and Σₜ (0.9·Â)ᵗ.
+
+No node reads its own label. A link never leads from a node to itself, so the first reach is whole.
+In the other two a labelled node reads only the other folds, scaled up to match.
+"""
+
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from graphbert_cli import progress
+from graphbert_cli.context.graph_data import GraphData
+from graphbert_cli.context.propagation import Operator, column_blocks, label_seeds
+from graphbert_cli.data.past import FOLDS, Past
+from graphbert_cli.store.cache import Chunk
+from graphbert_cli.store.code import code_key
+from graphbert_cli.store.files import key_of, read_array
+
+REACHES = ("one hop", "two hops", "far")
+_STEPS, _DECAY = 10, 0.9
+# Labels count half where this much of them arrives. A node amid labels alone gets 1.
+_HALF_TRUST = np.array([0.05, 0.02, 0.001], np.float32)[:, None]
+_FAR_SHARE = (1 - _DECAY) / (1 - _DECAY**_STEPS)
+
+AsNumbers = Callable[[np.ndarray, slice], np.ndarray]  # a target's `as_numbers`
+
+
+def label_features(data: GraphData, past: Past, as_numbers: AsNumbers) -> np.ndarray:
+    """float16 [N, reaches, 1 + outputs]: how much label arrives, and then the labels' mean.
+
+    The mean is 0 where none arrives.
+    """
+    known, count = past.known, data.node_count
+    size = as_numbers(known.targets[:0], slice(None)).shape[1]
+    width = column_blocks(count, size)[0].stop
+
+    def compute(start: int, stop: int) -> Chunk:
+        block = slice(start, stop)
+        seeds = label_seeds(count, known.subjects, as_numbers(known.targets, block))
+        sums = np.zeros((count, len(REACHES), seeds.shape[1]), np.float32)
+        sums[:, 0] = data.neighbour_mean(seeds)
+        for fold, readers in past.by_fold():
+            seeds = label_seeds(count, fold.subjects, as_numbers(fold.targets, block))
+            for reach, spread in enumerate(_further(data.transition, seeds), 1):
+                np.add(sums[:, reach], spread, out=sums[:, reach], where=readers[:, None])
+        sums[known.subjects, 1:] *= FOLDS / (FOLDS - 1)
+        return {"features": _as_means(sums)}
+
+    def join(folder: Path, chunks: Iterator[Chunk]) -> None:
+        joined, done = np.empty((count, len(REACHES), 1 + size), np.float16), 1
+        for block in (chunk["features"] for chunk in chunks):
+            joined[:, :, 0], width = block[:, :, 0], block.shape[2] - 1
+            joined[:, :, done : done + width] = block[:, :, 1:]
+            done += width
+        np.save(folder / "features.npy", joined)
+
+    # The same labels can be scaled otherwise, and the same links weighted otherwise.
+    sample = as_numbers(known.targets[:1000], slice(None))
+    links = (data.keys.links, data.normalised_adjacency.data[:1000])
+    key = key_of(code_key(__name__), *links, known.subjects, known.targets, past.folds, sample)
+    title = "the labels around each node"
+    folder = data.cache.chunked("labels around", key, size, width, compute, join, title=title)
+    return read_array(folder / "features.npy")
+
+
+def trust(features: np.ndarray) -> np.ndarray:
+    """[..., reaches, 1], from 0 to 1: how far the means rest on enough labels."""
+    mass = features[..., :1].astype(np.float32)
+    return mass / (mass + _HALF_TRUST)
+
+
+class LabelsAround:
+    """One node's row of `label_features`, so that some labels can be taken away."""
+
+    def __init__(self, data: GraphData, past: Past, as_numbers: AsNumbers, node: int) -> None:
+        known, start = past.known, np.zeros((data.node_count, 1), np.float32)
+        start[node] = 1
+        links = data.adjacency[[node]].toarray()[0]
+        # The further reaches are symmetric, so the node's row is what its indicator spreads into.
+        with progress.track("Tracing the labels"):
+            further = np.hstack(_further(data.transition, start))[known.subjects].T
+        further *= past.visible_to(node) * (FOLDS / (FOLDS - 1) if past.folds[node] >= 0 else 1)
+        shares = np.vstack([links[known.subjects] / (links.sum() or 1), further])
+        read = shares.any(0)
+        self.nodes, self._shares = known.subjects[read], shares[:, read]
+        numbers = as_numbers(known.targets[read], slice(None))
+        self._seeds = label_seeds(len(numbers), np.arange(len(numbers)), numbers)
+
+    def features(self, without: Collection[int] = ()) -> np.ndarray:
+        """[1, reaches, 1 + outputs]."""
+        shares = self._shares * ~np.isin(self.nodes, np.array(list(without), np.int64))
+        return _as_means((shares @ self._seeds)[None])
+
+
+def _further(transition: Operator, seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    far = np.zeros_like(seeds)
+    for step in range(_STEPS):
+        seeds = transition @ seeds
+        if step == 1:
+            two_hops = seeds
+        far += _FAR_SHARE * _DECAY**step * seeds
+    return two_hops, far
+
+
+def _as_means(sums: np.ndarray) -> np.ndarray:
+    mass = sums[:, :, -1:]
+    means = sums[:, :, :-1] / np.maximum(mass, 1e-30)
+    return np.concatenate(
+        [np.minimum(mass, 1000), means], axis=2, dtype=np.float16, casting="unsafe"
+    )
