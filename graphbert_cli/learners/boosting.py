@@ -1,0 +1,277 @@
+"""Gradient-boosted trees on a plain table of numbers, by LightGBM. Nothing here knows a graph."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Self
+
+import numpy as np
+
+from graphbert_cli import progress
+from graphbert_cli.data.examples import sample_rows
+from graphbert_cli.errors import GraphBertError, InputError
+from graphbert_cli.learners.base import Setup
+from graphbert_cli.store.files import read_json, write_json
+from graphbert_cli.tasks.targets import Target
+
+MOST_OUTPUTS = 500  # each grows a tree of its own in every round
+_FILE = "trees.json"
+_SUREST = 20.0  # a logit. LightGBM gives a class without training rows about −35
+
+# Cells and bins that one variant may visit. A processor visits about 10⁹ a second.
+_WORK = {"quick": 6e9, "standard": 3e10, "best": 1e11}
+_RATES = {"quick": 0.12, "standard": 0.06, "best": 0.03}  # where the work allows
+_PATH = 40  # the most rounds, times the rate
+_PATIENCE = 2  # rounds without gain, times the rate
+_FEWEST_ROUNDS, _FEWEST_ROWS, _FASTEST_RATE = 60, 5000, 0.2
+_BINS = 127
+# What `best` tries. Those that do well on validation are averaged.
+_VARIANTS: tuple[dict[str, Any], ...] = (
+    {},
+    {"extra_trees": True, "num_leaves": 63},
+    {"num_leaves": 6},
+    {"num_leaves": 63, "min_data_in_leaf": 5, "lambda_l2": 20},
+)
+_FEWEST_VALIDATED = 10
+_UNVALIDATED_PATH = 6
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Examples as a table."""
+
+    table: np.ndarray  # float32 [n, columns]. NaN is a blank, and a category a whole number from 0
+    targets: np.ndarray  # as `Target.values` gives them
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def __getitem__(self, rows: np.ndarray) -> "Rows":
+        return Rows(self.table[rows], self.targets[rows])
+
+
+@dataclass(frozen=True)
+class Forest:
+    """One variant's trees: a booster, or with several labels one for each."""
+
+    parameters: dict[str, Any]
+    boosters: list[Any]
+    rounds: list[int]
+    loss: float = 0.0  # on validation
+
+
+@dataclass(frozen=True)
+class Boosted:
+    """The mean of some forests."""
+
+    target: Target
+    forests: list[Forest]
+
+    def predict(self, table: np.ndarray, threads: int = 1) -> np.ndarray:
+        """Scores, float32 [n, outputs]."""
+        scores = self._mean(table, 1, raw_score=True, num_threads=_safe(threads))[:, :, 0]
+        return scores if self.target.activation == "identity" else scores.clip(-_SUREST, _SUREST)
+
+    def contributions(self, table: np.ndarray) -> np.ndarray:
+        """Shapley values [n, outputs, columns + 1]. With the last, the base, they sum to scores."""
+        return self._mean(table, table.shape[1] + 1, pred_contrib=True, num_threads=1)
+
+    def save(self, folder: Path) -> None:
+        texts = (
+            replace(forest, boosters=[booster.model_to_string() for booster in forest.boosters])
+            for forest in self.forests
+        )
+        write_json(folder / _FILE, [vars(forest) for forest in texts])
+
+    @classmethod
+    def load(cls, folder: Path, target: Target) -> Self:
+        texts = (Forest(**fields) for fields in read_json(folder / _FILE))
+        return cls(target, [replace(t, boosters=list(map(_parsed, t.boosters))) for t in texts])
+
+    def _mean(self, table: np.ndarray, depth: int, **asked: Any) -> np.ndarray:
+        total = np.zeros((len(table), self.target.size, depth))
+        for forest in self.forests if len(table) else []:
+            parts = np.hstack(
+                [b.predict(table, **asked).reshape(len(table), -1, depth) for b in forest.boosters]
+            )
+            is_margin = parts.shape[1] < self.target.size  # two classes share one booster
+            total += np.hstack([-parts, parts]) / 2 if is_margin else parts
+        return (total / len(self.forests)).astype(np.float32)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Boosting:
+    effort: str = "standard"
+    class_weight: str = "none"
+    categories: Sequence[int] = ()  # the table's columns that hold categories
+
+    def fit(
+        self, train: Rows, val: Rows, setup: Setup, validated: Boosted | None = None
+    ) -> Boosted:
+        """Stops early on `val`. Without it, repeats `validated`, or holds out rows of its own."""
+        target, columns = setup.target, train.table.shape[1]
+        check_outputs(target)
+        rng = np.random.default_rng(setup.seed)
+        if len(train) > (most := self.most_rows(columns, target.size)):
+            progress.note(f"The trees are grown on a sample of {most:,} training examples.")
+            train = train[sample_rows(len(train), most, rng)]
+        if len(val) > most // 2:
+            val = val[sample_rows(len(val), most // 2, rng)]
+        if validated is None and len(val) >= _FEWEST_VALIDATED:
+            return Boosted(target, self._search(train, val, setup))
+        if validated is None and len(train) >= 5 * _FEWEST_VALIDATED:
+            held = rng.permutation(len(train)) % 5 == 0
+            validated = Boosted(target, self._search(train[~held], train[held], setup))
+        if validated is None:
+            parameters = self._parameters(len(train), columns, target.size)
+            plans = [(parameters, [round(_UNVALIDATED_PATH / parameters["learning_rate"])])]
+        else:
+            plans = [(forest.parameters, forest.rounds) for forest in validated.forests]
+        return Boosted(target, [self._grow(train, None, setup, *plan) for plan in plans])
+
+    def most_rows(self, columns: int, outputs: int) -> int:
+        """How many training rows there is time for."""
+        per_row = _FEWEST_ROUNDS * _round_cost(1, 0, columns, outputs)
+        return max(_FEWEST_ROWS, int(_WORK[self.effort] / per_row))
+
+    def _parameters(self, rows: int, columns: int, outputs: int) -> dict[str, Any]:
+        leaves = int(np.clip(rows**0.5 / 4, 4, 63))
+        rounds = _WORK[self.effort] / _round_cost(rows, leaves, columns, outputs)
+        return {
+            "learning_rate": float(np.clip(12 / rounds, _RATES[self.effort], _FASTEST_RATE)),
+            "num_leaves": leaves,
+            "min_data_in_leaf": int(np.clip(rows // (10 * max(outputs, 2)), 1, 20)),
+            "feature_fraction": _column_share(columns),
+            "lambda_l2": 5 if rows > 500 else 1,
+        }
+
+    def _search(self, train: Rows, val: Rows, setup: Setup) -> list[Forest]:
+        shape, outputs, forests = train.table.shape, setup.target.size, []
+        for variant in _VARIANTS if self.effort == "best" else _VARIANTS[:1]:
+            parameters = self._parameters(shape[0], shape[1], outputs) | variant
+            cost = _round_cost(shape[0], parameters["num_leaves"], shape[1], outputs)
+            affordable = max(_FEWEST_ROUNDS, _WORK[self.effort] / cost)
+            rounds = int(min(affordable, _PATH / parameters["learning_rate"]))
+            forests.append(self._grow(train, val, setup, parameters, [rounds]))
+        least = min(forest.loss for forest in forests)
+        return [forest for forest in forests if forest.loss <= 1.03 * least]
+
+    def _grow(
+        self, train: Rows, val: Rows | None, setup: Setup, chosen: dict[str, Any], rounds: list[int]
+    ) -> Forest:
+        """`rounds` has a number for each booster, or else their mean serves all."""
+        lightgbm, target = _lightgbm(), setup.target
+        parameters = _objective(target) | chosen
+        parameters |= {"seed": setup.seed % 2**31, "num_threads": _safe(setup.host.thread_count)}
+        # With these two, the number of threads changes no result.
+        parameters |= {"deterministic": True, "force_col_wise": True, "verbosity": -1}
+        parameters |= {"max_bin": _BINS, "min_data_in_bin": 1, "feature_pre_filter": False}
+        parameters |= {"bin_construct_sample_cnt": 50_000}
+        labels = _labels(target, train.targets)
+        if len(rounds) != len(labels):
+            rounds = [round(np.mean(rounds))] * len(labels)
+        binned = {"params": parameters, "categorical_feature": list(self.categories)}
+        fitted = lightgbm.Dataset(train.table, labels[0], **binned).construct()
+        if val:
+            held = lightgbm.Dataset(val.table, reference=fitted, **binned).construct()
+            held_labels = _labels(target, val.targets)
+        boosters, kept, losses = [], [], []
+        with progress.track("Growing trees", sum(rounds)) as advance:
+            for i, most in enumerate(rounds):
+                weights = self._class_weights(target, labels[i])
+                booster = lightgbm.Booster(parameters, _labelled(fitted, labels[i], weights))
+                if val:
+                    booster.add_valid(_labelled(held, held_labels[i], weights), "val")
+                best, loss = _best_round(booster, most, chosen["learning_rate"], advance)
+                # As text and back, which frees the table and answers just as a saved model does.
+                boosters.append(_parsed(booster.model_to_string(num_iteration=best)))
+                kept.append(best)
+                losses.append(loss)
+        return Forest(chosen, boosters, kept, float(np.mean(losses)))
+
+    def _class_weights(self, target: Target, labels: np.ndarray) -> np.ndarray | None:
+        if self.class_weight == "none" or target.activation == "identity":
+            return None
+        classes = target.size if target.activation == "softmax" else 2
+        counts = np.bincount(labels.astype(np.int64), minlength=classes)
+        return len(labels) / np.count_nonzero(counts) / np.maximum(counts, 1)
+
+
+def check_outputs(target: Target) -> None:
+    if target.size > MOST_OUTPUTS:
+        raise InputError(
+            f"Trees can learn up to {MOST_OUTPUTS} classes or labels, and there are "
+            f"{target.size:,}. Merge the rare ones, or choose another --model."
+        )
+
+
+def _best_round(
+    booster: Any, most: int, rate: float, advance: progress.Advance
+) -> tuple[int, float]:
+    """Boost. Gives the round with the least validation loss, or the last, and that loss."""
+    best, least = 0, np.inf
+    for done in range(1, most + 1):
+        booster.update()
+        measured = booster.eval_valid()
+        loss = measured[0][2] if measured else 0.0
+        if not measured or loss < least - 1e-6:
+            best, least = done, loss
+        advance(1, f"validation loss {least:.4f}" if measured else "")
+        if done - best > _PATIENCE / rate:
+            break
+    advance(most - done)
+    return best, float(least)
+
+
+def _objective(target: Target) -> dict[str, Any]:
+    if target.activation == "identity":
+        return {"objective": "regression"}
+    if target.activation == "softmax" and target.size > 2:
+        # Without the bound, a leaf of a rare class takes a step that it never recovers from.
+        return {"objective": "multiclass", "num_class": target.size, "max_delta_step": 3}
+    return {"objective": "binary", "max_delta_step": 3}
+
+
+def _labels(target: Target, values: np.ndarray) -> np.ndarray:
+    """[boosters, n]."""
+    numbers = values[:, None] if target.activation == "softmax" else target.as_numbers(values)
+    return np.ascontiguousarray(numbers.T, np.float32)
+
+
+def _labelled(dataset: Any, labels: np.ndarray, class_weights: np.ndarray | None) -> Any:
+    dataset.set_label(labels)
+    if class_weights is not None:  # `set_weight` would ignore weights that are all 1
+        dataset.set_field("weight", class_weights[labels.astype(np.int64)].astype(np.float32))
+    return dataset
+
+
+def _column_share(columns: int) -> float:
+    """Of the columns, for each tree."""
+    return float(np.clip(4 / columns**0.5, 0.15, 0.9))
+
+
+def _round_cost(rows: int, leaves: int, columns: int, outputs: int) -> float:
+    trees = 1 if outputs == 2 else outputs
+    return trees * (60 * rows + _column_share(columns) * columns * (3 * rows + 10 * leaves * _BINS))
+
+
+def _parsed(text: str) -> Any:
+    return _lightgbm().Booster(model_str=text)
+
+
+def _safe(threads: int) -> int:
+    """On macOS LightGBM and torch each load an OpenMP runtime, and a second thread can crash."""
+    return 1 if sys.platform == "darwin" else threads
+
+
+def _lightgbm() -> ModuleType:
+    try:
+        import lightgbm
+    except OSError as error:
+        raise GraphBertError(
+            f"LightGBM could not be loaded ({error}). It needs an OpenMP runtime: "
+            "`brew install libomp` on macOS, or the package libgomp1 on Linux."
+        ) from error
+    return lightgbm
