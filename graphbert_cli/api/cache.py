@@ -1,7 +1,7 @@
 """`cache`: what takes up the space, and removing what can be rebuilt."""
 
-import shutil
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,8 +12,10 @@ from graphbert_cli import progress
 from graphbert_cli.errors import InputError, suggestion
 from graphbert_cli.experiment.datasets import GIVEN_GRAPHS
 from graphbert_cli.experiment.workspace import PathLike, Workspace, open_workspace
+from graphbert_cli.store import ownership
+from graphbert_cli.store.cache import Cache
 from graphbert_cli.store.datasets import Remembered
-from graphbert_cli.store.files import folder_size
+from graphbert_cli.store.files import LITTER, folder_size
 from graphbert_cli.store.runs import claiming
 
 
@@ -38,25 +40,36 @@ def cache(
         remembered = Remembered(workspace.cache)
         runs = {path.name: path for path in workspace.runs.paths()}
         to_remove = _known(remove_run, list(runs), "run")
+        for link in filter(Path.is_symlink, (runs[name] for name in to_remove)):
+            raise InputError(
+                f"{link} is a link to {link.resolve()}, and nothing is removed through a link. "
+                "Remove the link, or the folder, yourself."
+            )
         to_forget = _known(forget, [source.name for source in remembered.all()], "dataset")
         freed = 0
         for name in to_remove:
-            with claiming(runs[name]):
-                freed += _remove(runs.pop(name))
+            with claiming(folder := runs.pop(name)):
+                freed += ownership.remove(folder, ownership.files_of_run(folder))
             progress.note(f"Removed the run {name}.")
+            if folder.exists():
+                progress.warn(f"{folder} stays, with the files that were added to it.")
         for name in to_forget:
             remembered.forget(name)
         if clear:
             freed += _clear(workspace)
-        kinds = sorted((workspace.cache.root / "artifacts").glob("*"))
+        sizes: Counter[str] = Counter()
+        for entry in workspace.cache.entries():
+            sizes[entry.parent.name] += folder_size(entry)
         return CacheResult(
             path=workspace.cache.root,
-            artifacts={kind.name: size for kind in kinds if (size := folder_size(kind))},
+            artifacts=dict(+sizes),
             runs={name: folder_size(path) for name, path in runs.items()},
             datasets={
                 source.name: "(from Python)"
                 if source.kind == "python"
-                else source.location or source.options.get("nodes") or source.options["edges"]
+                else source.location
+                or source.options.get("nodes")
+                or source.options.get("edges", "")
                 for source in remembered.all()
             },
             freed=freed,
@@ -64,7 +77,8 @@ def cache(
 
 
 def _known(given: str | Sequence[str], valid: list[str], kind: str) -> list[str]:
-    names = list(dict.fromkeys([given] if isinstance(given, str) else given))
+    is_many = isinstance(given, Iterable) and not isinstance(given, str)
+    names = list(dict.fromkeys(map(str, given if is_many else [given])))
     for name in names:
         if name not in valid:
             raise InputError(f"There is no {kind} {name!r}. {suggestion(name, valid)}")
@@ -82,16 +96,22 @@ def _clear(workspace: Workspace) -> int:
     if len(runs) < len(workspace.runs.paths()):  # a damaged run may need any of them
         needed |= set((workspace.cache.root / "artifacts" / GIVEN_GRAPHS).glob("*"))
     freed = 0
-    for entry in sorted(set((workspace.cache.root / "artifacts").glob("*/*")) - needed):
+    for entry in sorted(set(workspace.cache.entries()) - needed):
         # What another command is building right now is left to it.
-        with suppress(Timeout), workspace.cache.lock(entry.stem).acquire(blocking=False):
-            freed += _remove(entry)
+        key = entry.name.lstrip(".").split(".")[0]
+        with suppress(Timeout), workspace.cache.lock(key).acquire(blocking=False):
+            freed += ownership.remove(entry, ownership.files_of_entry(entry))
+            if entry.exists():  # without its manifest, the rest would pass for a damaged entry
+                ownership.set_aside(entry)
+    _tell_of_strangers(workspace.cache)
     return freed
 
 
-def _remove(folder: Path) -> int:
-    """Renamed first, so that a stop halfway leaves nothing that looks whole."""
-    size, doomed = folder_size(folder), folder.with_name(f".{folder.name}.removed")
-    shutil.rmtree(doomed, ignore_errors=True)
-    shutil.rmtree(folder.rename(doomed))
-    return size
+def _tell_of_strangers(store: Cache) -> None:
+    top, ours = store.root / "artifacts", set(store.entries())
+    found = [top]
+    for _ in ("kinds", "entries"):
+        found = [p for f in found for p in ([f] if f.is_symlink() or f.is_file() else f.glob("*"))]
+    if left := sorted(p for p in found if p not in ours and not LITTER.fullmatch(p.name)):
+        more = f" and {len(left) - 1:,} more" * (len(left) > 1)
+        progress.note(f"Left alone, as a link or not known to be graphbert's: {left[0]}{more}.")

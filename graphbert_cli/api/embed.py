@@ -10,10 +10,11 @@ import pyarrow as pa
 
 from graphbert_cli import progress
 from graphbert_cli.errors import InputError
-from graphbert_cli.experiment.destinations import check_destination
+from graphbert_cli.experiment.destinations import Guard
 from graphbert_cli.experiment.trained import Trained
 from graphbert_cli.experiment.workspace import PathLike, open_workspace
-from graphbert_cli.store.tables import VECTOR_SUFFIXES, check_output, write_vectors
+from graphbert_cli.store.files import user_path
+from graphbert_cli.store.tables import VECTOR_SUFFIXES, check_output, ids_file, write_vectors
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,10 +40,12 @@ def embed(
 ) -> EmbedResult:
     """Write the id and vector of each node of `dataset`, or of the run's own graph, to `output`."""
     with open_workspace(cache, device=device, threads=threads) as workspace:
-        found, path = workspace.runs.find(run).check(), Path(output)
+        found, path = workspace.runs.find(run).check(), user_path(output, "output")
         check_output(path, VECTOR_SUFFIXES)
+        guard = Guard(workspace, [found])
+        guard.check(path)
         trained = Trained.open(workspace, found, dataset, options)
-        check_destination(workspace, path, [trained.dataset.source], found)
+        guard.protect(trained.dataset.source)
         graph, new, model = trained.dataset.graph, trained.novelties(), trained.stored.main
         if not model.width:
             raise InputError(
@@ -55,7 +58,8 @@ def embed(
                 yield graph.ids.take(graph.user_order[done : done + len(vectors)]), vectors
                 done += len(vectors)
 
-        write_vectors(path, batches(), graph.node_count, model.width, verbatim)
+        with guard.writing(path, [ids_file(path)] if path.suffix.lower() == ".npy" else []):
+            write_vectors(path, batches(), graph.node_count, model.width, verbatim)
         return EmbedResult(
             run=found.name,
             path=path.absolute(),

@@ -8,7 +8,7 @@ from typing import Any
 
 from graphbert_cli import progress
 from graphbert_cli.errors import InputError
-from graphbert_cli.experiment.destinations import check_destination
+from graphbert_cli.experiment.destinations import Guard
 from graphbert_cli.experiment.trained import Trained
 from graphbert_cli.experiment.workspace import PathLike, open_workspace
 from graphbert_cli.explanation.ids import find_node
@@ -16,6 +16,7 @@ from graphbert_cli.explanation.influence import measure_influences
 from graphbert_cli.explanation.result import ExplainResult
 from graphbert_cli.figures import style
 from graphbert_cli.figures.explanation import draw_explanation
+from graphbert_cli.store.files import user_path
 from graphbert_cli.store.runs import Run
 from graphbert_cli.tasks import task_named
 
@@ -41,7 +42,9 @@ def explain(
         _check_explainable(found)
         path = _destination(found, str(node), output)
         trained = Trained.open(workspace, found, dataset, options)
-        check_destination(workspace, path, [trained.dataset.source])
+        guard = Guard(workspace, [found])
+        guard.protect(trained.dataset.source)
+        guard.check(path)
         index = find_node(trained.dataset.graph.ids, str(node), trained.dataset.name)
         trained.novelties()
         result = measure_influences(found, trained.predictor(), trained.data, trained.known, index)
@@ -75,11 +78,8 @@ def _destination(run: Run, node: str, output: PathLike | None) -> Path:
         if name != node:  # two such ids must not share a file
             name += "-" + hashlib.sha256(node.encode(errors="replace")).hexdigest()[:8]
         return (figures / f"explain-{name}.png").absolute()
-    path = Path(output).expanduser().absolute()
+    path = user_path(output, "output").absolute()
     if path.is_dir() or not path.suffix:
         raise InputError(f"--output {output}: name a file that ends in .png, .svg or .pdf.")
     style.check_format(path.suffix)
-    real = path.resolve()
-    if real.is_relative_to(run.path.resolve()) and not real.is_relative_to(figures.resolve()):
-        raise InputError(f"--output {output}: in a run, only {figures} may be written.")
     return path

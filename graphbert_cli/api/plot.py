@@ -5,9 +5,12 @@ from pathlib import Path
 
 from graphbert_cli import progress
 from graphbert_cli.errors import InputError
+from graphbert_cli.experiment.destinations import Guard
 from graphbert_cli.experiment.drawing import draw, pretraining_of
 from graphbert_cli.experiment.workspace import PathLike, Workspace, open_workspace
 from graphbert_cli.figures import style
+from graphbert_cli.store.files import user_path
+from graphbert_cli.store.ownership import is_run
 from graphbert_cli.store.runs import Run
 
 
@@ -31,7 +34,7 @@ def plot(
     They go into each run's `figures/`, or into `output` with the run's name before their own.
     `report` is an HTML file about the first run.
     """
-    format = style.check_format(format)
+    format = style.check_format(str(format))
     with open_workspace(cache) as workspace:
         folder = None if output is None else _output_folder(workspace, output)
         page = None if report is None else _report_file(workspace, report)
@@ -60,15 +63,15 @@ def _newest(workspace: Workspace) -> list[Run]:
 
 
 def _output_folder(workspace: Workspace, given: PathLike) -> Path:
-    folder = Path(given).expanduser().absolute()
+    folder = user_path(given, "output").absolute()
     if folder.exists() and not folder.is_dir():
         raise InputError(f"--output {given} is a file. Give it a folder for the figures.")
-    _check_place(workspace, folder, f"--output {given}")
+    _check_place(workspace, folder / "figure.png", f"--output {given}")
     return folder
 
 
 def _report_file(workspace: Workspace, given: PathLike) -> Path:
-    path = Path(given).expanduser().absolute()
+    path = user_path(given, "report").absolute()
     if path.is_dir() or path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--report {given} must name an HTML file, such as report.html.")
     _check_place(workspace, path, f"--report {given}")
@@ -78,14 +81,7 @@ def _report_file(workspace: Workspace, given: PathLike) -> Path:
 def _check_place(workspace: Workspace, path: Path, option: str) -> None:
     if file := next((p for p in path.parents if p.exists() and not p.is_dir()), None):
         raise InputError(f"{option} cannot be written: {file} is a file, not a folder.")
-    path = path.resolve()
-    for folder in (path, *path.parents):
-        if (folder / "run.json").is_file() and (folder / "settings.toml").is_file():
-            if path.relative_to(folder).parts[:1] in (("figures",), ("report.html",)):
-                return
-            raise InputError(
-                f"{option} is inside the run {folder.name}, where only figures/ and report.html "
-                "may be written. Choose one of those, or a place outside the run."
-            )
-    if path.is_relative_to(workspace.runs.folder.resolve()):
+    Guard(workspace).check(path)
+    runs, real = workspace.runs.folder.resolve(), path.resolve()
+    if real.is_relative_to(runs) and not any(map(is_run, real.parents)):
         raise InputError(f"{option} is in the folder that holds the runs. Choose another place.")

@@ -6,11 +6,12 @@ from typing import Any
 
 from graphbert_cli import progress
 from graphbert_cli.errors import InputError
-from graphbert_cli.experiment.destinations import check_destination
+from graphbert_cli.experiment.destinations import Guard
 from graphbert_cli.experiment.trained import Trained
 from graphbert_cli.experiment.workspace import PathLike, open_workspace
 from graphbert_cli.learners.base import Applied
 from graphbert_cli.scores import over_seeds
+from graphbert_cli.store.files import user_path
 from graphbert_cli.store.runs import Run
 from graphbert_cli.store.tables import check_output, write_table
 from graphbert_cli.tasks import task_named, task_on
@@ -48,24 +49,26 @@ def predict(
     read as the run's were, with any reading `options` on top.
     """
     with open_workspace(cache, device=device, threads=threads) as workspace:
-        found, path = workspace.runs.find(run).check(), Path(output)
+        found, path = workspace.runs.find(run).check(), user_path(output, "output")
         question = Question(
-            probabilities=probabilities, pairs=Path(pairs) if pairs else None, top=top
+            probabilities=probabilities, pairs=user_path(pairs, "pairs") if pairs else None, top=top
         )
         _check_question(found, question)
-        if question.pairs and path.resolve() == question.pairs.resolve():
-            raise InputError(f"--output would replace --pairs {pairs}. Choose another file.")
         check_output(path)
+        guard = Guard(workspace, [found], pairs=pairs)
+        guard.check(path)
         trained = Trained.open(workspace, found, dataset, options)
-        check_destination(workspace, path, [trained.dataset.source], found)
+        guard.protect(trained.dataset.source)
         graph, known, new = trained.dataset.graph, trained.known, trained.novelties()
         task, answers = task_on(graph, found.settings), Applied(trained.predictor(), trained.data)
         scored, scores = task.score_unlearned(answers, known.use(graph) if known else None)
         tables = task.answer(answers, question, known.split(graph) if known else None)
+        with guard.writing(path):
+            rows = write_table(path, tables, verbatim)
         return PredictResult(
             run=found.name,
             path=path.absolute(),
-            rows=write_table(path, tables, verbatim),
+            rows=rows,
             scored=scored,
             metrics={name: score["mean"] for name, score in over_seeds([{"": scores}])[""].items()},
             new=new,

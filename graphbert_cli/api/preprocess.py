@@ -1,10 +1,9 @@
 """`preprocess`: read a graph, and cache all that training will need of it."""
 
-from pathlib import Path
 from typing import Any
 
 from graphbert_cli import progress
-from graphbert_cli.experiment.destinations import check_destination
+from graphbert_cli.experiment.destinations import Guard
 from graphbert_cli.experiment.planning import make_plan
 from graphbert_cli.experiment.preprocessing import (
     PreprocessResult,
@@ -15,6 +14,7 @@ from graphbert_cli.experiment.preprocessing import (
 from graphbert_cli.experiment.request import parse_request
 from graphbert_cli.experiment.workspace import PathLike, open_workspace
 from graphbert_cli.settings import Settings
+from graphbert_cli.store.files import user_path
 from graphbert_cli.store.tables import check_output, write_table
 from graphbert_cli.tasks import task_named
 
@@ -36,15 +36,21 @@ def preprocess(
     """
     request = parse_request(options, config, scratch=True)
     with open_workspace(cache, force=force, device=device, threads=threads) as workspace:
-        if export:
-            check_output(Path(export))
+        path, guard = (
+            user_path(export, "export") if export else None,
+            Guard(workspace, config=config),
+        )
+        if path:
+            check_output(path)
         splits_nodes = not task_named(request.settings.get("task", Settings.task)).about_pairs
         remember = ("text_model", "split") if splits_nodes else ("text_model",)
         plan = make_plan(workspace, [dataset], request, remember)
-        if export:
-            check_destination(workspace, Path(export), [plan.dataset.source])
+        if path:
+            guard.protect(plan.dataset.source)
+            guard.check(path)
         data = prepare(workspace, plan)
-        if export and workspace.host.ranks.leads:
-            write_table(Path(export), context_tables(data), plan.settings.verbatim)
+        if path and workspace.host.ranks.leads:
+            with guard.writing(path):
+                write_table(path, context_tables(data), plan.settings.verbatim)
             progress.note(f"Wrote the contexts to {export}")
         return summarise(plan.dataset, plan.task, data)

@@ -2,17 +2,17 @@
 
 import re
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from graphbert_cli import progress
 from graphbert_cli.errors import GraphBertError, InputError
+from graphbert_cli.experiment.destinations import Guard
 from graphbert_cli.experiment.request import parse_request
 from graphbert_cli.experiment.sweep import Sweep
 from graphbert_cli.experiment.sweep_grid import Cell, Grid, Vary, parse_grid, plan_cells
 from graphbert_cli.experiment.sweep_results import SweepResult, ranked_cells, write_results
 from graphbert_cli.experiment.workspace import PathLike, open_workspace
-from graphbert_cli.store.files import key_of
+from graphbert_cli.store.files import key_of, user_path
 from graphbert_cli.store.tables import check_output
 
 _NAME = re.compile(r"\w[\w.+=-]{0,119}")
@@ -42,17 +42,22 @@ def sweep(
     from graphbert_cli.figures.style import check_format
 
     request = parse_request(options, config, from_run=from_run, scratch=scratch)
-    grid, format = parse_grid(vary, options), check_format(format)
-    if name is not None and not _NAME.fullmatch(name):
+    grid, format = parse_grid(vary, options), check_format(str(format))
+    if name is not None and not (isinstance(name, str) and _NAME.fullmatch(name)):
         raise InputError(
             f"--name {name!r} cannot name a folder: use up to 120 letters, digits and . _ + = -"
         )
     with open_workspace(cache, force=force, device=device, threads=threads) as workspace:
         cells = plan_cells(workspace, dataset, request, grid)
         first, name = cells[0].plan, name or _default_name(cells, grid)
-        folder = Path(output or workspace.cache.root / "sweeps" / name).expanduser().absolute()
+        folder = user_path(output or workspace.cache.root / "sweeps" / name, "output").absolute()
+        files = [folder / f"sweep.{suffix}" for suffix in ("csv", "md", format)]
+        guard = Guard(workspace, [c.plan.start for c in cells if c.plan.start], config=config)
+        guard.protect(*(cell.plan.dataset.source for cell in cells))
+        for file in files:
+            guard.check(file, named=False)
         workspace.host.join_ranks()
-        workspace.host.ranks.from_leader(lambda: check_output(folder / "sweep.csv"))
+        workspace.host.ranks.from_leader(lambda: check_output(files[0]))
         metric = first.task.headline_metric
         ranked = ranked_cells(Sweep(workspace, name).run_all(cells), metric)
         if all(cell.status == "failed" for cell in ranked):
@@ -66,13 +71,14 @@ def sweep(
             metric=metric,
             cells=ranked,
             winner=ranked[0].run if ranked[0].rank else None,
-            csv=folder / "sweep.csv",
-            markdown=folder / "sweep.md",
-            figure=folder / f"sweep.{format}",
+            csv=files[0],
+            markdown=files[1],
+            figure=files[2],
             warnings=[],
         )
         if workspace.host.ranks.leads:
-            write_results(result, first.settings.verbatim)
+            with guard.writing(None, files):
+                write_results(result, first.settings.verbatim)
         return replace(result, warnings=progress.warnings_so_far())
 
 

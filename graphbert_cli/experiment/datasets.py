@@ -14,7 +14,7 @@ from graphbert_cli.experiment.workspace import Workspace
 from graphbert_cli.store.cache import is_whole
 from graphbert_cli.store.code import code_key
 from graphbert_cli.store.datasets import Dataset, Remembered, Source
-from graphbert_cli.store.files import file_key, key_of
+from graphbert_cli.store.files import file_key, key_of, user_path
 from graphbert_cli.store.graphs import GraphKeys, load_graph, save_graph
 
 # Graphs that were handed over in Python. Unlike other artifacts, they cannot be rebuilt.
@@ -118,8 +118,8 @@ def _find(workspace: Workspace, dataset: str | os.PathLike[str] | None, request:
         raise InputError(
             "Name a DATASET: a folder or file, or one of " + ", ".join(builtin.NAMES) + "."
         )
-    if not given or Path(given).expanduser().exists():
-        path = Path(given or next(iter(named_files.values()))).expanduser().resolve()
+    if not given or user_path(given, "dataset").exists():
+        path = user_path(given or next(iter(named_files.values())), "dataset").resolve()
         name = path.name if path.is_dir() else path.name.lstrip(".").split(".")[0]
         source = Source(
             name=name,

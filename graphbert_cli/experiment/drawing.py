@@ -7,6 +7,7 @@ from pathlib import Path
 
 from graphbert_cli import progress
 from graphbert_cli.errors import InputError
+from graphbert_cli.experiment.destinations import Guard
 from graphbert_cli.experiment.workspace import Workspace
 from graphbert_cli.figures import gallery, style
 from graphbert_cli.figures.node_map import NodeMap
@@ -29,14 +30,17 @@ def draw_after_run(workspace: Workspace, run: Run) -> tuple[list[Path], Path | N
 def draw(
     workspace: Workspace, runs: Sequence[Run], folder: Path | None, format: str, page: Path | None
 ) -> list[Path]:
-    named = _by_distinct_names(runs)
+    named, guard = _by_distinct_names(runs), Guard(workspace, runs)
+    if page:
+        guard.check(page)
     paths: list[Path] = []
     pictures: dict[str, bytes] = {}  # for the report
 
     def save(figures: gallery.Figures, run: Run, prefix: str) -> None:
         for name, figure in figures:
             stem = folder / f"{prefix}{name}" if folder else run.path / "figures" / name
-            paths.append(path := style.save(figure, stem.with_name(f"{stem.name}.{format}")))
+            guard.check(path := stem.with_name(f"{stem.name}.{format}"))
+            paths.append(style.save(figure, path))
             if page and run is runs[0] and name != "map":
                 pictures[name] = path.read_bytes() if format == "png" else style.as_png(figure)
 

@@ -1,7 +1,6 @@
 """A run's folder on its way: created, worked on, stopped and taken up again."""
 
 import shlex
-import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
@@ -108,6 +107,6 @@ def working_on(workspace: Workspace, run: Run, *, is_part: bool = False) -> Iter
                 progress.note(f"Stopped. Go on with: graphbert {command} --resume {run.name}")
             raise
         except GraphBertError:
-            if workspace.host.ranks.leads and not run.finished and not any(run.work.glob("*")):
-                shutil.rmtree(run.path)
+            if workspace.host.ranks.leads:
+                run.remove_if_empty()
             raise

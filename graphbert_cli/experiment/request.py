@@ -1,7 +1,7 @@
 """What the caller asked for: a `--config` file, with single options on top."""
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -11,13 +11,13 @@ from graphbert_cli.errors import InputError, suggestion
 from graphbert_cli.experiment.workspace import PathLike
 from graphbert_cli.learners import model_named
 from graphbert_cli.settings import FIELDS, Settings, parse_settings
+from graphbert_cli.store.files import user_path
+from graphbert_cli.store.ownership import IN_EVERY_RUN
 from graphbert_cli.tasks import task_named
 
 READING = {spec.name: spec for spec in fields(ReadOptions)}
 LISTS = [name for name, spec in READING.items() if spec.default == ()]
 FILES = ("nodes", "edges")
-# By these a run's own settings.toml is told from one that a user wrote.
-_IN_EVERY_RUN = {"model", "recipe", "task", "checkpoint_seconds", "link_folds", "output_heads"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +43,7 @@ def parse_request(
     """Sort options into settings and reading options. An option that is None was not given."""
     if from_run and scratch:
         raise InputError("--from and --scratch contradict each other. Give one of them.")
-    stored = _read_config(Path(config)) if config else {}
+    stored = _read_config(user_path(config, "config")) if config else {}
     stored_start, stored_scratch = stored.pop("from_run", None), stored.pop("scratch", False)
     created = stored.pop("from_run_created", None)
     typed = {name: value for name, value in options.items() if value is not None}
@@ -57,21 +57,29 @@ def parse_request(
     if typed.get("split", "auto") != "auto" and typed.get("split_column"):
         raise InputError("--split draws a new split, and --split-column reads one. Give one.")
     if (
-        stored.keys() >= _IN_EVERY_RUN
+        stored.keys() >= IN_EVERY_RUN
     ):  # a setting that is newer than the run keeps the behaviour of its time
         stored = asdict(Settings()) | stored
     given = stored | typed
     dataset_name = given.pop("dataset_name", None)
+    if dataset_name is not None:
+        dataset_name = _text("dataset_name", dataset_name)
     for name in given:
         if name == "target":
             raise InputError("There is no --target. Name the column to predict with --label.")
         if name not in FIELDS and name not in READING:
             raise InputError(f"Unknown setting {name!r}. {suggestion(name, [*FIELDS, *READING])}")
+        if name in FIELDS and FIELDS[name].type is str:
+            _text(name, given[name])
     settings = parse_settings({name: value for name, value in given.items() if name in FIELDS})
     task_named(settings.get("task", Settings.task))
     model_named(settings.get("model", Settings.model))
-    if Path(model := settings.get("text_model") or "-").expanduser().is_dir():
-        settings["text_model"] = str(Path(model).expanduser().resolve())
+    if (model := settings.get("text_model")) and (
+        user_path(model, "text_model").is_dir() or model.startswith("~")
+    ):
+        settings["text_model"] = str(user_path(model, "text_model").resolve())
+    if from_run:
+        user_path(from_run, "from_run")
     chosen = bool(from_run or scratch)
     return Request(
         settings=settings,
@@ -96,8 +104,19 @@ def read_options(reading: Mapping[str, Any]) -> ReadOptions:
 
 def _reading_value(name: str, value: Any) -> str | list[str]:
     if name in LISTS:
-        return [str(item) for item in (value if isinstance(value, list | tuple) else [value])]
-    return str(Path(value).expanduser().resolve()) if name in FILES else str(value)
+        return [_text(name, item) for item in (value if _is_several(value) else [value])]
+    return str(user_path(value, name).resolve()) if name in FILES else _text(name, value)
+
+
+def _is_several(value: Any) -> bool:
+    return isinstance(value, Collection) and not isinstance(value, str | bytes | Mapping)
+
+
+def _text(name: str, value: Any) -> str:
+    """A number will do, as a column or a dataset may be called 2024."""
+    if _is_several(value) or isinstance(value, bytes | Mapping):
+        raise InputError(f"{name} takes one piece of text, not {value!r:.60}.")
+    return str(value)
 
 
 def _read_config(path: Path) -> dict[str, Any]:
@@ -110,4 +129,9 @@ def _read_config(path: Path) -> dict[str, Any]:
     for name, value in stored.items():
         if isinstance(value, dict):
             raise InputError(f"{path}: settings stand at the top level. Remove the line [{name}].")
-    return {name.replace("-", "_"): value for name, value in stored.items()}
+    stored = {name.replace("-", "_"): value for name, value in stored.items()}
+    for name in stored.keys() & {"from_run", "from_run_created"}:
+        stored[name] = _text(name, stored[name])
+    if not isinstance(stored.get("scratch", False), int):
+        raise InputError(f"{path}: scratch must be true or false, without quotation marks.")
+    return stored

@@ -12,6 +12,7 @@ from graphbert_cli import progress
 from graphbert_cli.errors import GraphBertError, InputError
 from graphbert_cli.host import Host, using_host
 from graphbert_cli.store.cache import Cache
+from graphbert_cli.store.files import user_path
 from graphbert_cli.store.runs import Runs
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -25,7 +26,7 @@ class Workspace:
 
     @property
     def data_folder(self) -> Path:
-        return Path(os.environ.get("GRAPHBERT_DATA") or "data").expanduser().absolute()
+        return user_path(os.environ.get("GRAPHBERT_DATA") or "data", "GRAPHBERT_DATA").absolute()
 
 
 @contextmanager
@@ -39,7 +40,7 @@ def open_workspace(
                 raise InputError(
                     "--force is for one process. Run `graphbert cache --clear` first instead."
                 )
-            store = Cache(Path(cache) if cache else None, force=force)
+            store = Cache(cache, force=force)
             yield Workspace(store, Runs(store), host)
     except OSError as error:
         advice = "Check that the folder can be written, and that the disk is not full."

@@ -12,12 +12,14 @@ from filelock import FileLock, Timeout
 
 from graphbert_cli import progress
 from graphbert_cli.errors import InputError
+from graphbert_cli.store import ownership
 from graphbert_cli.store.files import (
     changed_files,
     check_arrays,
     folder_keys,
     read_json,
     replacing,
+    user_path,
     write_json,
     write_rows,
 )
@@ -31,8 +33,8 @@ Chunk = dict[str, np.ndarray]
 class Cache:
     """One command's view of the cache folder. With `force`, it builds each artifact anew, once."""
 
-    def __init__(self, root: str | Path | None = None, *, force: bool = False) -> None:
-        self.root = Path(root or os.environ.get("GRAPHBERT_CACHE") or "cache").expanduser()
+    def __init__(self, root: str | os.PathLike[str] | None = None, *, force: bool = False) -> None:
+        self.root = user_path(root or os.environ.get("GRAPHBERT_CACHE") or "cache", "cache")
         self.root = self.root.absolute()
         if self.root.exists() and not self.root.is_dir():
             raise InputError(f"The cache {self.root} is a file. Give --cache a folder.")
@@ -42,6 +44,12 @@ class Cache:
 
     def folder(self, stage: str, key: str) -> Path:
         return self.root / "artifacts" / stage.lower().replace(" ", "-") / key
+
+    def entries(self) -> list[Path]:
+        """The artifacts, whole or not. Nothing else, and nothing behind a symbolic link."""
+        found = sorted((self.root / "artifacts").glob("*/*"))
+        inside = (e for e in found if not any(parent.is_symlink() for parent in e.parents[:2]))
+        return list(filter(ownership.is_entry, inside))
 
     def lock(self, name: str) -> FileLock:
         (self.root / "locks").mkdir(parents=True, exist_ok=True)
@@ -107,15 +115,17 @@ class Cache:
         return folder
 
     def _keep(self, folder: Path) -> bool:
-        """Whether a whole artifact is there. Anything else that is there is removed."""
-        if not folder.exists():
+        """Whether a whole artifact is there. Anything else that is there gives way."""
+        if not os.path.lexists(folder):
             return False
         if not self.force:
             if is_whole(folder):
                 self._trusted.add(folder)
                 return True
             progress.warn(f"The cache entry {folder} is damaged, and is built again.")
-        shutil.rmtree(folder)
+        ownership.remove(folder, ownership.files_of_entry(folder))
+        if os.path.lexists(folder):
+            ownership.set_aside(folder)
         return False
 
     def _build(self, folder: Path, build: Callable[[Path], None]) -> None:
@@ -134,8 +144,9 @@ class Cache:
 def is_whole(folder: Path) -> bool:
     try:
         manifest = read_json(folder / _MANIFEST)
-        return manifest["format"] == FORMAT and not changed_files(folder, manifest["files"])
-    except (OSError, ValueError, KeyError, TypeError):
+        files = manifest["files"]
+        return manifest["format"] == FORMAT and bool(files) and not changed_files(folder, files)
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return False
 
 

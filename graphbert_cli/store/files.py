@@ -5,6 +5,7 @@ import hashlib
 import json
 import mmap
 import os
+import re
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -18,10 +19,22 @@ import xxhash
 from scipy import sparse
 
 from graphbert_cli.data.graph import Matrix
+from graphbert_cli.errors import InputError
 
 T = TypeVar("T")
 
+# What file managers leave in any folder that they show.
+LITTER = re.compile(r"\.DS_Store|\._.*|Thumbs\.db|desktop\.ini|\.directory")
 _MAPPED: WeakValueDictionary[tuple[object, ...], np.ndarray] = WeakValueDictionary()
+
+
+def user_path(given: object, name: str) -> Path:
+    """A path as the user gave it for the argument `name`, with `~` for the home folder."""
+    text = os.fspath(given) if isinstance(given, os.PathLike) else given
+    if not isinstance(text, str) or "\0" in text:
+        raise InputError(f"{name} must be a path, not {given!r:.60}.")
+    # Path.expanduser fails on a name such as ~draft.csv.
+    return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
 def key_of(*parts: Any) -> str:
@@ -43,7 +56,7 @@ def file_key(path: Path) -> str:
 
 def folder_keys(folder: Path) -> dict[str, str]:
     """The fingerprint of each file below a folder, by its relative path."""
-    files = sorted(path for path in folder.rglob("*") if path.is_file())
+    files = sorted(p for p in folder.rglob("*") if p.is_file() and not LITTER.fullmatch(p.name))
     return {path.relative_to(folder).as_posix(): file_key(path) for path in files}
 
 
@@ -56,7 +69,7 @@ def changed_files(folder: Path, keys: dict[str, str]) -> list[str]:
 
 
 def folder_size(folder: Path) -> int:
-    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+    return sum(path.lstat().st_size for path in folder.rglob("*") if path.is_file())
 
 
 @contextmanager

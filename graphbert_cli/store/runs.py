@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 import tomllib
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
@@ -24,6 +25,7 @@ from filelock import FileLock, Timeout
 from graphbert_cli import progress
 from graphbert_cli.errors import InputError, suggestion
 from graphbert_cli.settings import FIELDS, Settings
+from graphbert_cli.store import ownership
 from graphbert_cli.store.cache import Cache
 from graphbert_cli.store.files import (
     changed_files,
@@ -31,6 +33,7 @@ from graphbert_cli.store.files import (
     read_json,
     read_record,
     replacing,
+    user_path,
     write_json,
 )
 from graphbert_cli.store.graphs import GraphKeys
@@ -123,6 +126,12 @@ class Run:
         write_json(self.path / _MANIFEST, asdict(self.manifest))
         shutil.rmtree(self.work, ignore_errors=True)
 
+    def remove_if_empty(self) -> None:
+        """Leave nothing of a run that has no more than its settings."""
+        files = {path.name for path in self.path.rglob("*") if not path.is_dir()}
+        if files <= {_MANIFEST, "settings.toml"}:
+            ownership.remove(self.path, files.__contains__)
+
     def _damaged(self, cause: str) -> InputError:
         return InputError(f"The run {self.path} is damaged: {cause}. It was left as it is.")
 
@@ -149,10 +158,12 @@ class Runs:
     """The folder of runs."""
 
     def __init__(self, cache: Cache) -> None:
-        self.folder = Path(os.environ.get("GRAPHBERT_RUNS") or cache.root / "runs").expanduser()
+        given = os.environ.get("GRAPHBERT_RUNS") or cache.root / "runs"
+        self.folder = user_path(given, "GRAPHBERT_RUNS")
 
     def paths(self) -> list[Path]:
-        return sorted(path for path in self.folder.glob("[!.]*") if path.is_dir())
+        """Other folders may lie among the runs. They are the user's."""
+        return sorted(filter(ownership.is_run, self.folder.glob("[!.]*")))
 
     def all(self) -> list[Run]:
         """Every readable run, oldest first. The others are named in a warning."""
@@ -166,22 +177,22 @@ class Runs:
 
     def find(self, run: str | os.PathLike[str]) -> Run:
         """A run by its name or its folder."""
-        given = os.fspath(run)
-        if _NAME.fullmatch(given) and (self.folder / given).is_dir():
+        path, given = user_path(run, "run"), os.fspath(run)
+        if _NAME.fullmatch(given) and ownership.is_run(self.folder / given):
             return Run(self.folder / given)
-        if (Path(given) / _MANIFEST).exists():
-            return Run(Path(given))
-        if Path(given).exists():
+        if (path / _MANIFEST).exists() or ownership.is_run(path):
+            return Run(path)
+        if path.exists():
             raise InputError(f"{given} is not a run's folder: it has no {_MANIFEST}.")
         names = [path.name for path in self.paths()]
         raise InputError(f"There is no run {given!r} in {self.folder}. {suggestion(given, names)}")
 
     def check_free(self, name: str) -> None:
-        if not _NAME.fullmatch(name):
+        if not isinstance(name, str) or not _NAME.fullmatch(name):
             raise InputError(
                 f"--name {name!r} cannot name a folder: use up to 120 letters, digits and . _ + = -"
             )
-        if (self.folder / name).exists():
+        if os.path.lexists(self.folder / name):
             raise InputError(
                 f"There is already a run {name!r}, and nothing overwrites a run. Choose another "
                 f"--name. (A run that was stopped goes on with --resume {name}.)"
@@ -193,22 +204,25 @@ class Runs:
         with FileLock(self.folder / ".lock"):
             name = name or self._numbered(stem)
             self.check_free(name)
-            temporary = self.folder / ".new"
-            shutil.rmtree(temporary, ignore_errors=True)
+            temporary = self.folder / f".new-{uuid.uuid4().hex}"
             temporary.mkdir()
-            with replacing(temporary / "settings.toml") as path:
-                path.write_text(tomli_w.dumps(settings), encoding="utf-8")
-            versions = {"python": python_version()} | {n: _version(n) for n in _LIBRARIES}
-            manifest = Manifest(
-                format=FORMAT, created=_now(), finished=None, versions=versions, **fields
-            )
-            write_json(temporary / _MANIFEST, asdict(manifest))
-            return Run(temporary.rename(self.folder / name))
+            try:
+                with replacing(temporary / "settings.toml") as path:
+                    path.write_text(tomli_w.dumps(settings), encoding="utf-8")
+                versions = {"python": python_version()} | {n: _version(n) for n in _LIBRARIES}
+                manifest = Manifest(
+                    format=FORMAT, created=_now(), finished=None, versions=versions, **fields
+                )
+                write_json(temporary / _MANIFEST, asdict(manifest))
+                return Run(temporary.rename(self.folder / name))
+            finally:
+                shutil.rmtree(temporary, ignore_errors=True)
 
     def _numbered(self, stem: str) -> str:
         stem = re.sub(r"[^\w.+=-]+", "-", stem).strip(".+=-")[:100]
         pattern = re.compile(re.escape(stem) + r"-(\d+)")
-        used = [int(found[1]) for path in self.paths() if (found := pattern.fullmatch(path.name))]
+        taken = (pattern.fullmatch(path.name) for path in self.folder.iterdir())
+        used = [int(found[1]) for found in taken if found]
         return f"{stem}-{max(used, default=0) + 1}"
 
 

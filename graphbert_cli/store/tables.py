@@ -26,14 +26,14 @@ _PLAIN_NUMBER = r"^\s*[+-](\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?\s*$"
 
 
 def check_output(path: Path, allowed: Collection[str] = TABLE_SUFFIXES) -> None:
-    """Refuse, before any work, a file that could not be written. Creates its folder."""
+    """Refuse, before any work, a file that could not be written."""
     try:
         if path.is_dir():
             raise InputError(f"{path} is a folder. Name a file that ends in {_either(allowed)}.")
         if path.suffix.lower() not in allowed:
             raise InputError(f"Cannot write {path}: its name must end in {_either(allowed)}.")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=path.parent).close()
+        nearest = next(folder for folder in path.absolute().parents if folder.exists())
+        tempfile.TemporaryFile(dir=nearest).close()
     except OSError as error:
         cause = "a file stands in its folder's place" if _blocked(error) else error.strerror
         raise InputError(f"Cannot write {path}: {cause}. Choose another place.") from error
@@ -94,7 +94,11 @@ def write_vectors(
             # Old vectors must never be found beside the new ids.
             path.unlink(missing_ok=True)
 
-        write_table(path.with_suffix(".ids.csv"), id_tables(), verbatim)
+        write_table(ids_file(path), id_tables(), verbatim)
+
+
+def ids_file(vectors: Path) -> Path:
+    return vectors.with_suffix(".ids.csv")
 
 
 def _checked(
@@ -124,6 +128,7 @@ def _blocked(error: OSError) -> bool:
 @contextmanager
 def _whole_file(path: Path) -> Iterator[BinaryIO]:
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as temporary, temporary.open("wb") as file:
             yield file
     except OSError as error:

@@ -110,7 +110,7 @@ def test_outputs_are_checked_before_any_work(tmp_path):
             check_output(tmp_path / name, tables.TABLE_SUFFIXES)
     assert not (tmp_path / "new").exists()
     check_output(tmp_path / "a/b/out.npy", tables.VECTOR_SUFFIXES)
-    assert list((tmp_path / "a/b").iterdir()) == []
+    assert not (tmp_path / "a").exists()
 
 
 @pytest.mark.parametrize("suffix", tables.VECTOR_SUFFIXES)
