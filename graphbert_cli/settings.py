@@ -77,6 +77,10 @@ class Settings:
     # Features
     text_model: str = _value("encoder", "A transformers encoder for text. Empty: TF-IDF.", "")
     scaling: str = _choice("encoder", "How each node's features are scaled.", "none", "row-sum")
+    normalise_inputs: bool = _value("encoder", "The unit of link weights and of vectors does not "
+                                    "count, nor does a constant column.", False)
+    add_structure: bool = _value("encoder", "A narrow table whose columns do not follow the links "
+                                 "gets features from the links too.", False)
 
     view_width: int = _value("encoder", "Tokens read views of the features, reduced to this many "
                              "columns. 0: they read the features themselves.", 0, high=4096)

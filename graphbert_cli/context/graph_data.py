@@ -18,6 +18,7 @@ from graphbert_cli.context.propagation import Operator, normalised_adjacency
 from graphbert_cli.data.features.encoders import FeatureEncoders
 from graphbert_cli.data.features.reduction import Reduction
 from graphbert_cli.data.features.text_model import embed_texts
+from graphbert_cli.data.features.units import with_relative_weights
 from graphbert_cli.data.graph import Graph, Matrix, dense
 from graphbert_cli.host import Host
 from graphbert_cli.settings import Settings
@@ -61,9 +62,10 @@ class GraphData:
         cls, cache: Cache, host: Host, dataset: Dataset, settings: Settings, fitted: FittedFeatures
     ) -> "GraphData":
         """The labels stay behind."""
-        return cls(cache, host, dataset.graph.without_labels(), dataset.keys, settings, fitted)
+        return cls(cache, host, *_as_learned(dataset, settings), settings, fitted)
 
     def with_links(self, adjacency: sparse.csr_array) -> "GraphData":
+        """Other links, whose weights are in the unit of `self.adjacency`."""
         graph, keys = self.graph.with_links(adjacency), self.keys.with_links(adjacency)
         return replace(self, graph=graph, keys=keys)
 
@@ -93,13 +95,13 @@ class GraphData:
 
     @property
     def is_raw(self) -> bool:
-        """Whether the features are one column of vectors, just as they were read."""
-        return (self._encoded / "is-the-column").exists()
+        """Whether the features are one column of vectors, as they were read but for their unit."""
+        return self.fitted.encoders.is_raw
 
     @cached_property
     def encoded_features(self) -> Matrix:
         """The encoders' matrix, whose columns have names."""
-        if self.is_raw:
+        if (self._encoded / "is-the-column").exists():
             return self.graph.columns[0].values
         return read_matrix(self._encoded, "matrix")
 
@@ -242,6 +244,9 @@ class GraphData:
                 (folder / "is-the-column").touch()  # it may be gigabytes, and is cached already
             else:
                 write_matrix(folder, "matrix", encoded.matrix)
+                for column in graph.columns:
+                    if column.kind == "vector":
+                        release(column.values)
 
         return self.cache.artifact("features", self._encoded_key, build)
 
@@ -270,14 +275,17 @@ class GraphData:
 def fit_features(
     cache: Cache, host: Host, datasets: Sequence[Dataset], settings: Settings
 ) -> FittedFeatures:
+    switches = {"normalise": settings.normalise_inputs, "add_structure": settings.add_structure}
+
     def build(folder: Path) -> None:
-        graphs, embed = [d.graph for d in datasets], partial(_text_vectors, cache, host)
+        graphs = [_as_learned(dataset, settings)[0] for dataset in datasets]
+        embed = partial(_text_vectors, cache, host)
         with progress.track("Fitting the feature encoders"):
-            encoders = FeatureEncoders.fit(graphs, settings.text_model or None, embed)
+            encoders = FeatureEncoders.fit(graphs, settings.text_model or None, embed, **switches)
         encoders.save(folder / "features")
 
     data = [dataset.keys.unlabelled for dataset in datasets]
-    key = key_of(code_key("data.features.encoders"), data, settings.text_model)
+    key = key_of(code_key("data.features.encoders"), data, settings.text_model, switches)
     fitted = FittedFeatures(cache.artifact("encoders", key, build) / "features")
     if not settings.view_width:
         return fitted
@@ -292,6 +300,14 @@ def fit_features(
 
     key = key_of([graph.features_key for graph in graphs], settings.view_width)
     return FittedFeatures(cache.artifact("reduction", key, reduce) / "features")
+
+
+def _as_learned(dataset: Dataset, settings: Settings) -> tuple[Graph, GraphKeys]:
+    """Without labels, and with its weights in their own unit."""
+    graph, keys = dataset.graph.without_labels(), dataset.keys
+    if not settings.normalise_inputs or (relative := with_relative_weights(graph)) is graph:
+        return graph, keys
+    return relative, replace(keys, links=key_of(code_key("data.features.units"), keys.links))
 
 
 def _text_vectors(cache: Cache, host: Host, model: str, texts: pa.Array) -> np.ndarray:

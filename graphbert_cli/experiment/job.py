@@ -33,10 +33,10 @@ class Job:
     def data(self, dataset: Dataset, fitted: FittedFeatures) -> GraphData:
         """The last one is kept, as the next seed most often needs it again."""
         last = self._data
-        if last is None or (last.keys, last.fitted.key) != (dataset.keys, fitted.key):
-            last = GraphData.of(self.workspace.cache, self.host, dataset, self.settings, fitted)
-        self._data = last
-        return last
+        data = GraphData.of(self.workspace.cache, self.host, dataset, self.settings, fitted)
+        is_same = last and (last.keys, last.fitted.key) == (data.keys, fitted.key)
+        self._data = last if last and is_same else data
+        return self._data
 
     def setup(self, verb: str, seed: int, folder: Path, **fields: Any) -> Setup:
         return Setup(

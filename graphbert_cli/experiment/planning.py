@@ -24,6 +24,8 @@ from graphbert_cli.tasks.base import Task
 
 # What a fine-tuned run was asked, which goes on holding under `--from`.
 _QUESTION = ("metric", "class_weight", "clusters", "label_separator")
+# Off in `Settings` only for the sake of stored runs.
+_IN_EVERY_RECIPE: dict[str, Any] = {"normalise_inputs": True}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,7 +88,7 @@ def choose_settings(given: dict[str, Any], profile: Profile) -> Settings:
     if recipe not in (model := model_named(name)).recipes:
         others = ", ".join(model.recipes)
         raise InputError(f"--model {name} has no recipe {recipe!r}. Choose from: {others}.")
-    settings = replace(model.recipes[recipe](profile), **given)
+    settings = replace(model.recipes[recipe](profile), **(_IN_EVERY_RECIPE | given))
     model.check(settings)
     return settings
 
@@ -173,7 +175,8 @@ def _inherited(start: Run, request: Request) -> dict[str, Any]:
         given.get(name, inherited[name]) == inherited[name] for name in ("recipe", "model")
     )
     if not is_alike:
-        inherited = {}  # the other recipe's own settings apply, and must happen to fit
+        # The other recipe's own settings apply, and must happen to fit.
+        inherited = {name: inherited[name] for name in (*_IN_EVERY_RECIPE, "add_structure")}
     if start.is_pretraining or given.get("task", earlier.task) != earlier.task:
         return inherited
     training = earlier.within("training", "both")

@@ -43,6 +43,7 @@ def default(profile: Profile) -> Settings:
     """Ours. docs/models.md gives the reason for each part."""
     has_many_labels = profile.labelled >= _MANY_LABELS and not profile.about_pairs
     settings = Settings(
+        add_structure=True,
         view_width=256,
         k=5,
         layers=1,

@@ -56,6 +56,7 @@ def default(model: str, profile: Profile) -> Settings:
     """Ours, chosen on validation scores. docs/models.md lists the cases."""
     base = Settings(
         model=model,
+        add_structure=model != "mlp",
         objective="none",
         hidden=64,
         heads=4,

@@ -38,7 +38,7 @@ def match_columns(
                 f"The feature column {name!r} should be of the kind {kind}, but this graph's was "
                 f"read as {found.kind}. {remedy}."
             )
-        if kind == "vector" and found.values.shape[1] != widths[name]:
+        if name in widths and found.values.shape[1] != widths[name]:
             raise InputError(
                 f"The feature column {name!r} should hold vectors of {widths[name]:,} numbers, "
                 f"but this graph's have {found.values.shape[1]:,}. Make them the same way."

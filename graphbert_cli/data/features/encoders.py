@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import MISSING, asdict, dataclass, field, fields, replace
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
@@ -15,16 +15,18 @@ from scipy import sparse
 from graphbert_cli import progress
 from graphbert_cli.data.features.base import ColumnEncoder, EmbedText, Encoded, TextEmbedder
 from graphbert_cli.data.features.categories import CategoryEncoder
-from graphbert_cli.data.features.columns import filled_cells, match_columns, sample
+from graphbert_cli.data.features.columns import match_columns, sample
 from graphbert_cli.data.features.scalars import BooleanEncoder, DateEncoder, NumberEncoder
 from graphbert_cli.data.features.structure import StructureEncoder
+from graphbert_cli.data.features.telling import blank_nodes, is_constant, says_little
 from graphbert_cli.data.features.text_model import TextModelEncoder, embed_texts
+from graphbert_cli.data.features.units import VectorUnit, divided
 from graphbert_cli.data.features.vectors import RawVectorEncoder, VectorEncoder
 from graphbert_cli.data.features.words import WordEncoder
 from graphbert_cli.data.graph import Column, Graph, Matrix
 from graphbert_cli.errors import GraphBertError, InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # A column's kind names its encoder; `_encoder_name` has the exceptions. Runs store these names.
 ENCODERS: dict[str, type[ColumnEncoder]] = {
@@ -40,6 +42,8 @@ ENCODERS: dict[str, type[ColumnEncoder]] = {
 }
 
 _SHORT_VECTOR, _MOST_NUMBERS = 32, 64
+# Of structural features that may be mere noise beside columns that tell the label.
+_WEIGHT_BESIDE_COLUMNS = 0.2
 _SPARSE_BELOW = 0.25  # the share of cells that are not zero
 
 
@@ -48,12 +52,22 @@ class FeatureEncoders:
     encoders: tuple[ColumnEncoder, ...]
     kinds: dict[str, str]  # column name -> its kind when fitted
     text_model: str | None  # None too where there is no text for a model to read
+    units: dict[str, VectorUnit] = field(default_factory=dict)  # of the vector columns
 
     @classmethod
     def fit(
-        cls, graphs: Sequence[Graph], text_model: str | None, embed_text: EmbedText = embed_texts
+        cls,
+        graphs: Sequence[Graph],
+        text_model: str | None,
+        embed_text: EmbedText = embed_texts,
+        *,
+        normalise: bool = False,
+        add_structure: bool = False,
     ) -> Self:
-        """Fit on graphs with the same columns. `embed_text` gets one word, to learn its width."""
+        """Fit on graphs with the same columns. `embed_text` gets one word, to learn its width.
+
+        The switches are the settings `normalise_inputs` and `add_structure`.
+        """
         first = graphs[0].columns
         kinds: dict[str, str] = {column.name: column.kind for column in first}
         widths = {c.name: c.values.shape[1] for c in first if c.kind == "vector"}
@@ -66,20 +80,38 @@ class FeatureEncoders:
                     f"Only some of the graphs have the feature column {extra[0]!r}. They need "
                     "the same columns: leave it out with --ignore."
                 )
-        encoders = []
-        for name, kind in kinds.items():
-            encoder = ENCODERS[_encoder_name(kind, len(kinds), embedder.model)]
+        units = {n: VectorUnit.of(matched[0][n].values) for n in widths} if normalise else {}
+        for columns in matched[1:]:
+            columns |= {name: _in_unit(columns[name], unit, False) for name, unit in units.items()}
+
+        def fitted(name: str, column_count: int) -> ColumnEncoder:
+            encoder = ENCODERS[_encoder_name(kinds[name], column_count, embedder.model)]
             samples = [
                 sample(columns[name], graph.ids, encoder.fit_rows)
                 for graph, columns in zip(graphs, matched, strict=True)
             ]
-            encoders.append(encoder.fit(name, samples, embedder))
-        if _needs_structure(graphs, encoders):
+            return encoder.fit(name, samples, embedder)
+
+        encoders = [fitted(name, len(kinds)) for name in kinds]
+        constant = [n for n in kinds if normalise and is_constant([m[n] for m in matched])]
+        varying = [encoder for encoder in encoders if encoder.column not in constant]
+        weight, pairs = (
+            float(_needs_structure(graphs, matched, varying)),
+            zip(graphs, matched, strict=True),
+        )
+        if add_structure and not weight and all(says_little(*p, varying, embedder) for p in pairs):
+            weight = _WEIGHT_BESIDE_COLUMNS
+            progress.note(
+                "The columns are few, and do not follow the links, so features made from the "
+                "links are added. To leave them out, use --set add_structure=false."
+            )
+        if weight:
+            encoders = [fitted(varying[0].column, 2)] if _is_raw(varying) else varying
             name = "links"
             while name in kinds:
                 name = f"({name})"
-            encoders.append(StructureEncoder.fit(name, graphs, embedder))
-        return cls(tuple(encoders), kinds, embedder.model)
+            encoders.append(replace(StructureEncoder.fit(name, graphs, embedder), weight=weight))
+        return cls(tuple(encoders), kinds, embedder.model, units)
 
     @cached_property
     def names(self) -> list[str]:
@@ -113,6 +145,11 @@ class FeatureEncoders:
         """Whether the matrix depends on the links and ids as well as on the columns."""
         return any(isinstance(encoder, StructureEncoder) for encoder in self.encoders)
 
+    @property
+    def is_raw(self) -> bool:
+        """Whether the matrix is one column of vectors, as they were read but for their unit."""
+        return _is_raw(self.encoders)
+
     def fits(self, graph: Graph, text_model: str | None) -> bool:
         """Whether the graph has just these features, so that a model trained on them applies."""
         if len(graph.columns) != len(self.kinds):
@@ -130,7 +167,10 @@ class FeatureEncoders:
 
         The m columns of a family weigh 1/√m each, so every family has a mean square norm near 1.
         """
-        columns = self._columns(graph)
+        columns = {
+            name: _in_unit(column, self.units.get(name), self.is_raw)
+            for name, column in self._columns(graph).items()
+        }
         embedder = TextEmbedder(self.text_model, embed_text)
         blocks: list[Matrix] = []
         unseen: dict[str, int] = {}
@@ -140,7 +180,7 @@ class FeatureEncoders:
             block, new = encoder.transform(values, embedder)
             blocks.append(block)
             unseen |= new
-        if _is_raw(self.encoders):
+        if self.is_raw:
             return Encoded(blocks[0], unseen)
         sizes = Counter(encoder.family for encoder in self.encoders)
         weights = [sizes[encoder.family] ** -0.5 for encoder in self.encoders]
@@ -156,7 +196,7 @@ class FeatureEncoders:
         encoder_names = {encoder: name for name, encoder in ENCODERS.items()}
         entries = []
         for number, encoder in enumerate(self.encoders):
-            state = {field.name: getattr(encoder, field.name) for field in fields(encoder)}
+            state = {spec.name: getattr(encoder, spec.name) for spec in fields(encoder)}
             arrays = [key for key, value in state.items() if isinstance(value, np.ndarray)]
             for key in arrays:
                 np.save(folder / f"{number}-{key}.npy", state.pop(key), allow_pickle=False)
@@ -165,6 +205,7 @@ class FeatureEncoders:
             "format_version": FORMAT_VERSION,
             "text_model": self.text_model,
             "kinds": self.kinds,
+            "units": {name: asdict(unit) for name, unit in self.units.items()},
             "encoders": entries,
         }
         (folder / "encoders.json").write_text(json.dumps(manifest, indent=1), encoding="utf-8")
@@ -181,10 +222,11 @@ class FeatureEncoders:
             encoders = []
             for number, entry in enumerate(manifest["encoders"]):
                 encoder, state = ENCODERS[entry["encoder"]], entry["state"]
-                for key in {field.name for field in fields(encoder)} - state.keys():
+                for key in {s.name for s in fields(encoder) if s.default is MISSING} - state.keys():
                     state[key] = np.load(folder / f"{number}-{key}.npy", allow_pickle=False)
                 encoders.append(encoder(**state))
-            return cls(tuple(encoders), manifest["kinds"], manifest["text_model"])
+            units = {name: VectorUnit(**unit) for name, unit in manifest.get("units", {}).items()}
+            return cls(tuple(encoders), manifest["kinds"], manifest["text_model"], units)
         except (OSError, EOFError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise GraphBertError(
                 f"The feature encoders in {folder} are damaged ({type(error).__name__}: {error}). "
@@ -202,24 +244,33 @@ def _is_raw(encoders: Sequence[ColumnEncoder]) -> bool:
     return [type(encoder) for encoder in encoders] == [RawVectorEncoder]
 
 
-def _needs_structure(graphs: Sequence[Graph], encoders: Sequence[ColumnEncoder]) -> bool:
+def _needs_structure(
+    graphs: Sequence[Graph], matched: Sequence[dict[str, Column]], encoders: Sequence[ColumnEncoder]
+) -> bool:
     """Whether most nodes would otherwise look the same, for want of a single filled cell."""
     if not any(encoder.names() for encoder in encoders):
         return True
     if _is_raw(encoders):
         return False
-    total, blank = sum(graph.node_count for graph in graphs), 0
-    for graph in graphs:
-        filled = np.zeros(graph.node_count, bool)
-        for column in graph.columns:
-            filled |= filled_cells(column)
-        blank += int((~filled).sum())
+    total = sum(graph.node_count for graph in graphs)
+    blank = sum(
+        blank_nodes(graph, [columns[encoder.column] for encoder in encoders])
+        for graph, columns in zip(graphs, matched, strict=True)
+    )
     if mostly_blank := 2 * blank > total:
         progress.note(
             f"{blank:,} of {total:,} nodes have only blank cells, so features made from the links "
             "are added."
         )
     return mostly_blank
+
+
+def _in_unit(column: Column, unit: VectorUnit | None, is_raw: bool) -> Column:
+    """A raw vector in its unit. Another, which its encoder scales, as it was when fitted."""
+    if unit is None:
+        return column
+    size = unit.size_in(column.values) / (1 if is_raw else unit.size)
+    return replace(column, values=divided(column.values, size))
 
 
 def _side_by_side(blocks: list[Matrix], weights: list[float]) -> Matrix:

@@ -157,6 +157,7 @@ class StructureEncoder(ColumnEncoder):
 
     mean: Array
     scale: Array
+    weight: float = 1.0
 
     @classmethod
     def fit(cls, column: str, samples: Sequence[Graph], embedder: TextEmbedder) -> Self:
@@ -176,4 +177,5 @@ class StructureEncoder(ColumnEncoder):
         block[:, :count] = scores * (_STATISTICS_SHARE / count) ** 0.5
         communities(values.adjacency, values.ids, out=block[:, count:])
         block[:, count:] *= (1 - _STATISTICS_SHARE) ** 0.5
+        block *= self.weight
         return Encoded(block, {})

@@ -138,7 +138,7 @@ def test_damaged_and_newer_encoders_are_named(graph_of, tmp_path):
             with pytest.raises(GraphBertError, match="damaged"):
                 FeatureEncoders.load(tmp_path)
         (tmp_path / name).write_bytes(content)
-    (tmp_path / "encoders.json").write_text(json.dumps({"format_version": 2}))
+    (tmp_path / "encoders.json").write_text(json.dumps({"format_version": 99}))
     with pytest.raises(InputError, match="Upgrade"):
         FeatureEncoders.load(tmp_path)
 
