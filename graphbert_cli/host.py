@@ -6,14 +6,16 @@ back all that it changes. Importing this module loads neither torch nor numba.
 
 import importlib
 import logging
+import numbers
 import os
 import random
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from graphbert_cli.errors import InputError
@@ -25,6 +27,12 @@ if TYPE_CHECKING:
 DEVICES = ("auto", "cpu", "cuda", "mps")
 
 _OMP_PAUSE_SOFT = 1
+_OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+# By controller (cgroup v2 names none): the files of limit and use, and memory.stat's prefix.
+_GROUP_FILES = {
+    "": ("memory.max", "memory.current", ""),
+    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
+}
 
 # numba's own count cannot serve. Even reading it starts numba's OpenMP layer, which from then on
 # kills every forked child that runs a parallel kernel.
@@ -77,8 +85,8 @@ class Host:
 @contextmanager
 def using_host(device: str = "auto", threads: int | None = None) -> Iterator[Host]:
     """Run a command on the libraries' default settings, and then give the caller's back."""
-    if threads is not None and threads < 1:
-        raise InputError(f"--threads must be 1 or more, not {threads}.")
+    if threads is not None and not (isinstance(threads, numbers.Integral) and threads >= 1):
+        raise InputError(f"--threads must be 1 or more, not {threads!r}.")
     import numpy as np
 
     with ExitStack() as cleanup:
@@ -95,6 +103,59 @@ def using_host(device: str = "auto", threads: int | None = None) -> Iterator[Hos
             cleanup.enter_context(_default_torch_modes())
             cleanup.enter_context(_keeping_torch_generators())
         yield Host(device, threads, cleanup)
+
+
+def memory_limit() -> int:
+    """The bytes that this process may ever use: the machine's, or its container's if fewer."""
+    import psutil
+
+    return min([psutil.virtual_memory().total, *(limit for limit, _ in _memory_groups())])
+
+
+def free_memory(device: "torch.device | None" = None) -> int:
+    """The bytes that can still be had, in main memory or on a CUDA device."""
+    import psutil
+
+    if device is not None and device.type == "cuda":
+        from torch import cuda
+
+        idle = cuda.memory_reserved(device) - cuda.memory_allocated(device)
+        return cuda.mem_get_info(device)[0] + idle
+    left = (max(limit - used, 0) for limit, used in _memory_groups())
+    return min([psutil.virtual_memory().available, *left])
+
+
+def _memory_groups() -> Iterator[tuple[int, int]]:
+    """The limit and use of each control group above this process. psutil sees only the machine."""
+    lines = _OWN_GROUPS.read_text().splitlines() if os.access(_OWN_GROUPS, os.R_OK) else []
+    for _, controller, own in (line.split(":", 2) for line in lines):
+        if controller not in _GROUP_FILES:
+            continue
+        limit, use, prefix = _GROUP_FILES[controller]
+        # A container may see its own group as the root, whatever the group is called outside.
+        for group in (Path(own.lstrip("/")), *Path(own.lstrip("/")).parents):
+            with suppress(OSError, ValueError):  # no such group, or its limit is "max"
+                folder = _GROUPS / controller / group
+                most, used = (int((folder / name).read_text()) for name in (limit, use))
+                with suppress(OSError):  # cached files give way
+                    stat = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+                    used -= sum(int(stat.get(f"{prefix}{n}active_file", 0)) for n in ("", "in"))
+                yield most, used
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """torch has a class for this only on CUDA. Elsewhere there is just the wording."""
+    words = ("out of memory", "DefaultCPUAllocator", "bad_alloc", "ALLOC_FAILED", "Cannot allocate")
+    return isinstance(error, MemoryError) or (
+        isinstance(error, RuntimeError | OSError) and any(word in str(error) for word in words)
+    )
+
+
+def has_bfloat16(device: "torch.device") -> bool:
+    """Cards before Ampere only emulate it, more slowly than they compute in float32."""
+    import torch
+
+    return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
 
 
 @contextmanager
@@ -159,6 +220,12 @@ def _choose_device(name: str, ranks: Ranks) -> "torch.device":
         raise InputError(f"--device {name}: torch finds no such device here. Use --device cpu.")
     if name != "cuda":
         return torch.device(name)
+    # Every rank refuses, or those that have a card would wait for the others.
+    if (wanted := ranks.on_this_machine) > (cards := torch.cuda.device_count()):
+        raise InputError(
+            f"{wanted} processes were started here, and each needs a GPU of its own, but torch "
+            f"finds {cards}. Give torchrun --nproc-per-node {cards}, or use --device cpu."
+        )
     return torch.device("cuda", torch.cuda.current_device() if ranks.local is None else ranks.local)
 
 

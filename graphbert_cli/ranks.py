@@ -39,6 +39,10 @@ class Ranks:
         """Whether this is the rank that writes and prints."""
         return self.rank == 0
 
+    @property
+    def on_this_machine(self) -> int:
+        return 1 if self.local is None else max(self.local + 1, _number("LOCAL_WORLD_SIZE") or 0)
+
     @contextmanager
     def joined(self, device_type: str) -> Iterator[None]:
         if self.size == 1:

@@ -1,6 +1,7 @@
 """`predict`: a trained model's answers for its own graph, or for a changed or new one."""
 
 from dataclasses import dataclass, field
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -82,5 +83,7 @@ def _check_question(run: Run, question: Question) -> None:
             f"{run.name} is a pretraining run, which predicts nothing. Get its vectors with "
             f"`graphbert embed`, or train on from it with `graphbert finetune --from {run.name}`."
         )
+    if not isinstance(question.top, Integral | None):
+        raise InputError(f"top must be a whole number, not {question.top!r}.")
     task = run.settings.task
     task_named(task).check_question(question, f"{run.name} has the task {task}")

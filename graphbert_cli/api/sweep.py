@@ -1,6 +1,7 @@
 """`sweep`: run a grid of settings as ordinary runs, and rank them on validation."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -42,6 +43,8 @@ def sweep(
     from graphbert_cli.figures.style import check_format
 
     request = parse_request(options, config, from_run=from_run, scratch=scratch)
+    if not isinstance(vary, Iterable):
+        raise InputError(f'vary must be a list such as ["layers=1,2"] or a mapping, not {vary!r}.')
     grid, format = parse_grid(vary, options), check_format(str(format))
     if name is not None and not (isinstance(name, str) and _NAME.fullmatch(name)):
         raise InputError(

@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import io
 import json
 import signal
 import sys
@@ -105,4 +106,6 @@ for _command in COMMANDS:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop as cleanly as on Ctrl-C
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows code page lacks most characters
+        sys.stdout.reconfigure(errors="backslashreplace")
     app(prog_name="graphbert")

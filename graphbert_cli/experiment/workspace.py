@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 from graphbert_cli import progress
 from graphbert_cli.errors import GraphBertError, InputError
-from graphbert_cli.host import Host, using_host
+from graphbert_cli.host import Host, is_out_of_memory, using_host
 from graphbert_cli.store.cache import Cache
 from graphbert_cli.store.files import user_path
 from graphbert_cli.store.runs import Runs
@@ -42,10 +42,18 @@ def open_workspace(
                 )
             store = Cache(cache, force=force)
             yield Workspace(store, Runs(store), host)
-    except OSError as error:
+    except (OSError, MemoryError, RuntimeError) as error:
+        if is_out_of_memory(error):
+            raise GraphBertError(
+                f"Out of memory ({str(error).partition(chr(10))[0][:200] or 'no more was given'}). "
+                "Try a smaller batch_size, pretrain_batch_size, k or hidden, or give the command "
+                "more memory."
+            ) from error
+        if not isinstance(error, OSError):
+            raise
         advice = "Check that the folder can be written, and that the disk is not full."
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             advice = "Free some space (see `graphbert cache`), and run again or use --resume."
+        if error.errno in (errno.EACCES, errno.EROFS):
+            advice = "Check its permissions. --cache names another folder to work in."
         raise GraphBertError(f"{error}. {advice}") from error
-    except MemoryError as error:
-        raise GraphBertError(f"Out of memory ({error}). Try a smaller k or batch_size.") from error

@@ -15,6 +15,7 @@ from transformers import PreTrainedModel
 
 from graphbert_cli import progress
 from graphbert_cli.context.graph_data import GraphData
+from graphbert_cli.host import has_bfloat16
 from graphbert_cli.settings import Settings
 
 
@@ -97,7 +98,7 @@ class Encoder:
         self.device: torch.device = self.model.device
 
     def __call__(self, nodes: np.ndarray) -> Encoding:
-        mixed = self.device.type == "cuda" and self.model.training
+        mixed = self.model.training and has_bfloat16(self.device)
         with torch.autocast("cuda", torch.bfloat16) if mixed else nullcontext():
             vectors, scores, views = self.model(self.batcher.batch(nodes))
         return Encoding(vectors.float(), None if scores is None else scores.float(), views)

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-import psutil
 import torch
 from scipy import sparse
 from torch import Tensor
 
 from graphbert_cli.data.graph import Matrix
 from graphbert_cli.errors import InputError
+from graphbert_cli.host import free_memory
 from graphbert_cli.models.base import Batcher, GraphData
 from graphbert_cli.models.edges import Edges
 from graphbert_cli.models.rows import Rows, SparseRows, to_device
@@ -75,13 +75,6 @@ def _only_rows(matrix: sparse.csr_array, kept: np.ndarray) -> sparse.csr_array:
     rows = matrix[np.flatnonzero(kept)]
     starts = rows.indptr[np.concatenate([[0], kept.cumsum()])]
     return sparse.csr_array((rows.data, rows.indices, starts), shape=matrix.shape)
-
-
-def free_memory(device: torch.device) -> int:
-    if device.type == "cuda":
-        idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-        return torch.cuda.mem_get_info(device)[0] + idle
-    return psutil.virtual_memory().available
 
 
 def refuse_unless_it_fits(model: str, needed: int, graph: GraphData, device: torch.device) -> None:

@@ -1,5 +1,6 @@
 """The models by name, and their files."""
 
+import shutil
 from pathlib import Path
 
 from safetensors import SafetensorError
@@ -25,6 +26,8 @@ def save_model(model: NodeModel, folder: Path) -> None:
             model.save_pretrained(folder)
     except SafetensorError as error:  # how safetensors reports a full disk
         raise OSError(f"Cannot write {folder}: {error}") from error
+    for weights in folder.glob("*.safetensors"):  # made for their owner alone, whatever the umask
+        shutil.copymode(folder / "config.json", weights)
 
 
 def load_model(name: str, folder: Path) -> NodeModel:

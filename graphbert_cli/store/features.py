@@ -1,6 +1,5 @@
 """All that turns a graph's columns into a model's input, in a folder that a run can copy."""
 
-import shutil
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 from graphbert_cli.data.features.encoders import FeatureEncoders
 from graphbert_cli.data.graph import Graph
 from graphbert_cli.settings import Settings
-from graphbert_cli.store.files import folder_keys, key_of
+from graphbert_cli.store.files import copy_files, folder_keys, key_of
 
 
 @dataclass(frozen=True)
@@ -31,4 +30,4 @@ class FittedFeatures:
         return self.encoders.fits(graph, settings.text_model or None)
 
     def copy_to(self, folder: Path) -> None:
-        shutil.copytree(self.folder, folder, copy_function=shutil.copyfile)
+        copy_files(self.folder, folder)

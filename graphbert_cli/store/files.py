@@ -6,6 +6,7 @@ import json
 import mmap
 import os
 import re
+import shutil
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -66,6 +67,16 @@ def changed_files(folder: Path, keys: dict[str, str]) -> list[str]:
         for name, key in keys.items()
         if not (folder / name).is_file() or file_key(folder / name) != key
     ]
+
+
+def copy_files(source: Path, destination: Path) -> None:
+    """The copies get their modes from the umask, as the source may be private or read-only."""
+    destination.mkdir(parents=True)
+    for path in sorted(source.rglob("*")):
+        if path.is_dir():
+            (destination / path.relative_to(source)).mkdir()
+        else:
+            shutil.copyfile(path, destination / path.relative_to(source))
 
 
 def folder_size(folder: Path) -> int:

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import numpy as np
-import psutil
 import pyarrow as pa
 
 from graphbert_cli import progress
 from graphbert_cli.data import splits
 from graphbert_cli.data.graph import PART_NAMES, TEST, TRAIN, UNUSED, VAL, LabelledGraph
 from graphbert_cli.errors import InputError
+from graphbert_cli.host import memory_limit
 from graphbert_cli.tasks.base import Answers, Question, Split, Task
 from graphbert_cli.tasks.targets import Target
 
@@ -170,7 +170,7 @@ def split_of(places: np.ndarray, source: str) -> Split:
 
 
 def _check_memory(graph: LabelledGraph, target: Target) -> None:
-    needed, memory = _BYTES_A_SCORE * graph.node_count * target.size, psutil.virtual_memory().total
+    needed, memory = _BYTES_A_SCORE * graph.node_count * target.size, memory_limit()
     if needed > memory:
         raise InputError(
             f"Scoring {target.size:,} classes for {graph.node_count:,} nodes takes about "

@@ -76,6 +76,7 @@ def fetch_missing(name: str, folder: Path) -> None:
                     path=folder,
                     downloader=pooch.HTTPDownloader(bar, chunk_size=2**16, timeout=TIMEOUT_SECONDS),
                 )
+            (folder / file).chmod(folder.stat().st_mode & 0o666)  # pooch leaves it private
         except (OSError, ValueError) as error:
             raise GraphBertError(
                 f"Cannot download {name}: {_cause(error, file, folder)}. Try again, or put these "
