@@ -25,14 +25,25 @@ METRIC_NAMES = {
     "modularity": "modularity",
     "silhouette": "silhouette",
     "loss": "loss",
+    "precision": "precision",
+    "recall": "recall",
+    "precision_top_1_percent": "precision in the top 1%",
+    "precision_top_10_percent": "precision in the top 10%",
+    "coverage": "coverage of the 90% intervals",
+    "interval_width": "their median width",
 }
+# Those of a finished model's threshold or intervals. Baselines have none of them.
+_SHARES = ("precision", "recall", "precision_top_1_percent", "precision_top_10_percent", "coverage")
+OF_ANSWERS = frozenset({*_SHARES, "interval_width"})
 # Those that validation can select by, for some task.
 SELECTABLE = (
     *("accuracy", "macro_f1", "roc_auc", "average_precision", "modularity", "silhouette"),
     *("rmse", "mae", "r2", "spearman", "micro_f1"),
 )
-LOWER_IS_BETTER = frozenset({"loss", "rmse", "mae"})
-PERCENTAGES = frozenset({"accuracy", "macro_f1", "micro_f1", "roc_auc", "average_precision"})
+LOWER_IS_BETTER = frozenset({"loss", "rmse", "mae", "interval_width"})
+PERCENTAGES = frozenset(
+    {"accuracy", "macro_f1", "micro_f1", "roc_auc", "average_precision", *_SHARES}
+)
 
 Scores = dict[str, dict[str, float]]  # part -> metric -> score
 Summary = dict[str, dict[str, dict[str, Any]]]  # part -> metric -> "mean", "std" and "values"

@@ -27,6 +27,8 @@ class FinetuneResult:
     yardsticks: dict[str, Summary]
     not_beaten: list[str]  # the yardsticks that score as well as the model or better
     shortcuts: list[str]  # those that the delivered model kept
+    threshold: float | None  # the probability from which a rare or positive class is predicted
+    decision: dict[str, Any] | None  # those `classes`, their test `cases`, `are_rare` and the `aim`
     predictions: Path | None
     warnings: list[str]
 
@@ -73,6 +75,8 @@ def result_of(run: Run) -> FinetuneResult:
         yardsticks=details["yardsticks"],
         not_beaten=details["not_beaten"],
         shortcuts=details.get("shortcuts", []),
+        threshold=details.get("threshold"),
+        decision=details.get("decision"),
         predictions=predictions if predictions.exists() else None,
         warnings=progress.warnings_so_far(),
     )

@@ -38,6 +38,7 @@ def predict(
     probabilities: bool = False,
     pairs: PathLike | None = None,
     top: int | None = None,
+    threshold: float | None = None,
     verbatim: bool = False,
     cache: PathLike | None = None,
     device: str = "auto",
@@ -47,12 +48,16 @@ def predict(
     """Write a row for each node of `dataset`, or of the run's own graph, to `output`.
 
     A link model scores the file `pairs`, or lists each node's `top` best new links. The files are
-    read as the run's were, with any reading `options` on top.
+    read as the run's were, with any reading `options` on top. `threshold` replaces the probability
+    from which the run predicts a rare or positive class, or each of several labels.
     """
     with open_workspace(cache, device=device, threads=threads) as workspace:
         found, path = workspace.runs.find(run).check(), user_path(output, "output")
         question = Question(
-            probabilities=probabilities, pairs=user_path(pairs, "pairs") if pairs else None, top=top
+            probabilities=probabilities,
+            pairs=user_path(pairs, "pairs") if pairs else None,
+            top=top,
+            threshold=threshold,
         )
         _check_question(found, question)
         check_output(path)
@@ -61,7 +66,8 @@ def predict(
         trained = Trained.open(workspace, found, dataset, options)
         guard.protect(trained.dataset.source)
         graph, known, new = trained.dataset.graph, trained.known, trained.novelties()
-        task, answers = task_on(graph, found.settings), Applied(trained.predictor(), trained.data)
+        task = task_on(graph, found.settings)
+        answers = question.put_to(Applied(trained.predictor(), trained.data))
         scored, scores = task.score_unlearned(answers, known.use(graph) if known else None)
         tables = task.answer(answers, question, known.split(graph) if known else None)
         with guard.writing(path):

@@ -84,6 +84,7 @@ COMMANDS = [
         + _OTHER_GRAPH
         + option("output", str, "FILE", "A .csv, .tsv or .parquet file.", needed=True)
         + option("probabilities", bool, "", "Add every class's probability.")
+        + option("threshold", float, "X", "Predict the rare or positive class from this chance.")
         + option("pairs", str, "FILE", "For links: score these pairs of ids.")
         + option("top", int, "N", "For links: each node's N best new ones. Default: 5.")
         + o.VERBATIM

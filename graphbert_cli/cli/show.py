@@ -69,7 +69,7 @@ def _finetune(console: Console, result: "FinetuneResult") -> None:
 
 def _supervised_scores(console: Console, result: "FinetuneResult") -> None:
     part = "test" if "test" in result.metrics else "val"
-    names = list(result.metrics[part])
+    names = summary.compared_metrics(result.metrics[part])
 
     def row(title: str, scores: dict[str, Any], style: str = "") -> list[object]:
         return [plain(cell, style) for cell in summary.score_row(title, scores, names)]

@@ -52,9 +52,8 @@ def scores(
     examples = [
         array for part in (train, *parts.values()) for array in (part.subjects, part.targets)
     ]
-    key = key_of(
-        code, data.keys.unlabelled, data.fitted.encoders_key, setup.metric, target.size, *examples
-    )
+    asked = (setup.metric, task.settings.metric, task.settings.class_weight, target.size)
+    key = key_of(code, data.keys.unlabelled, data.fitted.encoders_key, *asked, *examples)
     return found | read_json(data.cache.artifact("yardsticks", key, build) / "scores.json")
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from graphbert_cli.experiment.sweep_grid import Grid, as_typed, describe
-from graphbert_cli.scores import METRIC_NAMES, Summary, format_summary, signed
+from graphbert_cli.scores import METRIC_NAMES, OF_ANSWERS, Summary, format_summary, signed
 from graphbert_cli.store.files import replacing
 from graphbert_cli.store.tables import write_table
 from graphbert_cli.tasks import task_named
@@ -114,10 +114,12 @@ def _csv_table(result: SweepResult) -> pa.Table:
     for cell in result.cells:
         row = {"rank": cell.rank, "run": cell.run, **cell.settings}
         row["seeds"] = len((_summary(cell, "val", result.metric) or {}).get("values", [])) or None
+        last = {"status": cell.status, "error": cell.error}
         for part, metric in scores:
             summary = _summary(cell, part, metric) or {}
-            row |= {f"{part}_{metric}_{name}": summary.get(name) for name in ("mean", "std")}
-        rows.append(row | {"status": cell.status, "error": cell.error})
+            place = last if metric in OF_ANSWERS else row  # released columns keep their places
+            place |= {f"{part}_{metric}_{name}": summary.get(name) for name in ("mean", "std")}
+        rows.append(row | last)
     return pa.Table.from_pylist(rows)
 
 

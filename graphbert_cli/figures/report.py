@@ -100,7 +100,7 @@ def _scores(run: Run) -> list[Markup]:
     if not task_of(run).supervised:
         listed = summary.clustering_rows(run.metrics, details["counts"])
         return [table(["", "metric", "score"], listed, numbers_from=2), note(spread)]
-    names, metric = list(run.metrics[part]), details["metric"]
+    names, metric = summary.compared_metrics(run.metrics[part]), details["metric"]
 
     def row(title: str, scores: dict[str, Any], kind: str = "span") -> list[Markup]:
         return [tag(kind, cell) for cell in summary.score_row(title, scores, names)]
@@ -114,7 +114,8 @@ def _scores(run: Run) -> list[Markup]:
     if headline := run.metrics[part].get(metric):
         score = tag("strong", format_summary(metric, headline))
         parts.append(tag("p", score, f" {word} {METRIC_NAMES[metric]}", class_="headline"))
-    for subject, sentence in summary.remarks(details, part, word, task_of(run).unit).items():
+    facts = details | {"metrics": run.metrics}
+    for subject, sentence in summary.remarks(facts, part, word, task_of(run).unit).items():
         parts.append(tag("p", sentence, class_="warning" if subject in _WARNED_OF else None))
     parts.append(table(["", *(METRIC_NAMES[n] for n in names)], rows, numbers_from=1))
     method = f"{spread}The baselines are simple methods, scored on the same split."

@@ -3,9 +3,19 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from graphbert_cli.scores import METRIC_NAMES, Summary, format_score, format_summary
+from graphbert_cli.scores import METRIC_NAMES, OF_ANSWERS, Summary, format_score, format_summary
 
-_SHORTCUTS = {"words": "a node's single words", "labels": "the training labels around a node"}
+_SHORTCUTS = {
+    "words": "A linear model of a node's single words and categories has a part in the scores.",
+    "labels": "The model reads the training labels around a node: say so when you compare it with "
+    "models that read none.",
+}
+_AIMS = {
+    "accuracy": "",
+    "f1": ", which gave the best F1 on validation",
+    "recall": ", which validation chose for --class-weight balanced",
+}
+_MOST_NAMED = 4
 
 
 def data_rows(
@@ -47,12 +57,20 @@ def clustering_rows(metrics: Summary, counts: Mapping[str, int]) -> list[list[st
     ]
 
 
+def compared_metrics(scores: Mapping[str, Any]) -> list[str]:
+    """The columns of a table of scores. The others are told in sentences."""
+    return [name for name in scores if name not in OF_ANSWERS]
+
+
 def score_row(title: str, scores: Mapping[str, Any], names: list[str]) -> list[str]:
     return [title, *(format_summary(n, scores[n]) if n in scores else "–" for n in names)]
 
 
 def remarks(details: Mapping[str, Any], part: str, word: str, unit: str) -> dict[str, str]:
-    """Sentences on the scores of `part`, which they call `word`, by their subjects."""
+    """Sentences on the scores of `part`, which they call `word`, by their subjects.
+
+    `details` has the fields of a `FinetuneResult`, or those of them that an older run has.
+    """
     metric = details["metric"]
     basis = f"The {word} score rests on {details['counts'][part]:,} {unit}"
     if details["interval"]:
@@ -61,8 +79,46 @@ def remarks(details: Mapping[str, Any], part: str, word: str, unit: str) -> dict
     said = {"basis": f"{basis}."}
     if part == "val":
         said["bias"] = "There is no test part, and validation chose the epoch, so this flatters."
-    if read := " and ".join(_SHORTCUTS[name] for name in details.get("shortcuts", [])):
-        said["shortcuts"] = f"Beside the network, the model reads {read}."
+    said |= _on_answers(details, details["metrics"][part], word)
+    if read := details.get("shortcuts"):
+        said["shortcuts"] = " ".join(_SHORTCUTS[name] for name in read)
     if better := ", ".join(details["not_beaten"]):
         said["defeat"] = f"In {METRIC_NAMES[metric]}, the model does not beat: {better}."
+    return said
+
+
+def _on_answers(details: Mapping[str, Any], scores: Mapping[str, Any], word: str) -> dict[str, str]:
+    """What a user gets who acts on the predictions."""
+    shown, said = {name: format_summary(name, score) for name, score in scores.items()}, {}
+    if "coverage" in shown:
+        said["coverage"] = (
+            f"The 90% intervals (the columns lower and upper) hold {shown['coverage']} of the "
+            f"{word} values. Their median width is {shown['interval_width']}."
+        )
+    if not (decision := details.get("decision")):
+        return said
+    classes, metric = decision["classes"], details["metric"]
+    names = ", ".join(f"“{name}”" for name in classes[:_MOST_NAMED])
+    names += f" and {len(classes) - _MOST_NAMED} more" * (len(classes) > _MOST_NAMED)
+    is_one = len(classes) == 1
+    if decision["are_rare"]:
+        said["rare"] = f"{names} {'is' if is_one else 'are'} rare"
+        said["rare"] += f": the {word} part has {decision['cases']:,}."
+        if metric == "accuracy":
+            said["rare"] += " Accuracy hardly sees that."
+        else:
+            said["rare"] += f" Go by {METRIC_NAMES[metric]}, not by accuracy."
+    subject = names if is_one else "A rare class"
+    if details["threshold"] is not None:
+        said["threshold"] = (
+            f"{subject} is predicted from a probability of {details['threshold']}"
+            f"{_AIMS[decision['aim']]}. `predict --threshold` sets another."
+        )
+    if "recall" in shown:
+        said["found"] = (
+            f"{word.capitalize()} precision for {names if is_one else 'the rare classes'} is "
+            f"{shown['precision']}, and recall {shown['recall']}. Among the likeliest 1% precision "
+            f"is {shown['precision_top_1_percent']}, and among the likeliest 10% "
+            f"{shown['precision_top_10_percent']}."
+        )
     return said

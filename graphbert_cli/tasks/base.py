@@ -4,8 +4,9 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from numbers import Real
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, cast
 
 import numpy as np
 import pyarrow as pa
@@ -77,6 +78,22 @@ class Question:
     probabilities: bool = False
     pairs: Path | None = None
     top: int | None = None
+    threshold: float | None = None
+
+    def put_to(self, answers: Answers) -> Answers:
+        """The same outputs, decided at the threshold that is asked for."""
+        if self.threshold is None:
+            return answers
+        return cast(Answers, _Retargeted(answers, answers.target.with_threshold(self.threshold)))
+
+
+@dataclass(frozen=True)
+class _Retargeted:
+    answers: Answers
+    target: Target
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.answers, name)
 
 
 class Task(ABC):
@@ -175,7 +192,7 @@ class Task(ABC):
         scores = {}
         for name, subjects in split.scored.items():
             outputs, values = answers.of(subjects), target.values(self.graph, subjects)
-            scores[name] = target.measure(outputs, values)
+            scores[name] = target.measure_answers(outputs, values)
         badness, metric = target.mistakes(outputs, values), self.headline_metric
         worst = np.argsort(-badness, kind="stable")[: min(MOST_MISTAKES, (badness > 0).sum())]
         mistakes = self.describe_mistakes(target, subjects[worst], outputs[worst], split)
@@ -199,6 +216,13 @@ class Task(ABC):
         """`about` ends a sentence that says which task the run has."""
         if question.probabilities and not cls.target_type.has_probabilities:
             raise InputError(f"--probabilities is for classes, and {about}.")
+        if (threshold := question.threshold) is not None:
+            if not cls.target_type.has_probabilities:
+                raise InputError(f"--threshold is for classes, and {about}.")
+            if not (isinstance(threshold, Real) and 0 <= threshold <= 1):
+                raise InputError(
+                    f"--threshold is a probability from 0 to 1, such as 0.3, not {threshold!r}."
+                )
         if (question.pairs or question.top is not None) and not cls.about_pairs:
             raise InputError(f"--pairs and --top are for links, and {about}.")
 

@@ -1,142 +1,25 @@
 """Classification: one class a node."""
 
-from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-from scipy.special import log_softmax, softmax
 
 from graphbert_cli import progress
-from graphbert_cli.data.graph import LabelledGraph
 from graphbert_cli.errors import InputError
 from graphbert_cli.settings import Settings
-from graphbert_cli.tasks import metrics
+from graphbert_cli.tasks import decision
+from graphbert_cli.tasks.classes import Classes
 from graphbert_cli.tasks.colouring import REST, Colouring, Groups, by_true_label, groups, in_order
 from graphbert_cli.tasks.nodes import LabelTask
 from graphbert_cli.tasks.targets import (
-    DOUBT,
     MOST_CLASSES,
     Target,
     class_order,
-    class_results,
-    rounded,
 )
 
 _YES = {"1", "1.0", "true", "t", "yes", "y"}
-_MOST_IN_CONFUSION = 200
-
-
-@dataclass
-class Classes(Target):
-    activation = "softmax"
-    has_probabilities = True
-
-    names: list[str]
-    positive: int | None = None  # of two classes, the one that average precision is about
-    temperature: float = 1.0
-
-    @property
-    def size(self) -> int:
-        return len(self.names)
-
-    def values(self, graph: LabelledGraph, subjects: np.ndarray) -> np.ndarray:
-        """Class numbers. Labels that the model never met get numbers past its own."""
-        assert graph.labels is not None
-        labels = graph.labels.take(subjects)
-        every = pc.unique(pa.concat_arrays([pa.array(self.names, labels.type), labels]))
-        return pc.index_in(labels, every).to_numpy().astype(np.int64)
-
-    def as_numbers(self, values: np.ndarray, columns: slice = slice(None)) -> np.ndarray:
-        return (values[:, None] == np.arange(self.size)[columns]).astype(np.float32)
-
-    def mean_numbers(self, values: np.ndarray) -> np.ndarray:
-        return (np.bincount(values, minlength=self.size) / len(values)).astype(np.float32)
-
-    def scores_of_means(self, means: np.ndarray) -> np.ndarray:
-        return np.log(means + DOUBT)
-
-    def calibrate(self, scores: np.ndarray, values: np.ndarray) -> None:
-        """Temperature scaling, toward labels softened by one pseudo-mistake in n + 2.
-
-        Without that, a few validation nodes that are all right would mean certainty.
-        """
-        from scipy.optimize import minimize_scalar
-
-        doubt, rows = 1 / (len(values) + 2), np.arange(len(values))
-
-        def cost(log_temperature: float) -> float:
-            logs = log_softmax(scores.astype(np.float64) / np.exp(log_temperature), axis=1)
-            return float(-(1 - doubt) * logs[rows, values].mean() - doubt * logs.mean())
-
-        self.temperature = float(np.exp(minimize_scalar(cost, bounds=(-5, 5)).x))
-
-    def converted(self, scores: np.ndarray, other: Self, columns: slice) -> np.ndarray:
-        return scores * (self.temperature / other.temperature)
-
-    def adopt_calibration(self, validated: Self) -> None:
-        self.temperature = validated.temperature
-
-    def measure(self, scores: np.ndarray, values: np.ndarray) -> dict[str, float]:
-        predicted, known = scores.argmax(1), np.flatnonzero(values < self.size)
-        logs = log_softmax(scores[known], axis=1)[np.arange(len(known)), values[known]]
-        measured = {
-            "accuracy": float((predicted == values).mean()),
-            "macro_f1": metrics.macro_f1(values, predicted),
-            "loss": float(-logs.sum() / max(len(known), 1)),
-        }
-        if self.positive is not None:
-            margin = scores[:, self.positive] - scores[:, 1 - self.positive]
-            measured |= metrics.ranking_scores(values == self.positive, margin)
-        return measured
-
-    def interval(
-        self, scores: np.ndarray, values: np.ndarray, metric: str, measured: float
-    ) -> tuple[float, float] | None:
-        if metric == "accuracy":
-            return metrics.wilson_interval(measured, len(values))
-        return super().interval(scores, values, metric, measured)
-
-    def probabilities(self, scores: np.ndarray) -> np.ndarray:
-        return softmax(scores / self.temperature, axis=1)
-
-    def columns(self, scores: np.ndarray, probabilities: bool = False) -> dict[str, pa.Array]:
-        shares = self.probabilities(scores)
-        columns = {
-            "prediction": pa.array(self.names, pa.large_string()).take(scores.argmax(1)),
-            "confidence": rounded(shares.max(1)),
-        }
-        if probabilities:
-            columns |= {f"p_{name}": rounded(shares[:, i]) for i, name in enumerate(self.names)}
-        return columns
-
-    def details(self, scores: np.ndarray, values: np.ndarray) -> dict[str, Any]:
-        truth, predicted = np.minimum(values, self.size), scores.argmax(1)
-        names = self.names + ["(never seen in training)"] * int(truth.max() == self.size)
-        size = len(names)
-        counts = (truth[truth == predicted], predicted, truth)
-        details: dict[str, Any] = {
-            "classes": class_results(names, *(np.bincount(c, minlength=size) for c in counts))
-        }
-        if size <= _MOST_IN_CONFUSION:
-            cells = np.bincount(truth * size + predicted, minlength=size**2).reshape(size, size)
-            details["confusion"] = {"labels": names, "predictions": names, "counts": cells.tolist()}
-        if self.positive is not None:
-            details["positive"] = self.names[self.positive]
-        return details
-
-    def mistakes(self, scores: np.ndarray, values: np.ndarray) -> np.ndarray:
-        return self.probabilities(scores).max(1) * (scores.argmax(1) != values)
-
-    def continues(self, earlier: Self) -> bool:
-        return self.names[: earlier.size] == earlier.names
-
-    def explained(self, answer: np.ndarray) -> str:
-        return f"the probability of {self.names[answer.argmax()]}"
-
-    def explained_value(self, scores: np.ndarray, answer: np.ndarray) -> float:
-        return float(self.probabilities(scores)[0, answer.argmax()])
+_FEWEST_VALIDATED = 10  # cases of the rare classes, below which the user is warned
 
 
 class Classify(LabelTask):
@@ -156,11 +39,7 @@ class Classify(LabelTask):
 
     def fit_target(self, known: np.ndarray, earlier: Classes | None = None) -> Classes:
         graph = self.graph
-        assert graph.labels is not None
-        counts = dict(
-            zip(*(a.to_pylist() for a in graph.labels.take(known).value_counts().flatten()),
-                strict=True)
-        )  # fmt: skip
+        counts = self._counts(known)
         are_measurements = graph.label_numbers is not None and len(counts) > max(50, len(known) / 2)
         if len(counts) > MOST_CLASSES or are_measurements:
             limit = "" if are_measurements else f" (the limit is {MOST_CLASSES:,})"
@@ -180,13 +59,52 @@ class Classify(LabelTask):
                 f"Every training and validation node has the label {names[0]!r}. Classification "
                 "needs two classes or more: label some nodes of another class."
             )
+        return self._target(names, np.array([counts.get(name, 0) for name in names]))
+
+    def _target(self, names: list[str], counts: np.ndarray) -> Classes:
+        shares = (counts + 1) / (counts + 1).sum()
+        target = Classes(names, shares=shares.tolist(), rare=decision.rare_classes(counts))
         if len(names) == 2:
-            ranks = [(name.lower() not in _YES, counts.get(name, 0)) for name in names]
-            return Classes(names, positive=min((1, 0), key=ranks.__getitem__))
-        return Classes(names)
+            ranks = [(name.lower() not in _YES, n) for name, n in zip(names, counts, strict=True)]
+            target.positive = min((1, 0), key=ranks.__getitem__)
+        if self.settings.metric == "auto" and self.metric == "average_precision":
+            target.positive = (target.rare or [int(counts.argmin())])[0]
+        if self.settings.class_weight == "balanced":
+            target.aim = "recall"
+        elif target.rare and self.metric != "accuracy":
+            target.aim = "f1"
+        return target
+
+    def _counts(self, nodes: np.ndarray) -> dict[str, int]:
+        if self.graph.labels is None:
+            return {}
+        names, counts = self.graph.labels.take(nodes).value_counts().flatten()
+        return dict(zip(names.to_pylist(), counts.to_pylist(), strict=True))
+
+    @cached_property
+    def metric(self) -> str:
+        """Unless one is named, a metric that can see a rare class if there is one."""
+        if self.settings.metric != "auto":
+            return self.settings.metric
+        counts = np.array([*self._counts(self.split(self.settings.seed).known).values()])
+        if len(counts) < 2 or not decision.rare_classes(counts):
+            return "accuracy"
+        return "average_precision" if len(counts) == 2 else "macro_f1"
+
+    def check(self) -> None:
+        super().check()
+        split = self.split(self.settings.seed)
+        target, validated = self.fit_target(split.known), self._counts(split.val)
+        cases = sum(validated.get(target.names[i], 0) for i in target.rare)
+        if target.rare and cases < _FEWEST_VALIDATED:
+            names = ", ".join(repr(target.names[i]) for i in target.rare[:3])
+            progress.warn(
+                f"Validation has only {cases} of the rare {names}, so luck has a large part in the "
+                "threshold and the scores. Label more of them, or see the spread with --repeats 5."
+            )
 
     def check_metric(self, target: Target) -> None:
-        if self.metric in ("roc_auc", "average_precision") and target.size != 2:
+        if self.settings.metric in ("roc_auc", "average_precision") and target.size != 2:
             raise InputError(
                 f"--metric {self.metric} needs two classes, and the model has {target.size}. "
                 "Use accuracy or macro_f1."

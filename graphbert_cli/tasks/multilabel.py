@@ -1,24 +1,27 @@
 """Several labels a node, joined in one cell."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from graphbert_cli import progress
+from graphbert_cli.data.examples import sample_rows
 from graphbert_cli.data.graph import LabelledGraph
 from graphbert_cli.errors import InputError
 from graphbert_cli.settings import Settings
+from graphbert_cli.tasks import calibration, decision
 from graphbert_cli.tasks.colouring import Colouring, groups, in_order
 from graphbert_cli.tasks.metrics import f1_scores
 from graphbert_cli.tasks.nodes import LabelTask
 from graphbert_cli.tasks.targets import (
     DOUBT,
     MOST_CLASSES,
+    MOST_CURVES,
     Target,
     class_order,
     class_results,
@@ -27,6 +30,7 @@ from graphbert_cli.tasks.targets import (
 
 # A label with fewer validation cases than this takes the threshold that all labels share.
 _FEWEST_FOR_OWN_THRESHOLD = 20
+_MOST_CELLS = 2**19  # nodes times labels that offsets are fitted on, or a curve is drawn from
 
 
 @dataclass
@@ -39,6 +43,9 @@ class LabelSets(Target):
     thresholds: list[float]  # on scores
     always_one: bool  # every known node has a label, so the likeliest is always given
     temperature: float = 1.0
+    shares: list[float] = field(default_factory=list)  # of the known nodes that have each label
+    is_weighted: bool = False  # training weighs rare labels up, which shifts their scores
+    offsets: list[float] | None = None  # added to scores / temperature
 
     @property
     def size(self) -> int:
@@ -70,6 +77,24 @@ class LabelSets(Target):
         ]
         temperatures = np.geomspace(0.1, 10, 21)
         self.temperature = float(min(temperatures, key=lambda t: _loss(scores / t, values)))
+        self.offsets = None
+        if self.shares:
+            rows = self._some_rows(len(values))
+            self._shift(scores[rows], values[rows])
+
+    def _shift(self, scores: np.ndarray, values: np.ndarray) -> None:
+        """Take offsets where weights call for them, or they gain more than luck could (BIC)."""
+        temperature, offsets = calibration.for_labels(scores, values, np.array(self.shares))
+        gain = _loss(self.logits(scores), values) - _loss(scores / temperature + offsets, values)
+        if self.is_weighted or gain * values.size > self.size * np.log(values.size) / 2:
+            self.temperature, self.offsets = temperature, offsets
+
+    def _some_rows(self, count: int) -> np.ndarray:
+        return sample_rows(count, max(1000, _MOST_CELLS // self.size), np.random.default_rng(0))
+
+    def with_threshold(self, threshold: float) -> Self:
+        cuts = (logit(threshold) - np.array(self.offsets or [0] * self.size)) * self.temperature
+        return replace(self, thresholds=cuts.tolist(), always_one=False)
 
     def converted(self, scores: np.ndarray, other: Self, columns: slice) -> np.ndarray:
         """The same labels pass their thresholds, though the probabilities shift a little."""
@@ -80,6 +105,9 @@ class LabelSets(Target):
         known = dict(zip(validated.names, validated.thresholds, strict=True))
         self.thresholds = [known.get(name, 0.0) for name in self.names]
         self.temperature = validated.temperature
+        if validated.offsets:
+            known = dict(zip(validated.names, validated.offsets, strict=True))
+            self.offsets = [known.get(name, min(validated.offsets)) for name in self.names]
 
     def measure(self, scores: np.ndarray, values: np.ndarray) -> dict[str, float]:
         hits, claimed, actual = self._counts(scores, values)
@@ -101,7 +129,10 @@ class LabelSets(Target):
         return chosen
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
-        return expit(scores / self.temperature)
+        return expit(self.logits(scores))
+
+    def logits(self, scores: np.ndarray) -> np.ndarray:
+        return scores / self.temperature + np.array(self.offsets or 0, scores.dtype)
 
     def columns(self, scores: np.ndarray, probabilities: bool = False) -> dict[str, pa.Array]:
         """The confidence is the mean probability of the labels that are given."""
@@ -120,7 +151,18 @@ class LabelSets(Target):
 
     def details(self, scores: np.ndarray, values: np.ndarray) -> dict[str, Any]:
         counts = (count[: self.size] for count in self._counts(scores, values))
-        return {"classes": class_results(self.names, *counts)}
+        cases, rows = values[:, : self.size].sum(0), self._some_rows(len(values))
+        commonest, chances = np.argsort(-cases, kind="stable"), self.probabilities(scores)
+        return {
+            "classes": class_results(self.names, *counts),
+            "precision_recall": {
+                self.names[i]: decision.precision_recall_curve(chances[:, i], values[:, i])
+                for i in commonest[: min(MOST_CURVES, np.count_nonzero(cases))]
+            },
+            "reliability": decision.reliability_curve(
+                chances[rows].ravel(), values[rows, : self.size].ravel()
+            ),
+        }
 
     def mistakes(self, scores: np.ndarray, values: np.ndarray) -> np.ndarray:
         truth = values[:, : self.size]
@@ -181,7 +223,10 @@ class Multilabel(LabelTask):
                     "each node has one label, use --task classify."
                 )
             progress.warn(f"No cell of {graph.label_name!r} joins labels by {separator!r}.")
-        return LabelSets(names, separator, [0.0] * len(names), always_one=labelled == len(known))
+        target = LabelSets(names, separator, [0.0] * len(names), always_one=labelled == len(known))
+        target.shares = ((target.values(graph, known).sum(0) + 1) / (len(known) + 2)).tolist()
+        target.is_weighted = self.settings.class_weight == "balanced"
+        return target
 
     @classmethod
     def colourings(cls, labels: list, predictions: list, settings: Settings) -> list[Colouring]:

@@ -66,7 +66,8 @@ class NodeTask(Task):
             progress.warn(f"The predictions are not scored. {error}")
             return 0, {}
         self.check_new_labels(answers.target, nodes, examples.targets)
-        return len(nodes), answers.target.measure(answers.every_node[nodes], examples.targets)
+        outputs = answers.every_node[nodes]
+        return len(nodes), answers.target.measure_answers(outputs, examples.targets)
 
     def check_new_labels(self, target: Any, nodes: np.ndarray, values: np.ndarray) -> None:
         """Warn of labels that the model cannot give."""

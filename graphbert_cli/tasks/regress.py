@@ -1,5 +1,6 @@
 """Regression: one number a node, in the user's own units."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -7,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy.special import stdtrit
 
 from graphbert_cli.data.graph import LabelledGraph
 from graphbert_cli.errors import InputError
@@ -16,6 +18,7 @@ from graphbert_cli.tasks.colouring import Amounts, Colouring, by_true_number, in
 from graphbert_cli.tasks.nodes import LabelTask
 from graphbert_cli.tasks.targets import Target
 
+_COVERAGE = 0.9
 _MOST_DRAWN = 5000
 _MOST_QUANTILES = 10
 _HEAVY_KURTOSIS = 10  # a normal distribution has 3
@@ -39,10 +42,12 @@ class Numbers(Target):
     low: float | None = None  # bounds on scores
     high: float | None = None
     bend: float | None = None  # a distance from the origin
+    reach: float | None = None  # of the interval, either way from a prediction, in learned units
+    is_never_negative: bool = False
 
     @classmethod
     def fit(cls, numbers: np.ndarray) -> Self:
-        target = cls()
+        target = cls(is_never_negative=bool(numbers.min() >= 0))
         if has_heavy_tail(numbers):
             target.origin = float(numbers.min() if numbers.min() >= 0 else np.median(numbers))
             distances = np.abs(numbers - target.origin)
@@ -61,24 +66,51 @@ class Numbers(Target):
         return self._learned(values).astype(np.float32)[:, None]
 
     def calibrate(self, scores: np.ndarray, values: np.ndarray) -> None:
+        if self.knee:
+            self.bend = self._best_bend(scores, values, self.knee)
+        errors = np.abs(self._learned(self.numbers(scores)) - self._learned(values))
+        self.reach = _conformal_reach(errors)
+
+    def _best_bend(self, scores: np.ndarray, values: np.ndarray, knee: float) -> float:
         """The bend with the least absolute error. The farthest must halve it, since validation
         seldom holds one of the rare wild scores that a bend is for."""
 
         def error(bend: float) -> float:
             return float(np.abs(replace(self, bend=bend).numbers(scores) - values).mean())
 
-        if self.knee:
-            distances = np.abs(values - self.origin)
-            *near, farthest = np.maximum(np.quantile(distances, _BENDS), self.knee).tolist()
-            best = min(near, key=error)
-            self.bend = farthest if 2 * error(farthest) < error(best) else best
+        distances = np.abs(values - self.origin)
+        *near, farthest = np.maximum(np.quantile(distances, _BENDS), knee).tolist()
+        best = min(near, key=error)
+        return farthest if 2 * error(farthest) < error(best) else best
 
     def measure(self, scores: np.ndarray, values: np.ndarray) -> dict[str, float]:
         loss = float(np.square(scores - self.encoded(values)).mean())
         return metrics.regression_scores(values, self.numbers(scores)) | {"loss": loss}
 
+    def measure_answers(self, scores: np.ndarray, values: np.ndarray) -> dict[str, float]:
+        measured = self.measure(scores, values)
+        if ends := self.ends(scores):
+            lower, upper = ends["lower"], ends["upper"]
+            measured["coverage"] = float(((lower <= values) & (values <= upper)).mean())
+            measured["interval_width"] = float(np.median(upper - lower))
+        return measured
+
     def columns(self, scores: np.ndarray, probabilities: bool = False) -> dict[str, pa.Array]:
-        return {"prediction": pa.array(self.numbers(scores))}
+        columns = {"prediction": self.numbers(scores)} | self.ends(scores)
+        return {name: pa.array(numbers) for name, numbers in columns.items()}
+
+    def ends(self, scores: np.ndarray) -> dict[str, np.ndarray]:
+        """The 90% interval, if there is one. With a heavy tail it widens with the prediction."""
+        if self.reach is None:
+            return {}
+        predicted = self.numbers(scores)
+        centre = self._learned(predicted)
+        lower, upper = ((centre + way * self.reach) * self.deviation + self.mean for way in (-1, 1))
+        if self.knee:
+            lower, upper = (np.sinh(end) * self.knee + self.origin for end in (lower, upper))
+        if self.is_never_negative:
+            lower = np.maximum(lower, np.minimum(predicted, 0))
+        return {"lower": self._rounded(lower), "upper": self._rounded(upper)}
 
     def details(self, scores: np.ndarray, values: np.ndarray) -> dict[str, Any]:
         rows = np.sort(np.random.default_rng(0).permutation(len(values))[:_MOST_DRAWN])
@@ -98,7 +130,7 @@ class Numbers(Target):
         return float(self.numbers(scores)[0])
 
     def numbers(self, scores: np.ndarray) -> np.ndarray:
-        """Scores in the user's units, to a millionth of the labels' spread."""
+        """Scores in the user's units."""
         learned = np.clip(scores[:, 0].astype(np.float64), self.low, self.high)
         numbers = learned * self.deviation + self.mean
         if self.knee:
@@ -107,6 +139,10 @@ class Numbers(Target):
             numbers = (
                 np.sinh(inner) + np.cosh(inner) * np.arcsinh(numbers - inner)
             ) * self.knee + self.origin
+        return self._rounded(numbers)
+
+    def _rounded(self, numbers: np.ndarray) -> np.ndarray:
+        """To a millionth of the labels' spread."""
         return numbers.round(5 - int(np.floor(np.log10(self.knee or self.deviation))))
 
     def _learned(self, numbers: np.ndarray) -> np.ndarray:
@@ -160,6 +196,18 @@ class Regress(LabelTask):
     @classmethod
     def in_words(cls, prediction: Any) -> str:
         return str(prediction).removesuffix(".0")
+
+
+def _conformal_reach(errors: np.ndarray) -> float:
+    """What the error of one more example stays within, nine times in ten.
+
+    Fewer than nine errors cannot promise that, so then they are taken to be normal as well.
+    """
+    rank = math.ceil(round(_COVERAGE * (len(errors) + 1), 6))
+    if rank <= len(errors):
+        return float(np.partition(errors, rank - 1)[rank - 1])
+    normal = stdtrit(len(errors), (1 + _COVERAGE) / 2) * np.sqrt(np.square(errors).mean())
+    return float(max(errors.max(), normal))
 
 
 def label_numbers(graph: LabelledGraph) -> np.ndarray:

@@ -13,6 +13,7 @@ from graphbert_cli.data.graph import LabelledGraph
 from graphbert_cli.tasks import metrics
 
 MOST_CLASSES = 10_000
+MOST_CURVES = 9  # of precision against recall: one for each colour
 DOUBT = 0.01  # added to a share of labels, which never proves a class impossible
 
 
@@ -74,6 +75,14 @@ class Target(ABC):
     def measure_uncalibrated(self, scores: np.ndarray, values: np.ndarray) -> dict[str, float]:
         """As `measure`, during training."""
         return self.measure(scores, values)
+
+    def measure_answers(self, scores: np.ndarray, values: np.ndarray) -> dict[str, float]:
+        """As `measure`, for a finished model, with what only its threshold or interval can tell."""
+        return self.measure(scores, values)
+
+    def with_threshold(self, threshold: float) -> Self:
+        """A copy that decides at this probability. Only for one that `has_probabilities`."""
+        raise NotImplementedError
 
     def interval(
         self, scores: np.ndarray, values: np.ndarray, metric: str, measured: float

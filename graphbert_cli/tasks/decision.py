@@ -1,0 +1,91 @@
+"""Which classes are rare, where to draw the line for them, and how well that finds them."""
+
+import math
+
+import numpy as np
+from scipy.special import expit, logit
+
+from graphbert_cli.tasks.metrics import f1_scores
+
+_RARE = 1 / 3  # of an even share. Cora's and Citeseer's smallest classes have nearly half of one
+_FEWEST_CASES = 5  # among three classes or more, fewer are strays that validation cannot judge
+_MOST_CLASSES = 10
+_POWERS = (1.0, 0.75, 0.5, 0.25, 0.0)
+_MOST_POINTS, _BINS = 200, 10
+
+
+def rare_classes(counts: np.ndarray) -> list[int]:
+    """Those that accuracy would overlook, the rarest first.
+
+    Among many classes a long tail is ordinary, and counts only if one class has most of the nodes.
+    """
+    present, total = np.count_nonzero(counts), counts.sum()
+    if present > _MOST_CLASSES and 2 * counts.max() <= total:
+        return []
+    is_rare = (counts * present < _RARE * total) & (counts >= (_FEWEST_CASES if present > 2 else 1))
+    return [int(i) for i in np.argsort(counts, kind="stable") if is_rare[i]]
+
+
+def best_threshold(chances: np.ndarray, cases: np.ndarray) -> float | None:
+    """The probability from which to claim the likeliest of some classes, for their best mean F1.
+
+    Both arrays are [n, those classes]. None if no cut finds a case.
+    """
+    order = np.argsort(-chances.max(1), kind="stable")
+    falling, cases = chances.max(1)[order], cases[order]
+    claims = chances.argmax(1)[order, None] == np.arange(chances.shape[1])
+    f1 = f1_scores((claims & cases).cumsum(0), claims.cumsum(0), cases.sum(0)).mean(1)
+    f1 = f1[:-1] * (falling[:-1] > falling[1:])  # a cut cannot part equal probabilities
+    if not f1.any():
+        return None
+    return _between(float(falling[f1.argmax() + 1]), float(falling[f1.argmax()]))
+
+
+def _between(low: float, high: float) -> float:
+    """Halfway in odds, with so few digits that the number that is shown is the one that is used."""
+    middle = float(expit(logit(np.clip([low, high], 1e-12, 1 - 1e-12)).mean()))
+    shortened = (float(f"{middle:.{digits}g}") for digits in range(2, 17))
+    return next((number for number in shortened if low < number < high), high)
+
+
+def best_power(chances: np.ndarray, classes: np.ndarray, shares: np.ndarray) -> float:
+    """The power of its share by which to divide a class's probability, for the best mean recall.
+
+    In theory it is 1, but where the classes lie far apart that only adds false alarms.
+    """
+    weights = 1 / np.bincount(classes)[classes]
+    return max(_POWERS, key=lambda p: weights[(chances / shares**p).argmax(1) == classes].sum())
+
+
+def precision_at(share: float, chances: np.ndarray, hits: np.ndarray) -> float:
+    """Among the likeliest `share` of the nodes. Those that tie for the last place share it."""
+    count = math.ceil(round(share * len(chances), 6))
+    last = np.partition(chances, -count)[-count]
+    above = chances > last
+    return float((hits[above].sum() + (count - above.sum()) * hits[chances == last].mean()) / count)
+
+
+def precision_recall_curve(chances: np.ndarray, cases: np.ndarray) -> dict[str, list[float]]:
+    """A point wherever a case is found, thinned to a number that can be drawn."""
+    _, levels, counts = np.unique(-chances, return_inverse=True, return_counts=True)
+    found = np.bincount(levels, weights=cases)
+    steps = np.flatnonzero(found)
+    steps = steps[np.unique(np.linspace(0, len(steps) - 1, _MOST_POINTS).round().astype(int))]
+    hits = found.cumsum()[steps]
+    return {
+        "recall": (hits / found.sum()).round(4).tolist(),
+        "precision": (hits / counts.cumsum()[steps]).round(4).tolist(),
+    }
+
+
+def reliability_curve(chances: np.ndarray, hits: np.ndarray) -> dict[str, list[float]]:
+    """For each tenth of the range of probabilities: their mean, and how often they came true."""
+    bins = np.minimum((chances * _BINS).astype(int), _BINS - 1)
+    counts = np.bincount(bins)
+    filled = counts > 0
+    stated, observed = (np.bincount(bins, of)[filled] / counts[filled] for of in (chances, hits))
+    return {
+        "stated": stated.round(4).tolist(),
+        "observed": observed.round(4).tolist(),
+        "counts": counts[filled].tolist(),
+    }
