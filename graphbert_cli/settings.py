@@ -156,8 +156,8 @@ class Settings:
     batch_size: int = _value("training", "Most nodes or links in a fine-tuning step.", 4096, 1)
     validate_every: int = _value("training", "Steps between validations.", 1, 1)
     patience: int = _value("training", "Stop after this many steps without gain. 0: never.", 0)
-    metric: str = _choice("training", "What validation selects by. `auto`: the task's first.",
-                          "auto", *SELECTABLE)
+    metric: str = _choice("training", "What validation selects by. `auto`: the task's first, or "
+                          "one that sees a rare class.", "auto", *SELECTABLE)
     selection: str = _choice("training", "Keep the step with the best metric, or the last in which "
                              "both metric and loss were at their best.", "metric", "both")
     class_weight: str = _choice("training", "`balanced` weighs each class by its rarity.",

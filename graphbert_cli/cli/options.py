@@ -83,6 +83,7 @@ READING = [
     *option("category", _MANY, "COLUMN", "Read as categories. Repeatable.", _READ),
     *option("ignore", _MANY, "COLUMN", "Leave out. Repeatable.", _READ),
     *option("split_column", _MANY, "COLUMN", "Holds train, val or test. Repeatable.", _READ),
+    *option("group_by", str, "COLUMN", "Keep nodes that share it in one part of a split.", _READ),
     *option("dataset_name", str, "NAME", "Remember the dataset by this name.", _READ),
     *settings("text_model", panel=_READ),
 ]

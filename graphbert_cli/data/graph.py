@@ -39,7 +39,7 @@ class Column:
 class Findings:
     """What a reader found and decided, for the summary. It holds only what JSON can."""
 
-    # Column name -> its role: "id", "label", "split", "ignored", or a `ColumnKind`.
+    # Column name -> its role: "id", "label", "split", "group", "ignored", or a `ColumnKind`.
     node_roles: dict[str, str] = field(default_factory=dict)
     # Column name -> "source", "target", "weight" or "ignored".
     edge_roles: dict[str, str] = field(default_factory=dict)
@@ -153,6 +153,7 @@ class LabelledGraph(Graph):
     label_numbers: np.ndarray | None = None  # float64 [N], NaN where blank, if all are numbers
     label_name: str | None = None
     splits: np.ndarray | None = None  # int8 [S, N] of UNUSED/TRAIN/VAL/TEST: the stored splits
+    groups: pa.Array | None = None  # large_string [N], null where blank: what a split keeps whole
     findings: Findings = field(default_factory=Findings)
 
     def without_labels(self) -> Graph:

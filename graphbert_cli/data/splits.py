@@ -21,7 +21,7 @@ Fractions: TypeAlias = tuple[float, float, float]  # training, validation, test
 _IDS_AT_ONCE = 16_384
 
 
-def _mix(values: np.ndarray) -> np.ndarray:
+def mix(values: np.ndarray) -> np.ndarray:
     """SplitMix64: a bijection of uint64 in which every input bit moves every output bit."""
     values = values + np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
@@ -44,9 +44,9 @@ def stable_hash(ids: pa.Array, seed: int) -> np.ndarray:
         offsets = offsets - offsets[0]
         positions = np.arange(len(text)) - np.repeat(offsets[:-1], np.diff(offsets))
         running = np.zeros(len(text) + 1, np.uint64)
-        np.cumsum(_mix((256 * positions + text).view(np.uint64)), out=running[1:])
+        np.cumsum(mix((256 * positions + text).view(np.uint64)), out=running[1:])
         sums[start:stop] = np.diff(running[offsets])
-    return _mix(sums ^ _mix(np.array([int(seed) % 2**64], np.uint64)))
+    return mix(sums ^ mix(np.array([int(seed) % 2**64], np.uint64)))
 
 
 def parse_fractions(text: str) -> Fractions:
@@ -72,7 +72,7 @@ def parse_fractions(text: str) -> Fractions:
     return train / total, val / total, test / total
 
 
-def _part_sizes(totals: np.ndarray, fractions: Fractions) -> tuple[np.ndarray, np.ndarray]:
+def part_sizes(totals: np.ndarray, fractions: Fractions) -> tuple[np.ndarray, np.ndarray]:
     """The training and validation sizes of each group; the rest of it is test.
 
     Each part with a share gets at least one member, training first, while members last.
@@ -106,7 +106,7 @@ def stratified_split(
 ) -> np.ndarray:
     """int8 [N]: each class cut in the given shares. `strata` is -1 for an unlabelled node."""
     nodes, classes, ranks, sizes = _lined_up(stable_hash(ids, seed), strata, strata >= 0, 0)
-    train, val = _part_sizes(sizes, fractions)
+    train, val = part_sizes(sizes, fractions)
     split = np.full(len(ids), UNUSED, np.int8)
     split[nodes] = _places(ranks, train[classes], val[classes])
     return split
@@ -123,10 +123,11 @@ def few_labels_split(
     seed: int,
     stored: np.ndarray | None,
     fractions: Fractions,
+    tops_up: bool = True,
 ) -> np.ndarray:
     """int8 [N] with `per_class` training and as many validation nodes of each class.
 
-    With a stored split, each part is drawn from the stored part of its name and topped up from
+    With a stored split, each part is drawn from the stored part of its name, and `tops_up` from
     what the other has left; the stored test is kept, and no label of it is read. Without one the
     rest is test, and a class too small to leave any is cut by `fractions`.
     """
@@ -138,7 +139,7 @@ def few_labels_split(
         nodes, classes, ranks, sizes = _lined_up(hashes, strata, strata >= 0, 0)
         train, val = (
             np.where(sizes > 2 * per_class, per_class, np.minimum(part, per_class))
-            for part in _part_sizes(sizes, fractions)
+            for part in part_sizes(sizes, fractions)
         )
         split[nodes] = _places(ranks, train[classes], val[classes])
     else:
@@ -147,7 +148,7 @@ def few_labels_split(
         class_count = int(strata.max(initial=-1)) + 1
         train, val = np.zeros((2, class_count), np.int64)
         draws = ((TRAIN, TRAIN, train), (VAL, VAL, val), (TRAIN, VAL, train), (VAL, TRAIN, val))
-        for part, source, drawn in draws:
+        for part, source, drawn in draws if tops_up else draws[:2]:
             free = (stored == source) & (split == UNUSED)
             nodes, classes, ranks, sizes = _lined_up(hashes, strata, free, class_count)
             split[nodes[ranks < per_class - drawn[classes]]] = part
@@ -196,10 +197,10 @@ def split_links(
             f"graph has {len(low)}. Check --edges, --edge-source and --edge-target."
         )
     non_links = sample_non_links(adjacency, len(low), np.random.default_rng(int(seed) % 2**64))
-    (train_count,), (val_count,) = _part_sizes(np.array([len(low)]), fractions)
+    (train_count,), (val_count,) = part_sizes(np.array([len(low)]), fractions)
     cuts = [train_count, train_count + val_count]
     node_hashes = stable_hash(ids, seed)
-    order = np.argsort(_mix(node_hashes[low] + node_hashes[high]))
+    order = np.argsort(mix(node_hashes[low] + node_hashes[high]))
     members = [np.sort(part) for part in np.split(order, cuts)]
     del order
     train, val, test = (

@@ -19,7 +19,7 @@ from graphbert_cli.store.graphs import GraphKeys, load_graph, save_graph
 
 # Graphs that were handed over in Python. Unlike other artifacts, they cannot be rebuilt.
 GIVEN_GRAPHS = "given-graphs"
-_COLUMN_OPTIONS = ("id", "label", "text", "category", "ignore", "split_column")
+_COLUMN_OPTIONS = ("id", "label", "text", "category", "ignore", "split_column", "group_by")
 
 
 def open_dataset(

@@ -13,7 +13,7 @@ from scipy import sparse
 from graphbert_cli.data.graph import Column, Findings, LabelledGraph
 from graphbert_cli.store.files import key_of, read_json, read_matrix, write_json, write_matrix
 
-_PARTS = ("ids", "user_order", "adjacency", "labels", "label_numbers", "splits")
+_PARTS = ("ids", "user_order", "adjacency", "labels", "label_numbers", "splits", "groups")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,12 +28,13 @@ class GraphKeys:
 
     @classmethod
     def of(cls, graph: LabelledGraph) -> "GraphKeys":
+        splits = values_key(graph.splits)
         return cls(
             nodes=values_key(graph.ids),
             links=values_key(graph.adjacency),
             features=key_of([(c.name, c.kind, values_key(c.values)) for c in graph.columns]),
             labels=values_key(graph.labels),
-            splits=values_key(graph.splits),
+            splits=splits if graph.groups is None else key_of(splits, values_key(graph.groups)),
         )
 
     @property

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
+from graphbert_cli import progress
 from graphbert_cli.data.examples import Examples
 from graphbert_cli.data.graph import LabelledGraph, Matrix
 from graphbert_cli.data.splits import Fractions, parse_fractions
@@ -155,6 +156,11 @@ class Task(ABC):
             flag = "--refit" if self.settings.refit else "--labels-per-class"
             raise InputError(
                 f"{flag} is about labels, which --task {self.settings.task} never uses."
+            )
+        if self.graph.groups is not None:
+            progress.warn(
+                f"--group-by only keeps its column out of the features: --task "
+                f"{self.settings.task} does not split the nodes."
             )
 
     @abstractmethod

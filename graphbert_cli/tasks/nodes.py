@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from graphbert_cli import progress
-from graphbert_cli.data import splits
+from graphbert_cli.data import group_splits, splits
 from graphbert_cli.data.graph import PART_NAMES, TEST, TRAIN, UNUSED, VAL, LabelledGraph
 from graphbert_cli.errors import InputError
 from graphbert_cli.host import memory_limit
@@ -98,13 +98,33 @@ class LabelTask(NodeTask):
             stored = graph.splits[(seed - settings.seed) % len(graph.splits)]
             stored = np.where(strata >= 0, stored, UNUSED).astype(np.int8)
             source = "stored" if len(graph.splits) == 1 else f"first of {len(graph.splits)} stored"
-        if per_class := settings.labels_per_class:
-            places = splits.few_labels_split(graph.ids, strata, per_class, seed, stored, shares)
+        ids, groups, per_class = graph.ids, graph.groups, settings.labels_per_class
+        if groups is not None and stored is None:
+            source += ", with each group in one part"
+        if per_class and groups is not None and stored is None:
+            places = group_splits.few_labels_split(ids, groups, strata, per_class, seed, shares)
+        elif per_class and groups is not None and stored is not None:
+            stored = self._with_validation(stored, seed)
+            places = splits.few_labels_split(ids, strata, per_class, seed, stored, shares, False)
+        elif per_class:
+            places = splits.few_labels_split(ids, strata, per_class, seed, stored, shares)
         elif stored is None:
-            places = splits.stratified_split(graph.ids, strata, shares, seed)
+            places = self._drawn(strata, shares, seed)
         else:
             places = self._with_validation(stored, seed)
+        if groups is not None and len(parted := group_splits.parted(groups, places)):
+            progress.warn(
+                f"The stored split puts {len(parted):,} of the groups in more than one part, such "
+                f"as {groups[parted[0]].as_py()!r}, so its scores may flatter. To draw a split "
+                "that keeps each group whole, add --split 60/20/20."
+            )
         return split_of(places, source)
+
+    def _drawn(self, strata: np.ndarray, shares: splits.Fractions, seed: int) -> np.ndarray:
+        ids, groups = self.graph.ids, self.graph.groups
+        if groups is None:
+            return splits.stratified_split(ids, strata, shares, seed)
+        return group_splits.grouped_split(ids, groups, strata, shares, seed)
 
     def _with_validation(self, stored: np.ndarray, seed: int) -> np.ndarray:
         if not (stored == VAL).any():
@@ -114,20 +134,25 @@ class LabelTask(NodeTask):
             )
             # Unstratified, since strata can depend on test labels.
             training = np.where(stored == TRAIN, 0, -1)
-            held = splits.stratified_split(
-                self.graph.ids, training, _VALIDATION_FROM_TRAINING, seed
-            )
+            held = self._drawn(training, _VALIDATION_FROM_TRAINING, seed)
             stored[(held == VAL) | (held == TEST)] = VAL
         return stored
 
     def unspoilt(self, split: Split, learned: np.ndarray) -> Split:
         places = np.array(split.places)
         spoilt = ((learned != UNUSED) & (places == TEST)) | ((learned == TRAIN) & (places == VAL))
+        if self.graph.groups is not None:
+            codes = group_splits.group_codes(self.graph.groups)
+            met, trained = (
+                np.isin(codes, codes[own]) for own in (learned != UNUSED, learned == TRAIN)
+            )
+            spoilt = (met & (places == TEST)) | (trained & (places == VAL))
         if not spoilt.any():
             return split
         progress.warn(
             f"The earlier model learned the labels of {spoilt.sum():,} of the validation and test "
-            "nodes. They train instead, so that the scores stay honest."
+            f"nodes{', or of others in their groups' * (self.graph.groups is not None)}. They "
+            "train instead, so that the scores stay honest."
         )
         places[spoilt] = TRAIN
         if not (places == VAL).any():
@@ -153,10 +178,10 @@ class LabelTask(NodeTask):
                 _check_memory(graph, target)
             if not len(split.train) or not len(split.val):
                 use = "for validation, which picks the epoch" if len(split.train) else "to train on"
-                raise InputError(
-                    f"The split leaves no labelled node {use}. Label more nodes, or give another "
-                    "--split, such as 60/20/20."
-                )
+                cure = "Label more nodes, or give another --split, such as 60/20/20."
+                if graph.groups is not None and graph.splits is None:
+                    cure = "Give --group-by a column with more groups among the labelled nodes."
+                raise InputError(f"The split leaves no labelled node {use}. {cure}")
 
     def describe_mistakes(
         self, target: Target, subjects: np.ndarray, outputs: np.ndarray, split: Split

@@ -148,7 +148,7 @@ def _numbers(labels: pa.Array) -> np.ndarray | None:
 def choose_parts(graph: LabelledGraph, options: ReadOptions, roles: Roles) -> LabelledGraph:
     """Apply the column options, or a trained run's roles, to a `matrix_graph`."""
     found = graph.findings.node_roles
-    for option in ("text", "category", "edge_source", "edge_target", "edge_weight"):
+    for option in ("text", "category", "group_by", "edge_source", "edge_target", "edge_weight"):
         if getattr(options, option) and roles is None:
             raise InputError(
                 f"--{option.replace('_', '-')} names a column of a table, but this dataset is "
@@ -166,7 +166,7 @@ def choose_parts(graph: LabelledGraph, options: ReadOptions, roles: Roles) -> La
                 )
     else:
         for name, role in roles.items():
-            if role not in ("id", "label", "split", "ignored") and found.get(name) != role:
+            if role not in ("id", "label", "split", "group", "ignored") and found.get(name) != role:
                 raise InputError(
                     f"The run was trained on the column {name!r}, which this dataset lacks. "
                     "Give a dataset with the same columns."

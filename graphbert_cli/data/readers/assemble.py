@@ -26,12 +26,14 @@ class Nodes:
     label_numbers: np.ndarray | None = None
     label_name: str | None = None
     splits: np.ndarray | None = None
+    groups: pa.Array | None = None
     user_rows: np.ndarray | None = None  # the user's order, where it is not that of `ids`
 
     def changed(self, change: Callable[[Any], Any]) -> "Nodes":
         """With `change` applied to each field that has a row for every node."""
         columns = tuple(replace(column, values=change(column.values)) for column in self.columns)
         rows = {"ids": self.ids, "labels": self.labels, "label_numbers": self.label_numbers}
+        rows["groups"] = self.groups
         fields = {name: change(values) for name, values in rows.items() if values is not None}
         splits = None if self.splits is None else np.ascontiguousarray(change(self.splits.T).T)
         return replace(self, columns=columns, splits=splits, **fields)

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from graphbert_cli.data.graph import Column, ColumnKind, Findings
 from graphbert_cli.data.readers import checks, names
 from graphbert_cli.data.readers.assemble import Nodes
+from graphbert_cli.data.readers.groups import read_groups
 from graphbert_cli.data.readers.kinds import infer_column, read_column
 from graphbert_cli.data.readers.labels import read_labels, read_splits, split_columns
 from graphbert_cli.data.readers.node_ids import id_column, read_ids
@@ -86,6 +87,7 @@ def read_nodes(
         label_numbers=numbers,
         label_name=label_name,
         splits=read_splits(table, having("split")),
+        groups=next((read_groups(table, name, findings) for name in having("group")), None),
     )
 
 
@@ -108,6 +110,7 @@ def _given_roles(table: Table, options: ReadOptions) -> dict[str, str]:
         ("--id", "id", [options.id] if options.id else []),
         ("--label", "label", [options.label] if options.label else []),
         ("--split-column", "split", options.split_column),
+        ("--group-by", "group", [options.group_by] if options.group_by else []),
         ("--text", "text", options.text),
         ("--category", "category", options.category),
         ("--ignore", "ignored", options.ignore),

@@ -28,6 +28,7 @@ class ReadOptions:
     category: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     split_column: tuple[str, ...] = ()
+    group_by: str | None = None
     edge_source: str | None = None
     edge_target: str | None = None
     edge_weight: str | None = None
