@@ -110,8 +110,13 @@ class Settings:
     tuning_views: str = _value("training", "Further views that it reads in fine-tuning.", "")
     head_views: bool = _value("training", "The head reads the target's views too.", True)
     output_heads: int = _value("training", "GAT: the heads of its last layer.", 1, 1, 256)
-    block: str = _choice("encoder", "GAT, GCN and MLP: their paper's plain layers, or layers with "
-                         "skip connections and normalisation.", "plain", "residual")
+    block: str = _choice("encoder", "GAT, GCN and MLP: their paper's plain layers, layers with "
+                         "skip connections and normalisation, or one normalised layer repeated.",
+                         "plain", "residual", "recurrent")
+    deep_layers: int = _value("encoder", "GAT, GCN and MLP: also try a recurrent network of this "
+                              "depth, and keep the better on validation. 0: none.", 0, high=1000)
+    fanout: int = _value("both", "GAT and GCN: train on this many sampled neighbours a node and "
+                         "layer. 0: on the whole graph, if it fits in memory.", 0)
     readout: str = _choice("training", "From vectors to scores: a linear map; that and a second "
                            "residual term (GRAPH-BERT); or the last layer itself (the others).",
                            "linear", "residual", "layer")

@@ -108,6 +108,7 @@ def _profile(datasets: Sequence[Dataset], given: dict[str, Any]) -> Profile:
         vector_is_sparse=is_vector and sparse.issparse(graph.columns[0].values),
         has_text=any(column.kind == "text" for column in graph.columns),
         has_own_lr="lr" in given,
+        has_own_shape="layers" in given or "block" in given,
         vector_width=graph.columns[0].values.shape[1] if is_vector else 0,
     )
 

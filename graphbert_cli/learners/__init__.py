@@ -40,7 +40,8 @@ _NETWORK = (
 
 def _stack(name: str, reads: Literal["links", "features"]) -> Model:
     recipes, idle = networks.recipes_of(name), networks.idle_settings(name)
-    return Model(name.upper(), _NETWORK, reads, True, recipes, networks.check, idle)
+    learners = ("graphbert_cli.learners.depth:ShallowOrDeep", *_NETWORK)
+    return Model(name.upper(), learners, reads, True, recipes, networks.check, idle)
 
 
 MODELS = {

@@ -1,7 +1,7 @@
 """Sums and softmaxes over each node's links, without an N×N matrix.
 
 The edges are the entries (i, j) of A + I in CSR order: node i receives from node j.
-Shapes: N nodes, E edges, K heads, C units a head.
+Shapes: N nodes, of which the first R receive; E edges, K heads, C units a head.
 
 Each operation is written twice. The plain torch form defines it, and runs on any device. The
 compiled form spares a CPU the [E, K, C] messages and torch's slow scattering.
@@ -28,6 +28,11 @@ class Edges:
     matrix: sparse.csr_array  # Â, or its rows for the nodes that need to receive
     device: torch.device
     compiled: bool
+    counts: np.ndarray | None = None  # [E]: in a sample, how many edges each stands for
+
+    def receivers(self, rows: Tensor) -> Tensor:
+        """[N, ...] -> [R, ...]."""
+        return rows if len(rows) == self.matrix.shape[0] else rows[: self.matrix.shape[0]]
 
     @cached_property
     def ends(self) -> tuple[Tensor, Tensor]:
@@ -47,7 +52,19 @@ class Edges:
 
 
 def attention_weights(own: Tensor, neighbour: Tensor, edges: Edges) -> Tensor:
-    """α(i, j) = softmax over j of LeakyReLU(own(i) + neighbour(j)). [N, K] twice -> [E, K]."""
+    """α(i, j) = softmax over j of LeakyReLU(own(i) + neighbour(j)). [N, K] twice -> [E, K].
+
+    In a sample, an edge counts in the softmax as often as the edges that it stands for.
+    """
+    weights = _softmax(edges.receivers(own), neighbour, edges)
+    if edges.counts is None:
+        return weights
+    weights = weights * to_device(edges.counts, edges.device)[:, None]
+    totals = weighted_sum(weights, weights.new_ones(*neighbour.shape, 1), edges)
+    return weights / totals[..., 0].index_select(0, edges.ends[0])
+
+
+def _softmax(own: Tensor, neighbour: Tensor, edges: Edges) -> Tensor:
     if edges.compiled:
         return _AttentionWeights.apply(own, neighbour, edges)
     i, j = edges.ends
@@ -61,12 +78,12 @@ def attention_weights(own: Tensor, neighbour: Tensor, edges: Edges) -> Tensor:
 
 
 def weighted_sum(weights: Tensor, values: Tensor, edges: Edges) -> Tensor:
-    """Σⱼ weights(i, j)·values(j) for each head. [E, K] and [N, K, C] -> [N, K, C]."""
+    """Σⱼ weights(i, j)·values(j) for each head. [E, K] and [N, K, C] -> [R, K, C]."""
     if edges.compiled:
         return _WeightedSum.apply(weights, values, edges)
     i, j = edges.ends
     messages = weights[..., None] * values.index_select(0, j)
-    return messages.new_zeros(values.shape).index_add(0, i, messages)
+    return messages.new_zeros(edges.receivers(values).shape).index_add(0, i, messages)
 
 
 class _AttentionWeights(torch.autograd.Function):
@@ -83,7 +100,7 @@ class _AttentionWeights(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, None]:
         own, neighbour, weights = ctx.saved_tensors
-        by_own, by_neighbour = own.new_zeros(own.shape), own.new_zeros(own.shape)
+        by_own, by_neighbour = own.new_zeros(own.shape), own.new_zeros(neighbour.shape)
         arrays = _arrays(own, neighbour, weights, gradients[0], by_own, by_neighbour)
         kernels.score_gradients(*ctx.edges.layout, *arrays, LEAKY_SLOPE)
         return by_own, by_neighbour, None
@@ -92,7 +109,7 @@ class _AttentionWeights(torch.autograd.Function):
 class _WeightedSum(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, weights: Tensor, values: Tensor, edges: Edges) -> Tensor:
-        sums = values.new_zeros(values.shape)
+        sums = values.new_zeros(edges.receivers(values).shape)
         kernels.spread(*edges.layout, *_arrays(weights, values, sums), False)
         ctx.edges = edges
         ctx.save_for_backward(weights, values)

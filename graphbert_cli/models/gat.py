@@ -69,7 +69,6 @@ def _blocks(vectors: Tensor) -> Tensor:
 
 
 class Gat(GraphStack):
-    name = "gat"
     activation = staticmethod(functional.elu)  # type: ignore[assignment]
 
     def layer(self, inputs: int, outputs: int, rate: float) -> GraphAttention:
@@ -80,7 +79,7 @@ class Gat(GraphStack):
         return GraphAttention(inputs, self.config.output_heads, outputs, False, self._rates(rate))
 
     def _rates(self, on_input: float) -> tuple[float, ...]:
-        on_values = 0.0 if self.config.block == "residual" else self.config.dropout
+        on_values = self.config.dropout if self.config.block == "plain" else 0.0
         return on_input, self.config.attention_dropout, on_values
 
     @property

@@ -12,12 +12,14 @@ class GraphConvolution(Linear):
 
     def forward(self, rows: Rows, edges: Edges) -> Tensor:  # type: ignore[override]
         assert self.bias is not None
-        projected = drop_features(rows, self.rate, self.training) @ self.weight
+        rows = drop_features(rows, self.rate, self.training)
+        if isinstance(rows, Tensor) and edges.matrix.shape[0] < len(rows):  # fewer rows to map
+            sums = weighted_sum(edges.weights, rows[:, None], edges).flatten(1)
+            return sums @ self.weight + self.bias
+        projected = rows @ self.weight
         return weighted_sum(edges.weights, projected[:, None], edges).flatten(1) + self.bias
 
 
 class Gcn(GraphStack):
-    name = "gcn"
-
     def layer(self, inputs: int, outputs: int, rate: float) -> GraphConvolution:
         return GraphConvolution(inputs, outputs, rate)

@@ -8,8 +8,6 @@ from scipy import sparse
 from torch import Tensor
 
 from graphbert_cli.data.graph import Matrix
-from graphbert_cli.errors import InputError
-from graphbert_cli.host import free_memory
 from graphbert_cli.models.base import Batcher, GraphData
 from graphbert_cli.models.edges import Edges
 from graphbert_cli.models.rows import Rows, SparseRows, to_device
@@ -26,7 +24,7 @@ class Subgraph:
 
 @dataclass(frozen=True, kw_only=True)
 class GraphBatch:
-    whole: Subgraph
+    whole: Subgraph  # the graph, or all that was sampled of it
     # The nodes and edges whose messages can reach the wanted nodes in the layers that are left.
     # It keeps the whole graph's weights, so it gives those nodes just the same vectors.
     needed: Subgraph
@@ -37,15 +35,16 @@ class GraphBatcher(Batcher):
     whole_graph = True
     inference_size = 2**62  # a second batch would compute the graph a second time
 
-    def __init__(self, graph: GraphData, device: torch.device, layers: int) -> None:
-        self.device, self.on_cpu = device, device.type == "cpu"
+    def __init__(self, graph: GraphData, device: torch.device, layers: int, prunes: bool) -> None:
+        self.device, self.on_cpu, self.prunes = device, device.type == "cpu", prunes
         self.features, self.adjacency = graph.features, graph.normalised_adjacency
         edges = Edges(self.adjacency, device, compiled=self.on_cpu)
         self.whole = Subgraph(self._rows(self.features), [edges] * layers)
         super().__init__(self._assemble)
 
     def _assemble(self, nodes: np.ndarray) -> GraphBatch:
-        needed, places = self._needed(nodes) if self.on_cpu else (self.whole, nodes)
+        prunes = self.on_cpu and self.prunes
+        needed, places = self._needed(nodes) if prunes else (self.whole, nodes)
         return GraphBatch(whole=self.whole, needed=needed, places=to_device(places, self.device))
 
     def _needed(self, nodes: np.ndarray) -> tuple[Subgraph, np.ndarray]:
@@ -75,13 +74,3 @@ def _only_rows(matrix: sparse.csr_array, kept: np.ndarray) -> sparse.csr_array:
     rows = matrix[np.flatnonzero(kept)]
     starts = rows.indptr[np.concatenate([[0], kept.cumsum()])]
     return sparse.csr_array((rows.data, rows.indices, starts), shape=matrix.shape)
-
-
-def refuse_unless_it_fits(model: str, needed: int, graph: GraphData, device: torch.device) -> None:
-    if needed > (free := free_memory(device)):
-        raise InputError(
-            f"--model {model} computes the whole graph at once. For {graph.node_count:,} nodes "
-            f"and {graph.adjacency.nnz // 2:,} links that takes about {needed / 1e9:,.1f} GB, and "
-            f"{free / 1e9:,.1f} GB are free on the device {device.type}. Use --model graphbert: "
-            "GRAPH-BERT's batches do not grow with the graph. Or lower layers and hidden."
-        )

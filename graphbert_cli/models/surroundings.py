@@ -94,12 +94,13 @@ class Neighbourhood(Surroundings):
         self.cost = int(self.features.size + messages)
         links = slice(*self.transition.indptr[self.place : self.place + 2])
         ends, weights = near[self.transition.indices[links]], self.transition.data[links]
-        if isinstance(model, Gat):
-            layers = model.attention(model.batcher(self.changed({})).batch(np.array([self.place])))
+        attends = False
+        if isinstance(model, Gat) and (batcher := model.batcher(self.changed({}))).whole_graph:
+            attends, layers = True, model.attention(batcher.batch(np.array([self.place])))
             weights = torch.stack([layer[links].mean(1) for layer in layers]).mean(0).cpu().numpy()
         order = np.lexsort((ends, -weights, ends != node))
         self.members, self.hops = ends[order], (ends[order] != node).astype(int)
-        self.attention = weights[order] if isinstance(model, Gat) else None
+        self.attention = weights[order] if attends else None
 
     def changed(self, rows: NewRows, absent: Collection[int] = ()) -> GraphData:
         features, places = self.features, np.searchsorted(self.near, list(rows))

@@ -76,7 +76,7 @@ def default(profile: Profile) -> Settings:
 
 
 RECIPES = {"default": default, "official": official, "paper": paper}
-IDLE = ("block", "output_heads")
+IDLE = ("block", "deep_layers", "fanout", "output_heads")
 
 
 def check(settings: Settings) -> None:

@@ -10,6 +10,7 @@ from graphbert_cli.settings import Settings
 
 _FEW_LABELS, _PLENTY_OF_LABELS = 300, 10_000
 _WIDE = 100  # features
+_DENSE, _LARGE = 15, 200_000  # links a node; nodes
 
 
 def gat_paper(profile: Profile) -> Settings:
@@ -53,7 +54,7 @@ def mlp_paper(profile: Profile) -> Settings:
 
 
 def default(model: str, profile: Profile) -> Settings:
-    """Ours, chosen on validation scores. docs/models.md lists the cases."""
+    """Ours, chosen on validation scores. docs/gnns.md lists the cases."""
     base = Settings(
         model=model,
         add_structure=model != "mlp",
@@ -77,7 +78,10 @@ def default(model: str, profile: Profile) -> Settings:
         return replace(base, layers=layers, hidden=128, weight_decay=0.0, epochs=300, patience=40)
     if profile.labelled < _FEW_LABELS and profile.one_class_each:
         return _for_few_labels(base, profile)
-    return _for_many_labels(base, profile)
+    settings = _for_many_labels(base, profile)
+    if model != "mlp" and profile.labelled >= _FEW_LABELS:
+        settings = _with_deep_rival(settings, profile)
+    return settings
 
 
 def _for_few_labels(base: Settings, profile: Profile) -> Settings:
@@ -111,6 +115,24 @@ def _for_many_labels(base: Settings, profile: Profile) -> Settings:
     return settings
 
 
+def _with_deep_rival(settings: Settings, profile: Profile) -> Settings:
+    """The steps are the deep network's. Patience stops the shallow one sooner."""
+    is_large = profile.nodes >= _LARGE
+    # A few hops reach most of a dense graph, and more than a sampled batch can hold of a large one.
+    if is_large or profile.links >= _DENSE * profile.nodes:
+        layers, epochs = 4, 300
+    else:
+        layers, epochs = (6, 300) if _is_wide(profile) else (10, 600)
+    if is_large:  # a validation is exact, and can cost as much as dozens of sampled steps
+        settings = replace(settings, validate_every=50, patience=200)
+    return replace(
+        settings,
+        deep_layers=0 if profile.has_own_shape else layers,
+        epochs=max(settings.epochs, epochs),
+        batch_size=1024,  # only when neighbours are sampled
+    )
+
+
 def _is_bag_of_words(profile: Profile) -> bool:
     return profile.vector_is_sparse and profile.vector_width >= _WIDE
 
@@ -140,6 +162,7 @@ def idle_settings(model: str) -> tuple[str, ...]:
         "tables",
     )
     of_graphbert += ("embeddings", "residual", "fusion", "context_dropout", "pretrain_residual")
+    of_graphbert += ("fanout",) * (model == "mlp")
     return of_graphbert + (() if model == "gat" else ("heads", "output_heads", "attention_dropout"))
 
 

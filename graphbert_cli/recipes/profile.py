@@ -17,6 +17,7 @@ class Profile:
     vector_is_sparse: bool = False
     has_text: bool = False
     has_own_lr: bool = False  # the user gave a learning rate
+    has_own_shape: bool = False  # the user or an earlier run gave `layers` or `block`
 
     @property
     def published_graph(self) -> str:

@@ -12,10 +12,8 @@ from scipy import sparse
 from torch_geometric.nn import GATConv, GCNConv
 
 from graphbert_cli.context.propagation import normalised_adjacency
-from graphbert_cli.errors import InputError
 from graphbert_cli.experiment.planning import choose_settings
 from graphbert_cli.learners import model_named
-from graphbert_cli.models import graph_batcher
 from graphbert_cli.models.base import Encoder
 from graphbert_cli.models.edges import Edges, attention_weights
 from graphbert_cli.models.gat import GraphAttention
@@ -143,7 +141,7 @@ def test_gcn_is_the_papers_formula():
 
 @given(
     model=st.sampled_from(BASELINES),
-    block=st.sampled_from(["plain", "residual"]),
+    block=st.sampled_from(["plain", "residual", "recurrent"]),
     layers=st.sampled_from([1, 2, 3, 6]),
     outputs=st.sampled_from([0, 3]),
     dense=st.booleans(),
@@ -162,7 +160,7 @@ def test_a_few_nodes_get_what_the_whole_graph_gives(model, block, layers, output
     torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-3)
 
 
-@pytest.mark.parametrize("block", ["plain", "residual"])
+@pytest.mark.parametrize("block", ["plain", "residual", "recurrent"])
 @pytest.mark.parametrize("model", BASELINES)
 def test_parts_for_transfer_and_saving(model, block, tmp_path):
     graph, chosen = random_graph(), {"model": model, "block": block, "output_heads": 2}
@@ -210,15 +208,6 @@ def test_attention_is_in_the_order_of_the_looped_adjacency():
 def test_the_mlp_never_asks_for_links():
     graph = SimpleNamespace(node_count=30, features=random_graph().features)
     assert Encoder(create(graph, model="mlp"), graph).vectors(np.arange(30)).shape == (30, 8)
-
-
-@pytest.mark.parametrize("model", ["gat", "gcn"])
-def test_a_graph_too_large_for_memory_is_refused(model, monkeypatch):
-    monkeypatch.setattr(graph_batcher, "free_memory", lambda device: 10**6)
-    small, large = random_graph(), random_graph(5000, 20_000)
-    assert create(small, model=model).train().batcher(small).whole_graph
-    with pytest.raises(InputError, match=r"5,000 nodes.*--model graphbert"):
-        create(large, model=model).train().batcher(large)
 
 
 @pytest.mark.parametrize("model", BASELINES)

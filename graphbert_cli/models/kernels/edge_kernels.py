@@ -80,8 +80,8 @@ def spread(
     starts: Array, ends: Array, weights: Array, values: Array, sums: Array, back: bool
 ) -> None:
     """sums(i) += weights(i, j)·values(j), or going `back`, sums(j) += weights(i, j)·values(i)."""
-    nodes, heads, units = values.shape
-    for i in range(nodes):
+    _, heads, units = values.shape
+    for i in range(len(starts) - 1):
         for e in range(starts[i], starts[i + 1]):
             sender, receiver = (np.uint32(i), ends[e]) if back else (ends[e], np.uint32(i))
             for k in range(heads):

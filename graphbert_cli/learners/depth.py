@@ -1,0 +1,95 @@
+"""GAT and GCN, as deep as validation likes.
+
+The shallow network is cheap, so it is trained to its end. The deep one gets a brief trial, and all
+its steps only if that comes near. Validation then keeps the better.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+from graphbert_cli import progress
+from graphbert_cli.context.graph_data import GraphData
+from graphbert_cli.data.examples import Examples
+from graphbert_cli.learners.base import Predictor, Setup
+from graphbert_cli.learners.network import Network
+from graphbert_cli.learners.neural import Neural, NodeNetwork
+from graphbert_cli.models.base import Encoder
+from graphbert_cli.models.heads import NodeHead
+from graphbert_cli.scores import signed
+from graphbert_cli.tasks.targets import Target
+from graphbert_cli.training.phases import Phase
+
+_DEEP_BLOCK = "recurrent"
+_TRIAL_SHARE = 6  # a trial takes one step in this many
+_NEAR = 1.05  # a deep network learns slowly, so its trial may have this much more loss
+
+
+class _Tried(NamedTuple):
+    """In the order of merit; at a tie, the lower loss."""
+
+    score: float
+    negative_loss: float
+    network: NodeNetwork
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShallowOrDeep(Neural):
+    def suits(self, target: type[Target]) -> bool:
+        may_be_deep = self.network.deep_layers > 0 or self.network.block == _DEEP_BLOCK
+        return may_be_deep and super().suits(target)
+
+    def fit(self, data: GraphData, train: Examples, val: Examples, setup: Setup) -> NodeNetwork:
+        given = setup.validated or (setup.earlier and setup.earlier.predictor)
+        if given or not self.network.deep_layers or not len(val):
+            # Refitting repeats the choice, and an earlier model's weights fit one shape only.
+            is_deep = given and self.network.deep_layers and _is_deep(given.main)
+            return Neural.fit(self._deep() if is_deep else self, data, train, val, setup)
+
+        def tried(learner: Self, name: str) -> _Tried:
+            path = setup.checkpoint and setup.checkpoint.with_stem(
+                f"{setup.checkpoint.stem}-{name}"
+            )
+            own = replace(setup, checkpoint=path, title=f"{setup.title}, {name}")
+            network = Neural.fit(learner, data, train, val, own)
+            kept = network.steps.kept["finetune"]
+            row = next(row for row in network.steps.history if row["phase_step"] == kept)
+            return _Tried(
+                signed(setup.metric, row[f"val_{setup.metric}"]), -row["val_loss"], network
+            )
+
+        shallow, deep = tried(self, "shallow"), tried(self._deep(_TRIAL_SHARE), "trial")
+        if deep.score > shallow.score or -deep.negative_loss < -shallow.negative_loss * _NEAR:
+            deep = max(deep, tried(self._deep(), "deep"), key=lambda each: each[:2])
+        best = max(shallow, deep, key=lambda each: each[:2])
+        progress.note(
+            f"Kept the {'deep' if best is deep else 'shallow'} network. Validation {setup.metric}: "
+            f"{signed(setup.metric, shallow.score):.4g} with {self.network.layers} layers, "
+            f"{signed(setup.metric, deep.score):.4g} with {self.network.deep_layers}."
+        )
+        return best.network
+
+    def _deep(self, share: int = 1) -> Self:
+        """Shared weights and BatchNorm need less dropout, and bear larger steps."""
+        network, schedule = self.network, self.schedule
+        dropout, epochs = 0.7 * network.dropout, math.ceil(schedule.epochs / share)
+        return replace(
+            self,
+            network=replace(
+                network, block=_DEEP_BLOCK, layers=network.deep_layers, dropout=dropout
+            ),
+            schedule=replace(schedule, epochs=epochs, lr=3 * schedule.lr, patience=0),
+        )
+
+    def phases(
+        self, encoder: Encoder, head: NodeHead, train: Examples, val: Examples, setup: Setup
+    ) -> list[Phase]:
+        """Running statistics lag behind the weights, and catch up as the learning rate falls."""
+        phases = super().phases(encoder, head, train, val, setup)
+        decays = encoder.model.config.block == _DEEP_BLOCK
+        return [replace(phase, decays=True) if decays else phase for phase in phases]
+
+
+def _is_deep(predictor: Predictor) -> bool:
+    model = predictor.model if isinstance(predictor, Network) else None
+    return bool(model and model.config.block == _DEEP_BLOCK)
