@@ -76,6 +76,8 @@ FILES = [
     *option("unknown_nodes", str, "HOW", "Links to unlisted ids: drop, add or stop.", _READ),
     *option("decimal", str, "MARK", "Where 1,234 could be either: point or comma.", _READ),
     *option("date_order", str, "ORDER", "For 01/02/2024: day-first or month-first.", _READ),
+    *option("encoding", str, "NAME", "Of text files that are not UTF-8, such as cp1251.", _READ),
+    *option("unlabelled", _MANY, "VALUE", "A label that means unknown. Repeatable.", _READ),
 ]
 READING = [
     *FILES,

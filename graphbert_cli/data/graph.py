@@ -45,6 +45,8 @@ class Findings:
     edge_roles: dict[str, str] = field(default_factory=dict)
     # What was merged, dropped or added, such as {"self-loops dropped": 124}. No zeros.
     counts: dict[str, int] = field(default_factory=dict)
+    # Column name -> the decimal mark or the order of day and month that it was read with.
+    settled: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 

@@ -8,6 +8,8 @@ from typing import Any
 
 from graphbert_cli import progress
 from graphbert_cli.data.readers import builtin, formats
+from graphbert_cli.data.readers.options import Precedent, ReadOptions
+from graphbert_cli.data.readers.table_files import unread_files
 from graphbert_cli.errors import InputError, suggestion
 from graphbert_cli.experiment.request import FILES, READING, Request, read_options
 from graphbert_cli.experiment.workspace import Workspace
@@ -29,16 +31,18 @@ def open_dataset(
     *,
     remember: Mapping[str, Any] | None = None,
     roles: Mapping[str, str] | None = None,
+    precedent: Precedent | None = None,
 ) -> Dataset:
     """`remember` holds the settings to remember beside the reading options; None, nothing at all.
 
-    `roles` are those that the columns had when a model was trained.
+    `roles` are those that the columns had when a model was trained, and `precedent` the rest
+    of how they were read.
     """
     if dataset is None or isinstance(dataset, str | os.PathLike):
         source = _find(workspace, dataset, request)
-        opened = reopen(workspace, source, roles)
+        opened = reopen(workspace, source, roles, precedent)
     else:
-        opened = _open_given(workspace, dataset, request, roles)
+        opened = _open_given(workspace, dataset, request, roles, precedent)
     source = opened.source
     if request.dataset_name or (remember is not None and source.kind == "path"):
         source = replace(source, options=source.options | dict(remember or {}))
@@ -46,9 +50,15 @@ def open_dataset(
     return opened
 
 
-def reopen(workspace: Workspace, source: Source, roles: Mapping[str, str] | None = None) -> Dataset:
+def reopen(
+    workspace: Workspace,
+    source: Source,
+    roles: Mapping[str, str] | None = None,
+    precedent: Precedent | None = None,
+) -> Dataset:
     """Read a source, unless the cache holds these very files, read in this very way."""
-    options, path = read_options(source.options), Path(source.location) if source.location else None
+    options = _options(source.options, precedent)
+    path = Path(source.location) if source.location else None
     if source.kind == "python":
         folder = workspace.cache.folder(GIVEN_GRAPHS, source.location)
         if not is_whole(folder):
@@ -80,8 +90,13 @@ def reopen(workspace: Workspace, source: Source, roles: Mapping[str, str] | None
 
     code = code_key("data.readers.formats", "data.readers.builtin", "store.graphs")
     name = source.location if source.kind == "builtin" else None
-    key = key_of(code, name, version, asdict(options), roles and list(roles.items()))
+    unread = [file.name for file in unread_files(path, files)] if source.kind == "path" else []
+    key = key_of(code, name, version, unread, asdict(options), roles and list(roles.items()))
     return _loaded(replace(source, version=version), workspace.cache.artifact("graph", key, build))
+
+
+def _options(reading: Mapping[str, Any], precedent: Precedent | None) -> ReadOptions:
+    return replace(read_options(reading), precedent=precedent or Precedent())
 
 
 def _source_key(file: Path) -> str:
@@ -99,9 +114,13 @@ def _loaded(source: Source, folder: Path) -> Dataset:
 
 
 def _open_given(
-    workspace: Workspace, dataset: Any, request: Request, roles: Mapping[str, str] | None
+    workspace: Workspace,
+    dataset: Any,
+    request: Request,
+    roles: Mapping[str, str] | None,
+    precedent: Precedent | None,
 ) -> Dataset:
-    graph = formats.read(dataset, read_options(request.reading), roles)
+    graph = formats.read(dataset, _options(request.reading, precedent), roles)
     key = key_of(
         asdict(GraphKeys.of(graph)), graph.user_order, graph.label_name, asdict(graph.findings)
     )
@@ -113,6 +132,7 @@ def _open_given(
 def _find(workspace: Workspace, dataset: str | os.PathLike[str] | None, request: Request) -> Source:
     """An existing path, else a remembered name, else a built-in one."""
     known, given = Remembered(workspace.cache).all(), os.fspath(dataset or "")
+    request = _with_files_within(request, given, known)
     named_files = {name: request.reading[name] for name in FILES if name in request.reading}
     if not given and not named_files:
         raise InputError(
@@ -142,6 +162,19 @@ def _find(workspace: Workspace, dataset: str | os.PathLike[str] | None, request:
             f"{given!r} is no file or folder, and no dataset's name. {suggestion(given, names)}"
         )
     return replace(source, options=_on_top(request, source))
+
+
+def _with_files_within(request: Request, given: str, known: list[Source]) -> Request:
+    """--nodes and --edges may name files within DATASET, where the working folder has none."""
+    places = [given, *(source.location for source in known if source.name == given)]
+    folders = [Path(place).expanduser().resolve() for place in places if place]
+    found = {}
+    for name in request.reading.keys() & set(FILES):
+        file = Path(request.reading[name])
+        if not file.exists() and file.is_relative_to(here := Path.cwd().resolve()):
+            within = (folder / file.relative_to(here) for folder in folders)
+            found[name] = str(next(filter(Path.exists, within), file))
+    return replace(request, reading=request.reading | found)
 
 
 def _on_top(request: Request, source: Source) -> dict[str, Any]:

@@ -41,6 +41,7 @@ def create_run(
         sources=[dataset.source for dataset in plan.datasets],
         keys=[dataset.keys for dataset in plan.datasets],
         roles=plan.dataset.graph.findings.node_roles,
+        settled=plan.dataset.graph.findings.settled,
         roles_were_given=plan.roles is not None,
         columns=column_profile(plan.dataset.graph),
         pretrained=start and start.name,
@@ -78,12 +79,18 @@ def stopped_run(workspace: Workspace, run: PathLike, request: Request, name: str
 
 def datasets_of(workspace: Workspace, run: Run, given: Sequence[Any] = ()) -> list[Dataset]:
     """The datasets that a stopped run was training on, which must not have changed."""
-    roles = run.manifest.roles if run.manifest.roles_were_given else None
+    manifest, precedent = run.manifest, run.manifest.precedent
+    # The first release guessed some roles otherwise.
+    keeps_roles = precedent.first_release and len(manifest.sources) == 1
+    roles = manifest.roles if manifest.roles_were_given or keeps_roles else None
     if given:
-        request = Request(reading=portable_options(run.manifest.sources[0]))
-        datasets = [open_dataset(workspace, dataset, request, roles=roles) for dataset in given]
+        request = Request(reading=portable_options(manifest.sources[0]))
+        datasets = [
+            open_dataset(workspace, dataset, request, roles=roles, precedent=precedent)
+            for dataset in given
+        ]
     else:
-        datasets = [reopen(workspace, source, roles) for source in run.manifest.sources]
+        datasets = [reopen(workspace, source, roles, precedent) for source in manifest.sources]
     if [dataset.keys for dataset in datasets] != run.manifest.keys:
         raise InputError(
             f"The data is not what {run.name} was started on, so it cannot go on. Put the "

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from scipy import sparse
 
 from graphbert_cli import progress
+from graphbert_cli.data.readers.options import Precedent
 from graphbert_cli.errors import InputError
 from graphbert_cli.experiment.datasets import open_dataset, portable_options
 from graphbert_cli.experiment.request import FILES, Request
@@ -144,10 +145,11 @@ def _open_like(
         return None
     with suppress(InputError):
         like = replace(request, reading=earlier | request.reading)
-        opened = open_dataset(workspace, dataset, like, roles=start.manifest.roles)
-        same_roles = opened.graph.findings.node_roles == start.manifest.roles
-        if same_roles and portable_options(opened.source) == earlier:
-            return open_dataset(workspace, dataset, like, remember=kept, roles=start.manifest.roles)
+        roles, precedent = start.manifest.roles, Precedent(start.manifest.settled)
+        reading = partial(open_dataset, workspace, dataset, like, roles=roles, precedent=precedent)
+        opened = reading()
+        if opened.graph.findings.node_roles == roles and portable_options(opened.source) == earlier:
+            return reading(remember=kept)
     return None
 
 

@@ -15,7 +15,7 @@ from graphbert_cli.store.files import user_path
 from graphbert_cli.store.ownership import IN_EVERY_RUN
 from graphbert_cli.tasks import task_named
 
-READING = {spec.name: spec for spec in fields(ReadOptions)}
+READING = {spec.name: spec for spec in fields(ReadOptions) if spec.name != "precedent"}
 LISTS = [name for name, spec in READING.items() if spec.default == ()]
 FILES = ("nodes", "edges")
 

@@ -76,6 +76,6 @@ def _read_as_trained(
         roles |= {request.reading[role]: role for role in renamed}
     if dataset is None and not {"nodes", "edges"} & request.reading.keys():
         source = replace(source, options=source.options | request.reading)
-        return reopen(workspace, source, roles)
+        return reopen(workspace, source, roles, run.manifest.precedent)
     request = replace(request, reading=portable_options(source) | request.reading)
-    return open_dataset(workspace, dataset, request, roles=roles)
+    return open_dataset(workspace, dataset, request, roles=roles, precedent=run.manifest.precedent)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from graphbert_cli.data.readers.options import Precedent
 from graphbert_cli.store.datasets import Source
 from graphbert_cli.store.graphs import GraphKeys
 
@@ -27,6 +28,7 @@ class Manifest:
     sources: list[Source]
     keys: list[GraphKeys]
     roles: dict[str, str]  # of the first graph's columns
+    settled: dict[str, str] = field(default_factory=dict)  # their decimal marks and date orders
     roles_were_given: bool  # by the run that this one started from
     columns: dict[str, dict[str, Any]]  # what they held, to notice drift
     pretrained: str | None  # the name of the run that this one started from
@@ -43,6 +45,10 @@ class Manifest:
     # Of a finished run.
     models: list[StoredModel] = field(default_factory=list)
     files: dict[str, str] = field(default_factory=dict)  # checksums
+
+    @property
+    def precedent(self) -> Precedent:
+        return Precedent(self.settled, first_release=self.format == 1)
 
     def __post_init__(self) -> None:
         if not self.sources or len(self.sources) != len(self.keys):

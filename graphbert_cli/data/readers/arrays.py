@@ -11,6 +11,7 @@ from scipy import sparse
 from graphbert_cli.data.graph import Column, Findings, LabelledGraph, Matrix
 from graphbert_cli.data.readers.assemble import TEXT, Links, Nodes, assemble, numbered_ids
 from graphbert_cli.data.readers.options import ReadOptions, Roles
+from graphbert_cli.data.readers.placeholders import settle_labels
 from graphbert_cli.errors import InputError, suggestion
 
 MAX_SPARSE_DENSITY = 0.25
@@ -181,4 +182,4 @@ def choose_parts(graph: LabelledGraph, options: ReadOptions, roles: Roles) -> La
     if "split" in ignored:
         graph = replace(graph, splits=None)
     found.update(dict.fromkeys(ignored & found.keys(), "ignored"))
-    return graph
+    return settle_labels(graph, options)

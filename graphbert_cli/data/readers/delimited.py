@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 
@@ -19,9 +19,10 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from graphbert_cli.data.readers import limits
-from graphbert_cli.data.readers.files import read_text, read_text_and_utf8
+from graphbert_cli.data.readers.files import decode, first_text, suffix
 from graphbert_cli.data.readers.layout import (
     HEAD_ROWS,
+    ONE_LINK_A_ROW,
     Record,
     gather,
     header_position,
@@ -29,6 +30,7 @@ from graphbert_cli.data.readers.layout import (
     text_table,
 )
 from graphbert_cli.data.readers.names import usual_name_count
+from graphbert_cli.data.readers.options import ReadOptions
 from graphbert_cli.data.readers.table import CELL_TOO_LONG, Table, mask
 from graphbert_cli.errors import InputError
 
@@ -41,6 +43,11 @@ _DECLARED = re.compile(r'"?sep=(.)"?[\r\n]')
 _ATTRIBUTES = re.compile(r" \{(?:(?:'.*)?'weight': ([^,}]+).*|'.*)?\}(?=\s*$)")
 _SPACED_WITH_COMMA = re.compile(r"[^ ,;|]+ [^ ,;|]+ (\d+(,\d+)?|weight)")
 _END_COMMENT = re.compile(r"\s#\s.*")
+_OTHER_ATTRIBUTE = re.compile(r"[{ ]'(?!weight')[^']*':")
+# For each byte that it takes on disk, a packed file may hold so many lines and cells, or else the
+# free number. A real one has at most about 1 line, or 40 cells of a sparse matrix.
+FREE_LINES, MAX_LINES_A_BYTE = 2_000_000, 4
+FREE_CELLS, MAX_CELLS_A_BYTE = 25_000_000, 100
 
 
 @dataclass(frozen=True)
@@ -49,28 +56,81 @@ class Dialect:
     quoted: bool = True
 
 
-def read_delimited(path: Path, wanted: str) -> Table:
-    text, utf8 = read_text_and_utf8(path)
+@dataclass
+class Skipped:
+    """What a pass over the lines did not take for cells."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    first_comment: str = ""
+    # The line and text of the first comment that has the shape of a row.
+    doubtful: tuple[int, str] | None = None
+
+
+def read_delimited(path: Path, wanted: str, options: ReadOptions) -> Table:
+    text, utf8, warnings = decode(path, options)
     dialect = _dialect(text, path)
+    _check_packing(path, text, dialect)
     head = list(islice(_records(text, dialect, path), HEAD_ROWS))
-    position = header_position(head, str(path))
-    header = head[position]
+    if not head and text.lstrip()[:1] in ("#", "%"):
+        raise InputError(
+            f"{path}: every line starts with # or %, and is taken for a comment. If those are "
+            "ids, separate them by commas."
+        )
+    if suffix(path) == ".adjlist" and any(len(record.cells) != 2 for record in head):
+        raise InputError(f"{path} is an adjacency list, which cannot be read. {ONE_LINK_A_ROW}")
+    position, skipped = header_position(head, str(path)), Skipped()
+    records = _records(text, dialect, path, skipped=skipped)
+    header = next(islice(records, position, None))
+    if _has_row_names(text, header, head[position + 1 :]):
+        header.cells.insert(0, "")
     columns = _regular_columns(text, utf8, dialect, header)
     if columns is None:
-        body = islice(_records(text, dialect, path), position + 1, None)
-        columns = gather(body, header, str(path))
+        columns = gather(records, header, str(path))
 
     def line_of(row: int) -> int:
         # Reading again for a message is cheaper than keeping the text or every row's line.
-        return next(islice(_records(read_text(path), dialect, path), position + 1 + row, None)).line
+        again = _records(decode(path, options).text, dialect, path)
+        return next(islice(again, position + 1 + row, None)).line
 
-    return text_table(str(path), head[:position], header, columns, line_of, dialect.delimiter)
+    table = text_table(str(path), head[:position], header, columns, line_of, dialect.delimiter)
+    table.counts.update(skipped.counts)
+    table.warnings.extend(warnings)
+    if skipped.doubtful:
+        table.warnings.append(
+            f"{path}, line {skipped.doubtful[0]}: {skipped.doubtful[1][:60]!r} is taken for a "
+            "comment, but could be a row. If it is, put quotation marks around its first cell."
+        )
+    return replace(table, first_comment=skipped.first_comment)
 
 
 def delimited_names(path: Path) -> list[str]:
-    text, _ = read_text_and_utf8(path, at_most=2**20)
+    text = first_text(path)
     head = _sample(text, _dialect(text, path), path)
     return head[header_position(head, str(path))].cells
+
+
+def _check_packing(path: Path, text: str, dialect: Dialect) -> None:
+    if path.suffix.lower() != ".gz":
+        return
+    size, lines = path.stat().st_size, max(text.count("\n"), text.count("\r"))
+    for what, found, limit in (
+        ("lines", lines, max(FREE_LINES, MAX_LINES_A_BYTE * size)),
+        ("cells", text.count(dialect.delimiter), max(FREE_CELLS, MAX_CELLS_A_BYTE * size)),
+    ):
+        if found > limit:
+            raise InputError(
+                f"{path} unpacks to {found:,} {what}, more than the limit of {limit:,} for a file "
+                "of its size. If it is sound, save it without compression."
+            )
+
+
+def _has_row_names(text: str, header: Record, rows: list[Record]) -> bool:
+    """R's write.table starts each row with a name in quotation marks, and gives those no header."""
+    if not rows or any(len(r.cells) != len(header.cells) + 1 or not r.cells[-1] for r in rows):
+        return False
+    lines = islice(_LINE.finditer(text), header.line - 1, header.line + 1)
+    is_quoted = all(line[0].startswith('"') for line in lines)
+    return is_quoted and len({row.cells[0] for row in rows}) == len(rows)
 
 
 def _dialect(text: str, path: Path) -> Dialect:
@@ -104,12 +164,15 @@ def _dialect(text: str, path: Path) -> Dialect:
 
 def _sample(text: str, dialect: Dialect, path: Path) -> list[Record]:
     records: list[Record] = []
+    start = text[: 2**21].rstrip()
     with suppress(InputError):  # a wrong delimiter can make a cell too long
-        records.extend(islice(_records(text[: 2**21], dialect, path, strict=False), HEAD_ROWS))
+        records.extend(islice(_records(start, dialect, path, strict=False), HEAD_ROWS))
     return records
 
 
-def _records(text: str, dialect: Dialect, path: Path, *, strict: bool = True) -> Iterator[Record]:
+def _records(
+    text: str, dialect: Dialect, path: Path, *, strict: bool = True, skipped: Skipped | None = None
+) -> Iterator[Record]:
     """The rows that are neither blank nor comments."""
     csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_CELL_BYTES))
     spaced = dialect.delimiter == SPACE
@@ -123,9 +186,11 @@ def _records(text: str, dialect: Dialect, path: Path, *, strict: bool = True) ->
                 if number == 1 and _DECLARED.match(line):
                     continue
                 if line.lstrip(" ")[:1] in ("#", "%") and _is_comment(line, dialect, width):
+                    if skipped:
+                        _count_comment(skipped, number, line.strip(), dialect, width)
                     continue
                 start, in_record = number, True
-            yield _spaced_cells(line) if spaced else line
+            yield _spaced_cells(line, skipped) if spaced else line
 
     reader = csv.reader(
         lines(),
@@ -169,11 +234,25 @@ def _is_comment(line: str, dialect: Dialect, width: int) -> bool:
     return set_off and (len(cells) != width or (dialect.delimiter == "\t" and width <= 3))
 
 
-def _spaced_cells(line: str) -> str:
+def _count_comment(skipped: Skipped, number: int, line: str, dialect: Dialect, width: int) -> None:
+    skipped.counts["comment lines skipped"] += 1
+    skipped.first_comment = skipped.first_comment or line
+    if not skipped.doubtful and line[1:2].isalnum():
+        cells = line.split(None if dialect.delimiter == SPACE else dialect.delimiter)
+        # Above the first row, only a second hashtag tells a link from a column's name.
+        if len(cells) == width or (len(cells) in (2, 3) and cells[1][:1] == line[0]):
+            skipped.doubtful = number, line
+
+
+def _spaced_cells(line: str, skipped: Skipped | None) -> str:
     if "{" in line:
+        if skipped and _OTHER_ATTRIBUTE.search(line):
+            skipped.counts["links whose attributes, but for the weight, are not read"] += 1
         line = _ATTRIBUTES.sub(lambda match: f" {match[1] or ''}", line)
     if "#" in line:
-        line = _END_COMMENT.sub("", line)
+        line, found = _END_COMMENT.subn("", line)
+        if skipped:
+            skipped.counts["comments at the ends of lines skipped"] += found
     return line.replace("\t", " ").strip() + "\n"
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -10,8 +11,9 @@ import pyarrow.compute as pc
 from graphbert_cli.data.graph import Findings
 from graphbert_cli.data.readers import names
 from graphbert_cli.data.readers.arrays import FLOAT32_MAX
+from graphbert_cli.data.readers.cell_errors import refuse_cell_errors
 from graphbert_cli.data.readers.linking import NamedLinks
-from graphbert_cli.data.readers.numbers import read_numbers
+from graphbert_cli.data.readers.numbers import is_numeric, read_numbers
 from graphbert_cli.data.readers.options import ReadOptions
 from graphbert_cli.data.readers.table import Table, as_text, is_text, mask, tidy
 from graphbert_cli.errors import InputError
@@ -29,6 +31,8 @@ def read_links(
 ) -> NamedLinks:
     """`is_node` says whether the node table, if there is one, has a cell with this text."""
     headed = table.typed or _has_header(table, options, is_node, findings)
+    if headed and len(table.names) > 1 and table.names[0].strip() == table.names[1].strip() != "":
+        table = _with_numbered_ends(table)
     table = table.with_header() if headed else table.without_header()
     source, target = _end_columns(table, options, findings)
     rest = [name for name in table.names if name not in (source, target)]
@@ -37,6 +41,9 @@ def read_links(
     roles = {source: "source", target: "target", weight: "weight"}
     findings.edge_roles.update({name: roles.get(name, "ignored") for name in table.names})
     ids, sources, targets = _encode(table, source, target)
+    if pc.any(pc.starts_with(ids, "#")).as_py():
+        for name in (source, target):
+            refuse_cell_errors(table, name, is_id=True)
     if _are_fractions(ids.take(targets[:SAMPLE])) and not _are_fractions(
         ids.take(sources[:SAMPLE])
     ):
@@ -45,7 +52,17 @@ def read_links(
             "Check that the table has both ends of each link."
         )
     weights = None if weight is None else _weights(table, weight, options)
-    return NamedLinks(ids, sources, targets, table.place, weights)
+    checked = not table.precedent.first_release
+    return NamedLinks(ids, sources, targets, table.place, weights, checked=checked)
+
+
+def _with_numbered_ends(table: Table) -> Table:
+    """Some writers give both ends one name, such as `node_id`."""
+    name = table.names[0].strip()
+    if not table.typed:
+        again = mask(pc.and_(*(pc.equal(column, name) for column in table.columns[:2])))
+        table = table.without_rows(again)
+    return replace(table, names=[f"{name} 1", f"{name} 2", *table.names[2:]])
 
 
 def _are_fractions(ids: pa.Array) -> bool:
@@ -62,6 +79,8 @@ def _has_header(
     ]
     if given and not all(name.isdigit() for name in given):
         return True
+    if "0" in given and cells[:2] == ["0", "1"]:  # our own numbers start at 1
+        return True
     if names.usual_name_count(cells) > 1 or not all(cells[:2]):
         return True
     ends = cells[:2]
@@ -72,8 +91,11 @@ def _has_header(
         tidy(column[:SAMPLE].combine_chunks()).drop_null().to_pylist() for column in table.columns
     ]
     if all(map(_NUMBER.fullmatch, ends)):
-        # pandas numbers the columns of a frame that has no names.
-        return ends == ["0", "1"] and bool(below[0]) and not any(map(_NUMBER.fullmatch, below[0]))
+        if ends != ["0", "1"] or not below[0]:
+            return False
+        if not any(map(_NUMBER.fullmatch, below[0])):
+            return True
+        return not (given or table.precedent.first_release) and _is_pandas_header(table, findings)
     for column in table.columns[:2]:
         trimmed = (pc.utf8_trim_whitespace(chunk) for chunk in column.chunks)
         if any(pc.any(pc.is_in(chunk, pa.array(ends))).as_py() for chunk in trimmed):
@@ -93,6 +115,28 @@ def _has_header(
             f"link. If it is a header, use --edge-source {ends[0]}; if not, --edge-source 1."
         )
     return False
+
+
+def _is_pandas_header(table: Table, findings: Findings) -> bool:
+    """pandas numbers the columns of a frame that has no names, which looks like the link 0-1."""
+    if [name.strip() for name in table.names] != [str(n) for n in range(len(table.names))]:
+        return False
+    ends = pa.chunked_array([*table.columns[0].chunks, *table.columns[1].chunks])
+    digits = pc.unique(ends.filter(pc.less_equal(pc.binary_length(ends), 1))).to_pylist()
+    if "0" in digits or len(table) < 3:
+        return False
+    said = f"{table.place(-1)}: {', '.join(table.names)} could be a header, as pandas writes one"
+    if digits:
+        findings.warnings.append(
+            f"{said}, and is read as a link. If it is a header, use --edge-source 0; if not, "
+            "--edge-source 1."
+        )
+    else:
+        findings.notes.append(
+            f"{said}, and is read as one, since no id is near 0. If it is a link, use "
+            "--edge-source 1."
+        )
+    return not digits
 
 
 def _end_columns(table: Table, options: ReadOptions, findings: Findings) -> tuple[str, str]:
@@ -128,7 +172,7 @@ def _end_columns(table: Table, options: ReadOptions, findings: Findings) -> tupl
     ]
     needed = 1 if source or target else 2
     is_node_table = needed == 2 and any(names.plain(name) in names.ID for name in free[:1])
-    if len(free) > needed and not table.names[0].isdigit():
+    if len(free) > needed and not (table.names[0].isdigit() or free[:2] == ["0", "1"]):
         free = list(filter(names.suggests_id, free))
     elif len(free) > needed:
         free = free[:needed]
@@ -163,7 +207,7 @@ def _weight_column(
                 "The links' third column is read as weights; --ignore 3 drops it."
             )
             return "3"
-    if rest:
+    if rest := [name for name in rest if name != "column 1"]:
         findings.notes.append(
             f"The links are unweighted. To weigh them by {' or '.join(map(repr, rest[:5]))}, "
             "use --edge-weight."
@@ -173,12 +217,14 @@ def _weight_column(
 
 def _weights(table: Table, name: str, options: ReadOptions) -> np.ndarray:
     values, _ = read_numbers(table, name, options.decimal)
+    if np.isnan(values).any():
+        refuse_cell_errors(table, name)
     if (wrong := ~((values >= 0) & (values <= FLOAT32_MAX))).any():
         row = int(wrong.argmax())
         cell = table.text(name)[row].as_py()
         raise InputError(
             f"{table.place(row)}: the weight is {repr(cell) if cell else 'blank or NaN'}, but must "
-            f"be a finite number that is not negative. Mend it, or use --ignore {name}."
+            f"be a number from 0 to 3e38. Mend it, or use --ignore {name}."
         )
     return values.astype(np.float32)
 
@@ -191,7 +237,8 @@ def _encode(table: Table, source: str, target: str) -> tuple[pa.Array, np.ndarra
     ends = [table.column(source), table.column(target)]
     if not len(table):
         return as_text(pa.nulls(0)), np.empty(0, np.int32), np.empty(0, np.int32)
-    if ends[0].type != ends[1].type or pa.types.is_nested(ends[0].type):
+    kind = ends[0].type
+    if kind != ends[1].type or not (is_text(kind) or is_numeric(kind)) or pa.types.is_decimal(kind):
         ends = [pa.chunked_array([table.text(name, exact=True)]) for name in (source, target)]
     cells = pa.chunked_array([*ends[0].chunks, *ends[1].chunks])
     if len(table) >= MANY_LINKS and is_text(cells.type) and not cells.null_count:

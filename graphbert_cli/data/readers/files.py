@@ -2,12 +2,14 @@
 
 import codecs
 import gzip
+import re
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
+from graphbert_cli import progress
 from graphbert_cli.data.readers import limits
 from graphbert_cli.data.readers.options import ReadOptions
 from graphbert_cli.errors import InputError
@@ -70,33 +72,91 @@ def read_bytes(path: Path) -> bytes:
     return b"".join(blocks)
 
 
-def read_text(path: Path) -> str:
-    return read_text_and_utf8(path)[0]
+class Text(NamedTuple):
+    text: str
+    utf8: bytes
+    warnings: list[str]
 
 
-def read_text_and_utf8(path: Path, at_most: int | None = None) -> tuple[str, bytes]:
-    """The file's text, or the whole lines in its first `at_most` bytes, and the same in UTF-8."""
-    raw = read_bytes(path) if at_most is None else _first_lines(path, at_most)
-    marked = [name for mark, name in _MARKS.items() if raw.startswith(mark)]
-    for encoding in marked or ("utf-8", "cp1252"):
-        with suppress(UnicodeDecodeError):
-            if "\0" not in (text := raw.decode(encoding)):
-                break
-    else:
+def read_text(path: Path, options: ReadOptions | None = None) -> str:
+    """For a reader with no findings to keep the warnings in."""
+    text, _, warnings = decode(path, options or ReadOptions())
+    for warning in warnings:
+        progress.warn(warning)
+    return text
+
+
+def decode(path: Path, options: ReadOptions) -> Text:
+    """By the file's mark, else as UTF-8, else by --encoding, else as Windows-1252 with a warning.
+
+    UTF-8 comes before the option, which serves all of a dataset's files and a run's later ones.
+    """
+    raw, warnings = read_bytes(path), []
+    encoding = _marked_encoding(raw) or "utf-8"
+    if encoding == "utf-8" and options.encoding and (raw.isascii() or b"\0" in raw):
+        encoding = options.encoding
+    try:
+        text = raw.decode(encoding)
+    except UnicodeError as error:
+        start = getattr(error, "start", 0)
+        if encoding != "utf-8":
+            raise _undecodable(path, raw, start, encoding) from None
+        if not (options.encoding or options.precedent.first_release) and _is_mostly_utf8(raw):
+            raise _undecodable(path, raw, start, "UTF-8, unlike the rest of the file") from None
+        encoding = options.encoding or "cp1252"
+        try:
+            text = raw.decode(encoding)
+        except UnicodeError as error:
+            tried = options.encoding or "UTF-8 or Windows-1252"
+            raise _undecodable(path, raw, getattr(error, "start", 0), tried) from None
+        if not options.encoding:
+            before = re.split(r'[\s,;"|]', text[max(start - 20, 0) : start])[-1]
+            word = before + re.split(r'[\s,;"|]', text[start : start + 20])[0]
+            warnings.append(
+                f"{path} is not UTF-8, so Windows-1252 is assumed: line {_line(raw, start)} reads "
+                f"{word!r}. Confirm with --encoding cp1252, or name another, such as cp1250 "
+                "(Central European) or cp1251 (Cyrillic)."
+            )
+    if "\0" in text:
         raise InputError(
-            f"{path} is not text in UTF-8, UTF-16 with a mark, or Windows-1252. Save it as UTF-8."
+            f"{path} is not text, or is UTF-16 without a mark. Save it as UTF-8, or give "
+            "--encoding utf-16-le."
         )
     if not text or text.isspace():
         raise InputError(f"{path}, line 1: the file is empty. Save it again with its rows.")
-    return text, raw if encoding == "utf-8" else text.encode()
+    if encoding == "utf-8":
+        return Text(text, raw, warnings)
+    text = text.removeprefix("\ufeff")
+    return Text(text, text.encode(errors="replace"), warnings)
 
 
-def _first_lines(path: Path, size: int) -> bytes:
+def first_text(path: Path, size: int = 2**20) -> str:
+    """The start of a file, well enough decoded to tell which table it holds."""
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     with parsing(path, "text"), opener(path, "rb") as file:
-        start = file.read(size)
-    # Cut at an even length that is at a line's end, so that no character is split.
-    return start if len(start) < size else start[: (start.rfind(b"\n") + 1) // 2 * 2]
+        raw = file.read(size)
+    return raw.decode(_marked_encoding(raw) or "utf-8", "replace").replace("\0", "")
+
+
+def _marked_encoding(raw: bytes) -> str | None:
+    return next((name for marks, name in _MARKS.items() if raw.startswith(marks)), None)
+
+
+def _is_mostly_utf8(raw: bytes) -> bool:
+    """Whether its sound letters beyond ASCII are as many as its stray bytes."""
+    sound = raw.decode("utf-8", "ignore")
+    return len(sound) - len(sound.encode("ascii", "ignore")) >= len(raw) - len(sound.encode())
+
+
+def _line(raw: bytes, position: int) -> int:
+    return 1 + (raw.count(b"\n", 0, position) or raw.count(b"\r", 0, position))
+
+
+def _undecodable(path: Path, raw: bytes, position: int, encoding: str) -> InputError:
+    return InputError(
+        f"{path}, line {_line(raw, position)}: the byte 0x{raw[position]:02X} is not text in "
+        f"{encoding}. Mend it, or name the file's encoding with --encoding."
+    )
 
 
 def check_unpacked_size(path: Path, size: int) -> None:

@@ -9,6 +9,7 @@ from graphbert_cli.data.graph import LabelledGraph
 from graphbert_cli.data.readers import linqs, networks, npz, planetoid, table_files, tables
 from graphbert_cli.data.readers.objects import read_object
 from graphbert_cli.data.readers.options import ReadOptions, Roles
+from graphbert_cli.data.readers.parts import parts_of
 from graphbert_cli.errors import InputError
 
 
@@ -34,12 +35,15 @@ def read(source: Any, options: ReadOptions, roles: Roles = None) -> LabelledGrap
     if source is not None and not isinstance(source, str | os.PathLike):
         return read_object(source, options, roles)
     found, files = _find(None if source is None else Path(source), options)
-    return found.read(files, options, roles)
+    graph = found.read(files, options, roles)
+    unread = table_files.unread_files(None if source is None else Path(source), files)
+    table_files.tell_of_unread_files(unread, graph.findings)
+    return graph
 
 
 def source_files(path: Path | None, options: ReadOptions) -> list[Path]:
     """The files that `read` would open, found without reading more than their headers."""
-    return list(dict.fromkeys(_find(path, options)[1]))
+    return list(dict.fromkeys(part for file in _find(path, options)[1] for part in parts_of(file)))
 
 
 def _find(path: Path | None, options: ReadOptions) -> tuple[Format, list[Path]]:

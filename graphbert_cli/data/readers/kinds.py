@@ -5,8 +5,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphbert_cli.data.graph import Column, ColumnKind, Findings, Matrix
+from graphbert_cli.data.readers import limits
 from graphbert_cli.data.readers.arrays import feature_matrix
-from graphbert_cli.data.readers.dates import is_temporal, looks_like_dates, read_dates
+from graphbert_cli.data.readers.dates import (
+    is_temporal,
+    looks_like_dates,
+    looks_like_serials,
+    read_dates,
+)
 from graphbert_cli.data.readers.numbers import is_numeric, read_numbers, without_missing
 from graphbert_cli.data.readers.options import ReadOptions
 from graphbert_cli.data.readers.table import Table, is_list, is_text, mask
@@ -18,7 +24,11 @@ SAMPLE = 2000
 # A column with no more than this share of odd cells is taken to have mistakes in it.
 MISTAKE_SHARE = 0.05
 MEND_INFINITE = "Give a finite number, or empty the cell."
+MEND_HUGE = "Empty the cell if it means unknown, or else use a larger unit."
 _WRITTEN_VECTOR = r"^\[\s*[-+.\d][-+.\deE,\s]*\]$"
+_NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
+# Beyond this, a number is a placeholder or a fault, and its square overflows.
+LARGEST = 1e100
 
 
 def infer_column(
@@ -43,8 +53,17 @@ def infer_column(
             return read_column(table, name, "vector", options)
         values, wrong = read_numbers(table, name, options.decimal)
         guess: ColumnKind = "number"
-        if wrong.sum() > len(sample) / 2 and looks_like_dates(sample):
-            guess, (values, wrong) = "date", read_dates(table, name, options.date_order)
+        if wrong.any() and _is_bare_vector(sample) and wrong.sum() > len(sample) / 2:
+            return read_column(table, name, "vector", options)
+        are_serials = not table.typed and looks_like_serials(name, sample)
+        if are_serials or (wrong.any() and looks_like_dates(sample)):
+            dates, not_dates = read_dates(table, name, options.date_order)
+            if not_dates.sum() <= wrong.sum():
+                guess, values, wrong = "date", dates, not_dates
+                if are_serials:
+                    findings.notes.append(
+                        f"The column {name!r} is read as dates, counted in days as spreadsheets do."
+                    )
         good = np.count_nonzero(~np.isnan(values))
         if wrong.sum() <= max(good >= 3, MISTAKE_SHARE * good):
             return _checked(table, name, guess, values, wrong)
@@ -92,6 +111,9 @@ def _checked(
             f"--text or --ignore {name}."
         )
     table.refuse(np.isinf(values), f"the column {name!r} has an infinite value. {MEND_INFINITE}")
+    if not table.precedent.first_release:
+        problem = f"the column {name!r} has a number beyond ±{LARGEST:g}. {MEND_HUGE}"
+        table.refuse(np.abs(values) > LARGEST, problem)
     return Column(name, kind, values)
 
 
@@ -102,6 +124,21 @@ def _share(cells: pa.Array, pattern: str) -> float:
 def _is_code(sample: pa.Array) -> bool:
     """Postal codes and the like: digits, some with a zero in front."""
     return _share(sample, r"^0\d\d+$") > 0 and _share(sample, r"^\d+$") == 1
+
+
+def _is_bare_vector(sample: pa.Array) -> bool:
+    """Equally many numbers in each cell. Whole ones could be tags, or a telephone number."""
+    if _share(sample, rf"^[({{]?\s*{_NUMBER}([,;\s]+{_NUMBER})+\s*[)}}]?$") < 1:
+        return False
+    lengths = pc.unique(pc.list_value_length(_split_numbers(sample))).to_pylist()
+    if len(lengths) > 1 or _share(sample, r"\d,\d.*;|;.*\d,\d"):
+        return False
+    has_fractions = _share(sample, r"\.") > 0.5
+    return has_fractions or (lengths[0] > 2 and _share(sample, ",") == 1) or lengths[0] > 5
+
+
+def _split_numbers(cells: pa.Array) -> pa.Array:
+    return pc.split_pattern_regex(pc.utf8_trim(cells, "[](){} \r\n"), r"[,;\s]+")
 
 
 def _is_prose(sample: pa.Array) -> bool:
@@ -122,8 +159,7 @@ def _vectors(table: Table, name: str) -> Matrix:
     column = table.column(name)
     try:
         if is_text(column.type):
-            bare = pc.utf8_trim(table.text(name), "[] \r\n")
-            column = pa.chunked_array([pc.split_pattern_regex(bare, r"[,\s]+")])
+            column = pa.chunked_array([_split_numbers(table.text(name))])
         lengths = np.asarray(pc.list_value_length(column).fill_null(0))
         width = int(lengths[(lengths > 0).argmax()])
         if (uneven := (lengths != width) & (lengths > 0)).any():
@@ -131,6 +167,11 @@ def _vectors(table: Table, name: str) -> Matrix:
                 f"{table.place(int(uneven.argmax()))}: the vector in {name!r} has "
                 f"{lengths[uneven.argmax()]} numbers, but the first has {width}. Give them one "
                 f"length, or use --text {name} if they are lists of tags."
+            )
+        if len(column) * width > max(1000 * lengths.sum(), limits.FREE_UNPACKED_BYTES):
+            raise InputError(
+                f"{table.origin}: the vectors in {name!r} have {width:,} numbers, but nearly all "
+                f"rows have none. Fill them in, or use --ignore {name}."
             )
         matrix, start = np.zeros((len(column), width), np.float32), 0
         for chunk in column.chunks:
@@ -140,7 +181,8 @@ def _vectors(table: Table, name: str) -> Matrix:
             if not (finite := np.isfinite(values).all(axis=1)).all():
                 raise InputError(
                     f"{table.place(int(rows[finite.argmin()]))}: the vector in {name!r} "
-                    "has a missing or infinite number. Fill it in, or empty the whole cell."
+                    "has a missing or infinite number, or one beyond ±3e38. Fill it in, or empty "
+                    "the whole cell."
                 )
             matrix[rows] = values
             start += len(chunk)

@@ -1,6 +1,7 @@
 """The label column and the split columns."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -8,10 +9,13 @@ import pyarrow.compute as pc
 
 from graphbert_cli.data.graph import TEST, TRAIN, UNUSED, VAL, Findings
 from graphbert_cli.data.readers import checks, limits, names
-from graphbert_cli.data.readers.kinds import MEND_INFINITE, MISTAKE_SHARE, read_booleans
+from graphbert_cli.data.readers.arrays import FLOAT32_MAX
+from graphbert_cli.data.readers.cell_errors import refuse_cell_errors
+from graphbert_cli.data.readers.kinds import MEND_HUGE, MEND_INFINITE, MISTAKE_SHARE, read_booleans
 from graphbert_cli.data.readers.numbers import MISSING, read_numbers, without_missing
 from graphbert_cli.data.readers.options import ReadOptions
-from graphbert_cli.data.readers.table import Table, as_text, first, mask
+from graphbert_cli.data.readers.placeholders import label_placeholder, without_unlabelled
+from graphbert_cli.data.readers.table import Table, as_text, mask
 from graphbert_cli.errors import InputError
 
 PARTS = {
@@ -28,12 +32,20 @@ def read_labels(
 ) -> tuple[pa.Array, np.ndarray | None]:
     """The labels as text, and as numbers if they all are."""
     labels = table.text(name)
+    if options.unlabelled:
+        labels = without_unlabelled(labels, options, findings)
+        kept = pa.array(np.arange(len(table)), mask=mask(labels.is_null()))
+        table = _with_column(table, name, table.column(name).take(kept))
+    refuse_cell_errors(table, name)
     known = without_missing(labels)
     numbers, wrong = read_numbers(table, name, options.decimal)
     good = np.count_nonzero(~np.isnan(numbers))
     if good and not wrong.any():
         table.refuse(np.isinf(numbers), f"the label is infinite. {MEND_INFINITE}")
+        if not table.precedent.first_release:
+            table.refuse(np.abs(numbers) > FLOAT32_MAX, f"the label is beyond ±3e38. {MEND_HUGE}")
         _warn_of_spellings(known, numbers, findings)
+        _warn_of_placeholder(table, known, numbers, findings)
         return known, numbers
 
     if wrong.any() and wrong.sum() <= MISTAKE_SHARE * good:
@@ -42,12 +54,7 @@ def read_labels(
             f"{table.place(row)}: the label {labels[row].as_py()!r} is no number, though most "
             "are, so all are read as class names. Mend or empty the cell."
         )
-    if known.null_count > labels.null_count:
-        row = first(pc.and_(known.is_null(), labels.is_valid()))
-        findings.warnings.append(
-            f"{table.place(row)}: the label {labels[row].as_py()!r} is read as a class. "
-            "If it means unknown, empty those cells."
-        )
+    _warn_of_placeholder(table, labels, None, findings)
     classes = pc.count_distinct(pc.split_pattern(pc.unique(labels), ";").flatten()).as_py()
     if classes > limits.MAX_CLASSES:
         raise InputError(
@@ -68,6 +75,18 @@ def read_labels(
             "They are read as one class."
         )
     return labels, None
+
+
+def _with_column(table: Table, name: str, column: pa.ChunkedArray) -> Table:
+    named = zip(table.names, table.columns, strict=True)
+    return replace(table, columns=[column if own == name else old for own, old in named])
+
+
+def _warn_of_placeholder(
+    table: Table, labels: pa.Array, numbers: np.ndarray | None, findings: Findings
+) -> None:
+    if found := label_placeholder(labels, numbers):
+        findings.warnings.append(f"{table.place(found[0])}: {found[1]}")
 
 
 def _warn_of_spellings(labels: pa.Array, numbers: np.ndarray, findings: Findings) -> None:

@@ -1,5 +1,6 @@
 """Finding the table in rows of text, among titles, empty rows and empty columns."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from graphbert_cli.errors import InputError
 
 HEAD_ROWS = 50
 BATCH_ROWS = 10_000
+ONE_LINK_A_ROW = "Save a list of links instead: a row for each, with a source and a target."
 
 
 class Record(NamedTuple):
@@ -63,6 +65,11 @@ def gather(records: Iterator[Record], header: Record, origin: str) -> list[pa.Ch
         line, cells = record
         if len(cells) < least or any(cell.strip() for cell in cells[width:]):
             found = f"{len(cells)} cells" if len(cells) > 1 else "1 cell"
+            if cause := _uneven_shape(header, batch[:HEAD_ROWS]):
+                raise InputError(
+                    f"{origin}, line {line}: the row has {found}, but line {header.line} has "
+                    f"{width}. {cause}"
+                )
             raise InputError(
                 f"{origin}, line {line}: the row has {found}, but line {header.line} has {width}. "
                 "Put quotation marks around a cell that holds the separator, add the missing "
@@ -75,6 +82,23 @@ def gather(records: Iterator[Record], header: Record, origin: str) -> list[pa.Ch
         for column, cells in zip(chunks, zip(*rows, strict=True), strict=True):
             column.append(pa.array(cells, pa.string()))
     return [pa.chunked_array(column, pa.string()) for column in chunks]
+
+
+def _uneven_shape(header: Record, rows: list[Record]) -> str | None:
+    """What a file of uneven rows probably is, if it is no damaged table."""
+    if len(rows) > 2 and all(row.filled == len(row.cells) == len(header.cells) + 1 for row in rows):
+        return (
+            "The first row lacks a cell throughout. If the rows start with R's row names, write "
+            "them with row.names=FALSE; if it holds counts, remove it; else name each column."
+        )
+    starts = [row.cells[0] for row in (header, *rows)]
+    usual = Counter(row.filled for row in rows).most_common(1)[0][1]
+    is_uneven = len(rows) > 2 and usual < 0.9 * len(rows)
+    if is_uneven and len(set(starts)) > 0.8 * len(starts):
+        named = Counter(cell for row in (header, *rows) for cell in row.cells if cell.strip())
+        if not names.usual_name_count(header.cells) and max(named.values()) > 1:
+            return f"It looks like an adjacency list, which cannot be read. {ONE_LINK_A_ROW}"
+    return None
 
 
 def is_blank(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -109,6 +133,7 @@ def text_table(
         messages = (
             table.notes if narrow and names.usual_name_count(header.cells) else table.warnings
         )
+        table.counts["title rows skipped"] = len(titles)
         messages.append(f"{origin}: what stands above {unit} {header.line} is taken for a title.")
     check_cell_lengths(table)
     return table

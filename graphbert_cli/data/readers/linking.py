@@ -11,6 +11,9 @@ from graphbert_cli.data.graph import Findings
 from graphbert_cli.data.readers.assemble import TEXT, Links, count
 from graphbert_cli.errors import InputError
 
+# Below this share, links and nodes have met by chance.
+NEXT_TO_NONE = 0.1
+
 
 @dataclass(frozen=True)
 class NamedLinks:
@@ -22,6 +25,8 @@ class NamedLinks:
     place: Callable[[int], str]
     weights: np.ndarray | None = None
     directed: bool = True
+    # Whether to refuse links that hardly meet the nodes. Old runs were trained on such.
+    checked: bool = True
 
 
 def refuse_repeated_ids(ids: pa.Array, place: Callable[[int], str]) -> None:
@@ -35,6 +40,26 @@ def refuse_repeated_ids(ids: pa.Array, place: Callable[[int], str]) -> None:
         )
 
 
+def spelling_hint(unknown: pa.Array, ids: pa.Array) -> tuple[np.ndarray, str]:
+    """Which `unknown` ids are among `ids` in another spelling, and a sentence with one pair."""
+    twins = pc.index_in(_unspelt(unknown), value_set=_unspelt(ids), skip_nulls=True)
+    respelt = np.asarray(twins.is_valid())
+    if not respelt.any():
+        return respelt, ""
+    row = int(respelt.argmax())
+    pair = f"{unknown[row].as_py()!r} and {ids[twins[row].as_py()].as_py()!r}"
+    return respelt, f" Some ids differ only in spelling, such as {pair}."
+
+
+def _unspelt(ids: pa.Array) -> pa.Array:
+    """Without case, spaces, quotation marks, zeros in front, thousands marks or a last `.0`."""
+    ids = pc.utf8_lower(pc.utf8_normalize(ids.cast(TEXT), "NFKC"))
+    ids = pc.replace_substring_regex(ids, r"""^b'|[\s"']|[.,]0{1,2}$""", "")
+    grouped = pc.match_substring_regex(ids, r"^\d{1,3}(,\d{3})+$")
+    ids = pc.if_else(grouped, pc.replace_substring(ids, ",", ""), ids)
+    return pc.replace_substring_regex(ids, r"^0+(\d+)$", r"\1")
+
+
 def join(
     ids: pa.Array, named: NamedLinks, choice: str | None, has_features: bool, findings: Findings
 ) -> tuple[Links, pa.Array]:
@@ -44,6 +69,7 @@ def join(
     added, kept = pa.array([], TEXT), slice(None)
     if unknown.any():
         # A few unknown ids are usually strays, and would have no features to be judged by.
+        was_chosen = choice is not None
         choice = choice or ("drop" if has_features and unknown.sum() <= len(ids) else "add")
         stray = unknown[named.sources] | unknown[named.targets]
         first = int(stray.argmax())
@@ -52,6 +78,22 @@ def join(
             f"{named.place(first)}: the id {named.names[int(end)].as_py()!r} is not among the "
             f"nodes (unknown ids: {unknown.sum():,}; links that name them: {stray.sum():,})."
         )
+        respelt = np.zeros(len(unknown), bool)
+        respelt[unknown], hint = spelling_hint(named.names.filter(unknown), ids)
+        problem += hint
+        if choice == "drop":
+            hardly_meet = stray.all() if was_chosen else stray.mean() > 1 - NEXT_TO_NONE
+        else:  # a table may label few of a graph's nodes, but then the links name those
+            met = np.count_nonzero(~unknown)
+            hardly_meet = not was_chosen and met < NEXT_TO_NONE * min(len(ids), len(unknown))
+        misspelt = not was_chosen and (respelt[named.sources] | respelt[named.targets]).mean() > 0.5
+        if named.checked and (hardly_meet or misspelt):
+            raise InputError(
+                f"{problem} Only {np.count_nonzero(~stray):,} of {len(stray):,} links join two "
+                "nodes of the node table. Write the ids alike in both tables, or name the right "
+                "columns with --id, --edge-source and --edge-target. If the unknown ids are "
+                "further nodes, use --unknown-nodes add."
+            )
         if choice == "stop":
             raise InputError(f"{problem} Mend the ids, or use --unknown-nodes drop or add.")
         if choice == "add":

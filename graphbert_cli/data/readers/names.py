@@ -9,6 +9,8 @@ EDGE_TABLES = (
     *("edges", "edge", "edgelist", "links", "link", "arcs"),
     *("citations", "relationships", "relations", "connections"),
 )
+TABLES = (*NODE_TABLES, *EDGE_TABLES)
+PANDAS_INDEX = "__index_level_0__"
 ID = ("id", "nodeid", "node", "vertexid", "vertex")
 LABEL = ("label", "labels", "class", "target", "y")
 WEIGHT = ("weight", "weights", "edgeweight", "linkweight", "w", "strength")
@@ -49,6 +51,11 @@ def end_names(names: Iterable[str]) -> list[tuple[str, str]]:
     """The pairs among `names` that usually mean source and target."""
     by_plain = {plain(name): name for name in names}
     return [(by_plain[a], by_plain[b]) for a, b in ENDS if a in by_plain and b in by_plain]
+
+
+def is_pandas_index(name: str) -> bool:
+    """Whether pandas gave the name to an index that had none."""
+    return bool(re.fullmatch(r"__index_level_\d+__|__null_dask_index__", name))
 
 
 def suggests_id(name: str) -> bool:

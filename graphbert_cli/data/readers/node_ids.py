@@ -1,17 +1,36 @@
 """Which column of the node table the links refer to."""
 
+import re
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphbert_cli.data.graph import Findings
 from graphbert_cli.data.readers import names
 from graphbert_cli.data.readers.assemble import numbered_ids
+from graphbert_cli.data.readers.cell_errors import refuse_cell_errors
 from graphbert_cli.data.readers.checks import distinct_share
-from graphbert_cli.data.readers.linking import refuse_repeated_ids
+from graphbert_cli.data.readers.linking import refuse_repeated_ids, spelling_hint
 from graphbert_cli.data.readers.table import Table, is_text, mask
 from graphbert_cli.errors import InputError
 
 SAMPLE = 5000
+
+
+def lacks_header(table: Table, linked: pa.Array, *, lists_labels: bool) -> bool:
+    """Whether the first row is a node's. Years, or pandas' 0, 1, 2, can be names of columns."""
+    if table.typed or table.precedent.first_release:
+        return False
+    cells = [name.strip() for name in table.names]
+    below = pc.utf8_trim_whitespace(table.columns[0])
+    is_node = pc.index(linked, cells[0]).as_py() >= 0 > pc.index(below, cells[0]).as_py()
+    if lists_labels and (is_node or cells[0].isdigit()) and not names.suggests_id(cells[0]):
+        return is_node or cells != ["0", "1"]
+    if not all(re.fullmatch(r"[-+]?\d*\.?\d+([eE][-+]?\d+)?", cell) for cell in cells):
+        return False
+    if cells == [str(number) for number in range(len(cells))]:
+        return False
+    return is_node or len(set(cells)) < len(cells) or not all(map(str.isdigit, cells))
 
 
 def id_column(table: Table, given: str | None, linked: pa.Array, findings: Findings) -> str | None:
@@ -32,7 +51,7 @@ def id_column(table: Table, given: str | None, linked: pa.Array, findings: Findi
     shares = {}
     for name in table.names:
         kind = table.column(name).type
-        if name != chosen and (is_text(kind) or pa.types.is_integer(kind)):
+        if name != chosen and (is_text(kind) or _is_whole(kind)):
             cells = table.text(name, exact=True)
             if (matched := share(cells)) > 0 and distinct_share(cells) > 0.5:
                 shares[name] = matched
@@ -65,19 +84,25 @@ def id_column(table: Table, given: str | None, linked: pa.Array, findings: Findi
             )
             return None
     shown = chosen or table.names[0]
+    hint = spelling_hint(sample, table.text(shown, exact=True))[1]
     raise InputError(
         f"{table.origin}: no column matches the links. They name ids such as "
-        f"{sample[0].as_py()!r}, while {shown!r} starts with {table.text(shown)[0].as_py()!r}. "
-        "Write the ids alike in both tables, or name the columns with --id, --edge-source and "
-        "--edge-target."
+        f"{sample[0].as_py()!r}, while {shown!r} starts with {table.text(shown)[0].as_py()!r}."
+        f"{hint} Write the ids alike in both tables, or name the columns with --id, --edge-source "
+        "and --edge-target."
     )
+
+
+def _is_whole(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_decimal(kind)
 
 
 def read_ids(table: Table, name: str | None, linked: pa.Array) -> pa.Array:
     if name is None:
         return numbered_ids(len(table))
+    refuse_cell_errors(table, name, is_id=True)
     ids = table.text(name, exact=True)
-    if not table.typed and not names.suggests_id(name):
+    if not table.typed and not names.suggests_id(name) and table.headed:
         is_linked, is_listed = (pc.index(cells, name).as_py() >= 0 for cells in (linked, ids))
         if is_linked and not is_listed:
             raise InputError(

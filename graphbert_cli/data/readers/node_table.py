@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import cast, get_args
 
 import numpy as np
@@ -12,12 +13,16 @@ import pyarrow.compute as pc
 from graphbert_cli.data.graph import Column, ColumnKind, Findings
 from graphbert_cli.data.readers import checks, names
 from graphbert_cli.data.readers.assemble import Nodes
+from graphbert_cli.data.readers.captions import shown_columns
+from graphbert_cli.data.readers.cell_errors import cell_error, refuse_cell_errors
 from graphbert_cli.data.readers.groups import read_groups
 from graphbert_cli.data.readers.kinds import infer_column, read_column
 from graphbert_cli.data.readers.labels import read_labels, read_splits, split_columns
-from graphbert_cli.data.readers.node_ids import id_column, read_ids
+from graphbert_cli.data.readers.node_ids import id_column, lacks_header, read_ids
 from graphbert_cli.data.readers.options import ReadOptions, Roles
+from graphbert_cli.data.readers.placeholders import number_placeholder
 from graphbert_cli.data.readers.table import Table, is_list
+from graphbert_cli.data.readers.table_files import names_labels
 from graphbert_cli.errors import InputError, suggestion
 
 FEATURE_KINDS = get_args(ColumnKind)
@@ -28,7 +33,21 @@ def read_nodes(
     table: Table, linked: pa.Array, options: ReadOptions, trained: Roles, findings: Findings
 ) -> Nodes:
     """`linked` holds the distinct ids in the links, and `trained` a trained run's roles."""
-    table = _without_total_row(table.with_header(), linked, findings)
+    lists_labels = len(table.names) == 2 and names_labels(Path(table.origin))
+    if not lacks_header(table, linked, lists_labels=lists_labels):
+        table = table.with_header()
+    elif lists_labels:
+        table = table.without_header()
+        named = (*options.ignore, *options.category, *options.text, options.id)
+        options = replace(options, label=options.label or (None if "2" in named else "2"))
+        findings.notes.append(f"{table.origin} has no header, and is read as ids and labels.")
+    else:
+        table = table.without_header()
+        findings.warnings.append(
+            f"{table.origin} has no header, so its columns are called 1, 2 and so on. If one is "
+            "the label, name it with --label."
+        )
+    table = _without_total_row(table, linked, findings)
     if not len(table):
         raise InputError(f"{table.place(-1)}: the node table has no rows below its header.")
     if trained is None:
@@ -53,6 +72,8 @@ def read_nodes(
             f"Ignored, as the run was not trained on them: {', '.join(map(repr, free))}."
         )
     elif trained is None:
+        roles.update(dict.fromkeys(shown_columns(table, free, ids, findings), "ignored"))
+        free = [name for name in free if name not in roles]
         if not having("split"):
             roles.update(dict.fromkeys(split_columns(table, free), "split"))
         if not having("label") and (label := _label_column(table, free)):
@@ -64,10 +85,16 @@ def read_nodes(
             column = _inferred(table, name, options, findings)
             roles[name] = column.kind if column else "ignored"
         elif roles[name] in FEATURE_KINDS:
+            if roles[name] not in ("category", "text"):
+                refuse_cell_errors(table, name)
+            elif problem := cell_error(table, name):
+                findings.warnings.append(problem)
             column = read_column(table, name, cast(ColumnKind, roles[name]), options)
         else:
             column = None
         columns += [column] if column else []
+        if column and column.kind == "number":
+            _warn_of_placeholder(table, column, findings)
     findings.node_roles.update({name: roles[name] for name in table.names})
 
     label_name = next(iter(having("label")), None)
@@ -89,6 +116,16 @@ def read_nodes(
         splits=read_splits(table, having("split")),
         groups=next((read_groups(table, name, findings) for name in having("group")), None),
     )
+
+
+def _warn_of_placeholder(table: Table, column: Column, findings: Findings) -> None:
+    if (value := number_placeholder(column.values)) is not None:
+        rows = column.values == value
+        findings.warnings.append(
+            f"{table.place(int(rows.argmax()))}: {value:.10g} in the column {column.name!r} is "
+            f"read as a number ({rows.sum():,} cells), but looks like a placeholder. If it means "
+            "unknown, empty those cells."
+        )
 
 
 def _without_total_row(table: Table, linked: pa.Array, findings: Findings) -> Table:
@@ -145,7 +182,7 @@ def _label_column(table: Table, free: list[str]) -> str | None:
             return False
         if names.plain(name) == "y":
             return table.find("x") is None  # else a coordinate
-        # Gephi and its like call a node's caption its label.
+        # Nearly as many classes as nodes are names of some kind.
         cells = table.text(name)
         is_caption = len(cells) - cells.null_count >= checks.ENOUGH_ROWS
         is_caption = is_caption and checks.distinct_share(cells) > 0.9
@@ -166,6 +203,11 @@ def _inferred(table: Table, name: str, options: ReadOptions, findings: Findings)
         f"The column {name!r} looks like another id, so it is ignored. Confirm with "
         f"--ignore {name}, or use it with --category {name} or --text {name}."
     )
+    if names.is_pandas_index(name):
+        findings.notes.append(f"The column {name!r} is pandas' index, so it is ignored.")
+        return None
+    if problem := cell_error(table, name):
+        raise InputError(f"{problem} Or use --ignore {name}.")
     if names.suggests_id(name) and not is_list(table.column(name).type):
         cells = table.text(name)
         if checks.distinct_share(cells) > 0.9:

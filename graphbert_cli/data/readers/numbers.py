@@ -1,5 +1,7 @@
 """Numbers as people write them: 1234.5, 1,234.5, 1.234,5, 1 234,5, (12), $12 or 12 kg."""
 
+from contextlib import suppress
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -32,12 +34,12 @@ def read_numbers(table: Table, name: str, decimal: str | None) -> tuple[np.ndarr
     nothing_wrong = np.zeros(len(column), bool)
     if is_numeric(column.type):
         return _floats(column), nothing_wrong
-    in_doubt = decimal == "comma" or (decimal is None and table.delimiter == ";")
-    if not in_doubt and is_text(column.type):
-        try:
-            return _floats(column), nothing_wrong
-        except pa.ArrowInvalid:
-            pass
+    if decimal != "comma" and (decimal or not _doubts_points(table, name)) and is_text(column.type):
+        with suppress(pa.ArrowInvalid):
+            values = _floats(column)
+            if pc.any(pc.match_substring(column, ".")).as_py():
+                table.settled[name] = "point"
+            return values, nothing_wrong
     cells = without_missing(table.text(name)).dictionary_encode()
     bare = _bare(cells.dictionary)
     readings = {
@@ -47,12 +49,19 @@ def read_numbers(table: Table, name: str, decimal: str | None) -> tuple[np.ndarr
     filled = mask(cells.is_valid())
     wrong = {mark: filled & np.isnan(values) for mark, values in readings.items()}
     mark = min(readings, key=lambda mark: wrong[mark].sum())
-    if not any(flags.any() for flags in wrong.values()) and decimal is None:
-        differing = filled & (readings["point"] != readings["comma"])
-        if differing.any():
+    if decimal is None and (differing := filled & (readings["point"] != readings["comma"])).any():
+        if not any(flags.any() for flags in wrong.values()):
             row = int(differing.argmax())
             mark = _likely_mark(table, name, row, cells[row].as_py())
+        if not wrong[mark].any():
+            table.settled[name] = mark
     return readings[mark], wrong[mark]
+
+
+def _doubts_points(table: Table, name: str) -> bool:
+    """Whether 1.234 could be more than a thousand."""
+    was_comma = table.precedent.choice(name, "decimal") == "comma"
+    return table.delimiter == ";" or (was_comma and table.delimiter not in (None, ","))
 
 
 def _floats(cells: pa.Array) -> np.ndarray:
@@ -85,8 +94,8 @@ def _with_mark(cells: pa.Array, decimal: str, thousands: str) -> pa.Array:
 
 
 def _likely_mark(table: Table, name: str, row: int, cell: str) -> str:
-    """Settle a column of cells such as 1,234 by the table's other numbers, or its delimiter."""
-    if "." in cell and table.delimiter != ";":
+    """Settle a column of cells such as 1,234 by the other numbers, a run, or the delimiter."""
+    if "." in cell and not _doubts_points(table, name):
         return "point"
     seen = set()
     for column in table.columns:
@@ -98,6 +107,8 @@ def _likely_mark(table: Table, name: str, row: int, cell: str) -> str:
                     seen.add(mark)
     if len(seen) == 1:
         return seen.pop()
+    if trained := table.precedent.choice(name, "decimal"):
+        return trained
     if "," in cell and not seen and table.delimiter in (",", ";"):
         return "point" if table.delimiter == "," else "comma"
     raise InputError(

@@ -1,7 +1,7 @@
 """How to read a dataset. These options are remembered with it, and stored in each run."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from graphbert_cli.errors import InputError, suggestion
@@ -16,9 +16,26 @@ CHOICES = {
 }
 
 
+@dataclass(frozen=True)
+class Precedent:
+    """How a run's own files were read, beyond the roles of their columns."""
+
+    settled: Mapping[str, str] = field(default_factory=dict)  # its `Findings.settled`
+    # A run of format 1 learned from its files as that release read them, so later guesses and
+    # refusals do not apply to it.
+    first_release: bool = False
+
+    def choice(self, column: str, option: str) -> str | None:
+        """The `decimal` or `date_order` of this column in training, else that of all the others."""
+        if self.settled.get(column) in CHOICES[option]:
+            return self.settled[column]
+        others = set(self.settled.values()) & set(CHOICES[option])
+        return others.pop() if len(others) == 1 else None
+
+
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
-    """Each field is the command-line option of the same name. None means: find it."""
+    """Each field but the last is the command-line option of that name. None means: find it."""
 
     nodes: str | None = None
     edges: str | None = None
@@ -35,8 +52,18 @@ class ReadOptions:
     unknown_nodes: str | None = None  # a link to an id that the node table lacks: drop, add, stop
     decimal: str | None = None  # the decimal mark, where 1,234 could be either: point, comma
     date_order: str | None = None  # where 01/02/2024 could be either: day-first, month-first
+    encoding: str | None = None  # of text files that are not UTF-8
+    unlabelled: tuple[str, ...] = ()  # labels that mean unknown
+    precedent: Precedent = field(default_factory=Precedent)
 
     def __post_init__(self) -> None:
+        try:
+            "a".encode(self.encoding or "utf-8")
+        except (LookupError, ValueError):
+            raise InputError(
+                f"--encoding {self.encoding} is unknown. Give a name that Python knows, such as "
+                "cp1250, cp1251, latin-1, shift_jis, gbk or utf-16-le."
+            ) from None
         for name, choices in CHOICES.items():
             if (value := getattr(self, name)) is not None and value not in choices:
                 option = name.replace("_", "-")

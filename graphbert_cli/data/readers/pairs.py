@@ -9,6 +9,7 @@ from graphbert_cli.data.graph import Findings
 from graphbert_cli.data.readers.edge_table import read_links
 from graphbert_cli.data.readers.options import ReadOptions
 from graphbert_cli.data.readers.table_files import read_table
+from graphbert_cli.errors import InputError
 
 
 def read_pairs(path: Path) -> tuple[pa.Array, pa.Array]:
@@ -17,6 +18,8 @@ def read_pairs(path: Path) -> tuple[pa.Array, pa.Array]:
     # Whatever else the file holds, weights too, has no bearing on the pairs.
     options = ReadOptions(ignore=(*(name.strip() for name in table.names), "3"))
     pairs = read_links(table, options, None, findings)
+    if not len(pairs.sources):
+        raise InputError(f"{path} has a header, but no pairs below it. Add a row for each pair.")
     for warning in (*table.warnings, *findings.warnings):
         progress.warn(warning)
     return pairs.names.take(pairs.sources), pairs.names.take(pairs.targets)

@@ -1,43 +1,59 @@
 """Excel workbooks. One workbook may hold both tables, on sheets named for them."""
 
-import datetime
 import warnings
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
+from datetime import datetime
 from io import BytesIO
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
+from zipfile import ZipFile
 
 from graphbert_cli.data.readers import names
-from graphbert_cli.data.readers.files import check_archive, parsing, read_bytes
+from graphbert_cli.data.readers.files import check_unpacked_size, parsing, read_bytes
 from graphbert_cli.data.readers.layout import HEAD_ROWS, Record, gather, header_position, text_table
-from graphbert_cli.data.readers.table import Table
+from graphbert_cli.data.readers.options import ReadOptions
+from graphbert_cli.data.readers.table import Table, check_width
 from graphbert_cli.errors import InputError
 
+if TYPE_CHECKING:
+    from graphbert_cli.data.readers.sheets import Sheet
+
 _SHEET_NAMES = {"nodes": names.NODE_TABLES, "edges": names.EDGE_TABLES}
+# XML is slow to parse, and a real workbook's packs about tenfold.
+FREE_XML_BYTES = 2**23
+MAX_XML_RATIO = 50
+# A sheet stores only its filled cells, but a table has the blank ones too.
+FREE_CELLS = 10_000_000
+MAX_CELLS_A_FILLED_ONE = 100
 
 
-def read(path: Path, wanted: str) -> Table:
+def read(path: Path, wanted: str, options: ReadOptions) -> Table:
     with _sheets(path) as sheets:
-        fitting = _fitting(sheets, wanted)
-        origin = f"{path}, sheet {fitting[0].title!r}" if len(sheets) > 1 else str(path)
-        records = list(_records(fitting[0]))
+        sheet, *rivals = _fitting(sheets, wanted)
+        origin = f"{path}, sheet {sheet.title!r}" if len(sheets) > 1 else str(path)
+        rows = list(sheet.rows(mark_uncalculated=not options.precedent.first_release))
+        doubts = [f"{origin}: {doubt}" for doubt in sheet.doubts]
+        used = [sheet, *(_both_tables(sheets) or ())]
+        unread = [repr(other.title) for other in sheets if other not in used]
+    check_unpacked_size(path, sum(len(cell) for _, cells in rows for cell in cells.values()))
+    records = _records(rows, origin)
     position = header_position(records[:HEAD_ROWS], origin)
-    # A workbook leaves out the empty cells at the end of a row.
-    width = max(len(record.cells) for record in records[position:])
-    for record in records[position:]:
-        record.cells.extend([""] * (width - len(record.cells)))
     header, *body = records[position:]
     lines = [record.line for record in body]
     columns = gather(iter(body), header, origin)
     table = text_table(origin, records[:position], header, columns, lines.__getitem__)
-    if len(fitting) > 1:
+    table.warnings.extend(doubts)
+    if rivals:
         table.warnings.append(
-            f"{path} has several sheets that could hold the {wanted}, and {fitting[0].title!r} is "
+            f"{path} has several sheets that could hold the {wanted}, and {sheet.title!r} is "
             f"read. To choose another, name it {wanted!r}."
         )
-    return table
+    if unread:
+        table.notes.append(f"Sheets of {path.name} that are not read: {', '.join(unread)}.")
+    return replace(table, day_zero=(sheet.epoch - datetime(1970, 1, 1)).days)
 
 
 def first_row(path: Path) -> list[str]:
@@ -47,67 +63,72 @@ def first_row(path: Path) -> list[str]:
 
 def holds_both_tables(path: Path) -> bool:
     with _sheets(path) as sheets:
-        nodes, edges = (_fitting(sheets, wanted)[0] for wanted in ("nodes", "edges"))
-        return nodes is not edges and bool(
-            _is_named(nodes, "nodes") or names.usual_name_count(_header(nodes))
-        )
+        return _both_tables(sheets) is not None
+
+
+def _both_tables(sheets: list["Sheet"]) -> tuple["Sheet", "Sheet"] | None:
+    nodes, edges = (_fitting(sheets, wanted)[0] for wanted in ("nodes", "edges"))
+    if nodes is not edges and (_is_named(nodes, "nodes") or names.usual_name_count(_header(nodes))):
+        return nodes, edges
+    return None
 
 
 @contextmanager
-def _sheets(path: Path) -> Iterator[list[Any]]:
+def _sheets(path: Path) -> Iterator[list["Sheet"]]:
     import openpyxl
+
+    from graphbert_cli.data.readers.sheets import Sheet
 
     with parsing(path, "an Excel workbook"), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about styles and extensions, which hold no data
         contents = BytesIO(read_bytes(path))
-        check_archive(path, contents)
+        limit = max(FREE_XML_BYTES, MAX_XML_RATIO * path.stat().st_size)
+        with ZipFile(contents) as archive:
+            if sum(member.file_size for member in archive.infolist()) > limit:
+                raise InputError(
+                    f"{path} unpacks to more than {limit / 2**20:,.0f} MiB, the limit for a "
+                    "workbook of its size. If it is sound, save it as CSV."
+                )
         with closing(openpyxl.load_workbook(contents, read_only=True, data_only=True)) as book:
-            sheets = [sheet for sheet in book.worksheets if next(_records(sheet), None)]
+            sheets = [sheet for sheet in map(Sheet, book.worksheets) if next(sheet.rows(), None)]
             if not sheets:
                 raise InputError(f"{path}, row 1: the file is empty. Save it again with its rows.")
             yield sheets
 
 
-def _fitting(sheets: list[Any], wanted: str) -> list[Any]:
+def _fitting(sheets: list["Sheet"], wanted: str) -> list["Sheet"]:
     """The sheets named for the wanted table, else those with its columns, else all."""
 
-    def has_columns(sheet: Any) -> bool:
+    def has_columns(sheet: "Sheet") -> bool:
         header = _header(sheet)
         if names.end_names(header):
             return wanted == "edges"
         return wanted == "nodes" and any(map(names.suggests_id, header))
 
+    if len(sheets) == 1:
+        return sheets
     named = [sheet for sheet in sheets if _is_named(sheet, wanted)]
     return named or list(filter(has_columns, sheets)) or sheets
 
 
-def _is_named(sheet: Any, wanted: str) -> bool:
+def _is_named(sheet: "Sheet", wanted: str) -> bool:
     return bool(set(names.words(sheet.title)) & set(_SHEET_NAMES[wanted]))
 
 
-def _header(sheet: Any) -> list[str]:
-    head = list(islice(_records(sheet), HEAD_ROWS))
-    return head[header_position(head, f"sheet {sheet.title!r}")].cells
+def _header(sheet: "Sheet") -> list[str]:
+    origin = f"sheet {sheet.title!r}"
+    head = _records(list(islice(sheet.rows(), HEAD_ROWS)), origin)
+    return head[header_position(head, origin)].cells
 
 
-def _records(sheet: Any) -> Iterator[Record]:
-    sheet.reset_dimensions()  # some programs store a wrong size, which would cut the table off
-    for number, row in enumerate(sheet.iter_rows(), 1):
-        cells = [_text(cell) for cell in row]
-        while cells and not cells[-1].strip():
-            cells.pop()
-        if cells:
-            yield Record(number, cells)
-
-
-def _text(cell: Any) -> str:
-    value = cell.value
-    if value is None:
-        return ""
-    if isinstance(value, datetime.datetime):
-        return value.isoformat().removesuffix("T00:00:00")
-    if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53:
-        value = int(value)
-    if type(value) is int and set(cell.number_format) == {"0"}:
-        return str(value).zfill(len(cell.number_format))  # 7 in the format 000 is shown as 007
-    return str(value)
+def _records(rows: list[tuple[int, dict[int, str]]], origin: str) -> list[Record]:
+    """The rows, with a cell for each column that is filled anywhere."""
+    columns = sorted({column for _, cells in rows for column in cells})
+    check_width(len(columns), origin)
+    filled = sum(len(cells) for _, cells in rows)
+    if len(rows) * len(columns) > max(FREE_CELLS, MAX_CELLS_A_FILLED_ONE * filled):
+        raise InputError(
+            f"{origin}: {filled:,} cells are scattered over {len(rows):,} rows and "
+            f"{len(columns):,} columns, which is no table. Delete the cells beside the table."
+        )
+    return [Record(line, [cells.get(column, "") for column in columns]) for line, cells in rows]

@@ -10,8 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphbert_cli.data.readers import limits
+from graphbert_cli.data.readers.arrow_types import plain_column
 from graphbert_cli.data.readers.assemble import TEXT
 from graphbert_cli.data.readers.names import plain
+from graphbert_cli.data.readers.options import Precedent
 from graphbert_cli.errors import InputError, suggestion
 
 
@@ -25,9 +27,15 @@ class Table:
     # Parquet and data frames have types and names. Other files have only text, and a first row
     # that may or may not be a header.
     typed: bool = True
+    headed: bool = True
     delimiter: str | None = None
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    counts: Counter[str] = field(default_factory=Counter)  # of the lines that were skipped
+    first_comment: str = ""
+    day_zero: int = -25_569  # a spreadsheet's day 0, in days since 1970
+    precedent: Precedent = field(default_factory=Precedent)
+    settled: dict[str, str] = field(default_factory=dict)  # filled as the columns are read
 
     def __len__(self) -> int:
         return len(self.columns[0]) if self.columns else 0
@@ -60,7 +68,7 @@ class Table:
     def text(self, name: str, *, exact: bool = False) -> pa.Array:
         """A column as text, null where blank. `exact` keeps the spaces that a typed cell has."""
         try:
-            cells = as_text(self.column(name))
+            cells = as_text(self.column(name), whole_decimals=not self.precedent.first_release)
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
             raise InputError(
                 f"{self.origin}: the column {name!r} holds {self.column(name).type}, which cannot "
@@ -82,8 +90,9 @@ class Table:
         # Files that were joined end to end repeat their header.
         again = np.ones(len(self), bool)
         for name, column in zip(self.names, self.columns, strict=True):
-            if name.strip() and again.any():
+            if again.any() and (name.strip() or not self.precedent.first_release):
                 again &= mask(pc.equal(column, name))
+        self.counts["repeated headers skipped"] = int(again.sum())
         return table.without_rows(again)
 
     def without_header(self) -> "Table":
@@ -93,10 +102,11 @@ class Table:
             self,
             names=[str(number) for number in range(1, len(self.names) + 1)],
             columns=[
-                pa.chunked_array([pa.array([name or None], column.type), *column.chunks])
+                pa.chunked_array([pa.array([name], column.type), *column.chunks])
                 for name, column in zip(self.names, self.columns, strict=True)
             ],
-            place=lambda row: place(row - 1),
+            place=lambda row: place(max(row - 1, -1)),
+            headed=False,
         )
 
     def without_rows(self, dropped: np.ndarray) -> "Table":
@@ -112,10 +122,11 @@ class Table:
 
 def typed_table(data: pa.Table, origin: str) -> Table:
     check_width(data.num_columns, origin)
+    named = zip(data.column_names, data.columns, strict=True)
     table = Table(
         origin=origin,
         names=data.column_names,
-        columns=data.columns,
+        columns=[plain_column(column, f"{origin}: the column {name!r}") for name, column in named],
         place=lambda row: f"{origin}, row {row + 1}" if row >= 0 else origin,
     )
     check_cell_lengths(table)
@@ -132,7 +143,7 @@ def check_width(width: int, place: str) -> None:
 
 def check_cell_lengths(table: Table) -> None:
     for column in table.columns:
-        if is_text(column.type):
+        if is_text(column.type) and column.nbytes > limits.MAX_CELL_BYTES:
             lengths = pc.binary_length(column)
             if (pc.max(lengths).as_py() or 0) > limits.MAX_CELL_BYTES:
                 table.refuse(mask(pc.greater(lengths, limits.MAX_CELL_BYTES)), CELL_TOO_LONG)
@@ -152,13 +163,18 @@ def is_list(kind: pa.DataType) -> bool:
     return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
 
-def as_text(column: Any) -> pa.Array:
+def as_text(column: Any, *, whole_decimals: bool = True) -> pa.Array:
     """Cells of any type as a person would write them in a CSV file."""
     cells = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
     if is_list(cells.type):
         return pc.binary_join(cells.cast(pa.large_list(TEXT)), pa.scalar(";", TEXT))
     if pa.types.is_boolean(cells.type):
         return pc.if_else(cells, "True", "False").cast(TEXT)
+    if pa.types.is_decimal(cells.type) and whole_decimals:
+        # A database's NUMBER is saved with ten or more places, even where it is a key.
+        written = pc.replace_substring_regex(cells.cast(TEXT), r"^(-?\d+)\.0+$|^(0)E-\d+$", r"\1\2")
+        if pc.all(pc.match_substring_regex(written, r"^-?\d+$")).as_py():
+            return written
     if pa.types.is_floating(cells.type):
         # pandas turns whole numbers into floats as soon as one is missing.
         cells = pc.if_else(pc.is_nan(cells), None, cells)

@@ -2,40 +2,81 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from graphbert_cli.data.graph import Findings
 from graphbert_cli.data.readers import names, spreadsheet
 from graphbert_cli.data.readers.delimited import delimited_names, read_delimited
 from graphbert_cli.data.readers.files import files_at, plain_name, suffix
 from graphbert_cli.data.readers.options import ReadOptions
 from graphbert_cli.data.readers.parquet import parquet_names, read_parquet
+from graphbert_cli.data.readers.parts import PARQUET, is_table_folder
 from graphbert_cli.data.readers.table import Table
 from graphbert_cli.errors import InputError
 
 
 class TableFormat(NamedTuple):
-    read: Callable[[Path, str], Table]  # the file, and "nodes" or "edges"
+    read: Callable[[Path, str, ReadOptions], Table]  # the file, and "nodes" or "edges"
     column_names: Callable[[Path], list[str]]
 
 
 _DELIMITED = TableFormat(read_delimited, delimited_names)
 TABLE_FORMATS = {
     **dict.fromkeys((".csv", ".tsv", ".tab", ".txt", ".edges", ".edgelist", ".cites"), _DELIMITED),
-    **dict.fromkeys((".parquet", ".pq"), TableFormat(read_parquet, parquet_names)),
+    **dict.fromkeys(PARQUET, TableFormat(read_parquet, parquet_names)),
     **dict.fromkeys((".xlsx", ".xlsm"), TableFormat(spreadsheet.read, spreadsheet.first_row)),
 }
 _UNREADABLE = (".xls", ".ods", ".numbers", ".json", ".jsonl", ".zip", ".pt", ".pkl", ".mtx", ".npy")
 _SCORED_PAIRS = ["source", "target", "score"]
 _PAPERWORK = {"readme", "license", "licence", "notes", "requirements", "changelog", "log"}
+_OTHER_DATA = (".npz", ".gml", ".gexf", ".graphml", ".net", ".sif", ".adjlist", ".dat", ".labels")
+_LABEL_FILES = {"label", "labels", "target", "targets", "class", "classes"}
+_FEATURE_FILES = {"feat", "feats", "feature", "features", "attributes"}
 
 
-def read_table(path: Path, wanted: str) -> Table:
+def read_table(path: Path, wanted: str, options: ReadOptions | None = None) -> Table:
+    options = options or ReadOptions()
     if suffix(path) in _UNREADABLE:
         raise InputError(
             f"{path}: {suffix(path)} files cannot be read. Save it as CSV, xlsx or Parquet."
         )
-    return TABLE_FORMATS.get(suffix(path), _DELIMITED).read(path, wanted)
+    return replace(_format(path).read(path, wanted, options), precedent=options.precedent)
+
+
+def _format(path: Path) -> TableFormat:
+    return TABLE_FORMATS.get(PARQUET[0] if path.is_dir() else suffix(path), _DELIMITED)
+
+
+def unread_files(path: Path | None, read: list[Path]) -> list[Path]:
+    """What lies in a dataset's folder beside the files that are `read`, and could hold data."""
+    if path is None or not path.is_dir() or is_table_folder(path, is_dataset=True):
+        return []
+    opened = {place for file in read for place in (file.resolve(), *file.resolve().parents)}
+    return [
+        file
+        for file in (*files_at(path), *_table_folders(path))
+        if file.resolve() not in opened
+        and (file.is_dir() or suffix(file) in (*TABLE_FORMATS, *_UNREADABLE, *_OTHER_DATA))
+        and Path(plain_name(file)).stem not in _PAPERWORK
+        and not (suffix(file) in TABLE_FORMATS and _is_output(file))
+    ]
+
+
+def tell_of_unread_files(unread: list[Path], findings: Findings) -> None:
+    """With a warning, where a name promises labels or features that the graph lacks."""
+    if not unread:
+        return
+    listed = ", ".join(file.name for file in unread[:8]) + ", ..." * (len(unread) > 8)
+    words = {word for file in unread for word in names.words(file.name)}
+    roles = set(findings.node_roles.values())
+    lacks_label = words & _LABEL_FILES and "label" not in roles
+    lacks_features = words & _FEATURE_FILES and roles <= {"id", "label", "split", "ignored"}
+    (findings.warnings if lacks_label or lacks_features else findings.notes).append(
+        f"Files that are not read ({len(unread):,}): {listed}. Labels and features go into one "
+        "node table, which --nodes names."
+    )
 
 
 def find_named(path: Path | None, options: ReadOptions) -> list[Path]:
@@ -48,14 +89,14 @@ def find(path: Path | None, options: ReadOptions) -> list[Path]:
     """[node table, edge table], or one of them alone: the edge table unless --nodes names it."""
     nodes = _given(options.nodes, path, "--nodes")
     edges = _given(options.edges, path, "--edges")
-    if path is not None and path.is_dir():
+    if path is not None and path.is_dir() and not is_table_folder(path, is_dataset=True):
         files = [
             f for f in _candidates(path) if not any(g and g.samefile(f) for g in (nodes, edges))
         ]
         if not (files or nodes or edges):
             return []
         edges = edges or _edge_file(files, path)
-        nodes = nodes or _node_file([file for file in files if file != edges], path)
+        nodes = nodes or _node_file([file for file in files if file != edges], path, options)
     elif path is not None and not any(given and given.samefile(path) for given in (nodes, edges)):
         if nodes and edges:
             raise InputError(f"--nodes and --edges name both tables, so leave out {path}.")
@@ -70,22 +111,26 @@ def _given(name: str | None, path: Path | None, option: str) -> Path | None:
     if name is None:
         return None
     for file in (Path(name), *([path / name] if path else [])):
-        if file.is_file():
+        if file.is_file() or is_table_folder(file):
             return file
     raise InputError(f"{option} {name}: there is no such file. Check the path.")
 
 
 def _candidates(folder: Path) -> list[Path]:
-    usual = (*names.NODE_TABLES, *names.EDGE_TABLES)
     # A nodes.xls is better refused than passed over, unless it was saved again beside itself.
     stems = {Path(plain_name(f)).stem for f in files_at(folder) if suffix(f) in TABLE_FORMATS}
-    stranded = {stem + end for stem in set(usual) - stems for end in ("", *_UNREADABLE)}
+    stranded = {stem + end for stem in set(names.TABLES) - stems for end in ("", *_UNREADABLE)}
     return [
         file
         for file in files_at(folder)
         if (suffix(file) in TABLE_FORMATS or plain_name(file) in stranded)
         and Path(plain_name(file)).stem not in _PAPERWORK
-    ]
+    ] + [part for part in _table_folders(folder) if Path(plain_name(part)).stem not in stems]
+
+
+def _table_folders(folder: Path) -> list[Path]:
+    inside = sorted(entry for entry in folder.iterdir() if entry.name[0] not in "._")
+    return [entry for entry in inside if "=" not in entry.name and is_table_folder(entry)]
 
 
 def _named(files: list[Path], usual: tuple[str, ...]) -> list[Path]:
@@ -118,13 +163,16 @@ def _edge_file(files: list[Path], folder: Path) -> Path:
     raise InputError(f"{folder} has no edge table. Add an edges.csv, or name one with --edges.")
 
 
-def _node_file(files: list[Path], folder: Path) -> Path | None:
+def _node_file(files: list[Path], folder: Path, options: ReadOptions) -> Path | None:
     found = _named(files, names.NODE_TABLES)
     if not found:
         other_links = _named(files, names.EDGE_TABLES)
         rest = [file for file in files if file not in other_links and not _is_output(file)]
         rest = [file for file in rest if not names.end_names(_column_names(file))]
         found = list(filter(_has_id, rest)) or [file for file in rest if suffix(file) != ".txt"]
+        if not found and not options.precedent.first_release:
+            labels = [file for file in rest if names_labels(file) and len(_column_names(file)) == 2]
+            found = labels if len(labels) == 1 else []
     if len(found) > 1:
         raise InputError(
             f"{folder}: the nodes could be in {' or '.join(file.name for file in found)}. "
@@ -133,9 +181,13 @@ def _node_file(files: list[Path], folder: Path) -> Path | None:
     return found[0] if found else None
 
 
+def names_labels(file: Path) -> bool:
+    return bool(_LABEL_FILES & set(names.words(file.name)))
+
+
 def _column_names(file: Path) -> list[str]:
     try:
-        return TABLE_FORMATS.get(suffix(file), _DELIMITED).column_names(file)
+        return _format(file).column_names(file)
     except InputError:
         return []  # if this turns out to be the table, reading it will say what is wrong
 

@@ -12,14 +12,16 @@ from scipy import sparse
 
 from graphbert_cli.data.graph import Findings, LabelledGraph
 from graphbert_cli.data.readers import checks
-from graphbert_cli.data.readers.assemble import TEXT, Links, Nodes, assemble
+from graphbert_cli.data.readers.assemble import TEXT, Links, Nodes, assemble, count
 from graphbert_cli.data.readers.edge_table import read_links
 from graphbert_cli.data.readers.files import plain_name
-from graphbert_cli.data.readers.linking import NamedLinks, join
+from graphbert_cli.data.readers.link_shapes import as_link_list, split_mixed
+from graphbert_cli.data.readers.linking import NamedLinks, join, spelling_hint
 from graphbert_cli.data.readers.node_table import FEATURE_KINDS, read_nodes
 from graphbert_cli.data.readers.options import ReadOptions, Roles
-from graphbert_cli.data.readers.table import Table, is_text
+from graphbert_cli.data.readers.table import Table, is_text, mask
 from graphbert_cli.data.readers.table_files import read_table
+from graphbert_cli.data.readers.two_sided import refuse_two_sided_links
 from graphbert_cli.errors import InputError
 
 
@@ -28,8 +30,8 @@ def read(files: list[Path], options: ReadOptions, roles: Roles) -> LabelledGraph
     paths = dict(zip(wanted, files, strict=True))
     # No name holds the tables, so their memory is free again before the nodes are sorted.
     nodes, links, findings = graph_parts(
-        read_table(paths["nodes"], "nodes") if "nodes" in paths else None,
-        read_table(paths["edges"], "edges") if "edges" in paths else None,
+        read_table(paths["nodes"], "nodes", options) if "nodes" in paths else None,
+        read_table(paths["edges"], "edges", options) if "edges" in paths else None,
         options,
         roles,
     )
@@ -43,9 +45,12 @@ def read(files: list[Path], options: ReadOptions, roles: Roles) -> LabelledGraph
 def graph_parts(
     node_table: Table | None, edge_table: Table | None, options: ReadOptions, roles: Roles
 ) -> tuple[Nodes, Links, Findings]:
-    findings = Findings(
-        notes=[note for t in (node_table, edge_table) if t is not None for note in t.notes],
-        warnings=[text for t in (node_table, edge_table) if t is not None for text in t.warnings],
+    findings = Findings()
+    if node_table is None and edge_table is not None:
+        node_table, edge_table = split_mixed(edge_table) or (None, edge_table)
+    node_table, edge_table = (
+        None if table is None else _reporting_to(findings, table, options)
+        for table in (node_table, edge_table)
     )
     if edge_table is None:
         nothing = np.empty(0, np.int32)
@@ -55,11 +60,13 @@ def graph_parts(
     if node_table is None:
         assert edge_table is not None
         _refuse_node_columns(edge_table, options, roles)
+        _refuse_respelt_ends(named)
         _warn_of_alike_ids(named.names, findings)
         return *_nodes_of_links(named), findings
     del edge_table
     pa.default_memory_pool().release_unused()
     nodes = read_nodes(node_table, named.names, options, roles, findings)
+    _count_skipped(node_table, findings)
     links, added = join(nodes.ids, named, options.unknown_nodes, bool(nodes.columns), findings)
     if len(added):
         ids = pa.concat_arrays([nodes.ids, added])
@@ -68,13 +75,40 @@ def graph_parts(
     return nodes, links, findings
 
 
+def _reporting_to(findings: Findings, table: Table, options: ReadOptions) -> Table:
+    findings.notes.extend(note for note in table.notes if note not in findings.notes)
+    findings.warnings.extend(table.warnings)
+    return replace(table, precedent=options.precedent, settled=findings.settled)
+
+
+def _count_skipped(table: Table, findings: Findings) -> None:
+    for what, number in table.counts.items():
+        count(findings, what, number)
+
+
+def _refuse_respelt_ends(named: NamedLinks) -> None:
+    """pandas writes 1.0 for 1 in a column that once had a blank, so that no links would meet."""
+    dotted = mask(pc.ends_with(named.names, ".0"))
+    if named.checked and dotted.any():
+        respelt, hint = spelling_hint(named.names.filter(dotted), named.names.filter(~dotted))
+        ends = sorted(dotted[end].mean() for end in (named.sources, named.targets))
+        if respelt.any() and ends == [0, 1] and len(named.sources) > 2:
+            raise InputError(
+                f"{named.place(0)}: one end of each link is written with .0, and the other "
+                f"without.{hint} Write the ids alike in both columns."
+            )
+
+
 def _links(
     edges: Table, nodes: Table | None, options: ReadOptions, findings: Findings
 ) -> tuple[NamedLinks, ReadOptions]:
     """The links, and the options left for the nodes, whose columns --ignore names first."""
     for_edges = tuple(name for name in options.ignore if nodes is None or not nodes.find(name))
     is_node = None if nodes is None else partial(_has_cell, nodes)
-    named = read_links(edges, replace(options, ignore=for_edges), is_node, findings)
+    edges, shaped = as_link_list(edges, options, findings)
+    named = read_links(edges, replace(shaped, ignore=for_edges), is_node, findings)
+    refuse_two_sided_links(edges, named, options, findings)
+    _count_skipped(edges, findings)
     edges = replace(edges, names=list(findings.edge_roles))
     left = tuple(name for name in options.ignore if name not in for_edges or not edges.find(name))
     return named, replace(options, ignore=left)

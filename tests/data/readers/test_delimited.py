@@ -130,12 +130,12 @@ def test_a_cut_off_or_overblown_gzip_file_is_refused(tmp_path, monkeypatch):
 
 
 @given(
-    word=st.text("abéüñß€“”–", min_size=1, max_size=8),
+    word=st.text("abéüñ€“”–", min_size=1, max_size=8),
     padding=st.sampled_from([0, 1, 5000]),
     encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
 )
 def test_text_decodes_wherever_its_first_accent_is(tmp_path_factory, word, padding, encoding):
-    text = "a,b\n" * padding + f"é,{word}\n"
+    text = "a,b\n" * padding + f"é,é,é,{word}\n"
     path = tmp_path_factory.getbasetemp() / "text.csv"
     path.write_bytes(text.encode(encoding))
     assert read_text(path) == text

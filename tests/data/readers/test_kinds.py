@@ -67,8 +67,8 @@ def test_an_ambiguous_date_is_settled_by_an_option(read):
 
 
 def test_one_odd_cell_is_a_mistake_and_not_a_category(read):
-    nodes = one_column(["1", "2", "#DIV/0!", "4"])
-    with pytest.raises(InputError, match="line 4: '#DIV/0!' is not a number"):
+    nodes = one_column(["1", "2", "three", "4"])
+    with pytest.raises(InputError, match="line 4: 'three' is not a number"):
         read(nodes)
     assert read(nodes, category=("x",)).columns[0].kind == "category"
     with pytest.raises(InputError, match="line 5: '2024-02-30' is not a date"):

@@ -1,0 +1,124 @@
+"""Links between two kinds of thing, such as users and films, whose ids share numbers."""
+
+import re
+
+import numpy as np
+import pyarrow.compute as pc
+
+from graphbert_cli.data.graph import Findings
+from graphbert_cli.data.readers import names
+from graphbert_cli.data.readers.linking import NamedLinks
+from graphbert_cli.data.readers.options import ReadOptions
+from graphbert_cli.data.readers.table import Table, mask
+from graphbert_cli.errors import InputError
+
+# Each line's words could name the same things.
+_KINDS = (
+    "user customer client member person student author actor reviewer visitor patient employee",
+    "item product movie film book song track article paper post video game business recipe anime",
+    "artist",
+    "order basket invoice session",
+    "tag subject topic category genre keyword term",
+    "venue conference journal course group",
+    "drug compound",
+    "gene protein",
+    "disease",
+)
+# Words for a node's part in a link, which say nothing of its kind.
+_PARTS = {
+    *("friend", "follower", "followed", "following", "followee", "neighbor", "neighbour", "other"),
+    *(
+        "manager",
+        "boss",
+        "supervisor",
+        "parent",
+        "child",
+        "related",
+        "similar",
+        "linked",
+        "contact",
+    ),
+    *(
+        "cited",
+        "citing",
+        "reference",
+        "ref",
+        "source",
+        "target",
+        "src",
+        "dst",
+        "from",
+        "to",
+        "peer",
+    ),
+    *(
+        "partner",
+        "referrer",
+        "caller",
+        "callee",
+        "winner",
+        "loser",
+        "left",
+        "right",
+        "next",
+        "prev",
+    ),
+    *("first", "second", "a", "b", "u", "v", "x", "y", "i", "j", "coauthor", "reply"),
+}
+
+
+class TwoSidedLinks(InputError):
+    """The ends of the links are two kinds of node, which a plain graph would mix up."""
+
+
+def refuse_two_sided_links(
+    table: Table, named: NamedLinks, options: ReadOptions, findings: Findings
+) -> None:
+    """Warn instead where the names leave doubt, or where the user chose these very columns."""
+    source, target = (
+        next(name for name, role in findings.edge_roles.items() if role == end)
+        for end in ("source", "target")
+    )
+    is_sure = are_two_kinds(source, target) or bool(re.match(r"% *bip\b", table.first_comment))
+    if not (is_sure or _are_two_keys(source, target)):
+        return
+    shared = np.zeros((2, len(named.names)), bool)
+    shared[0, named.sources] = shared[1, named.targets] = True
+    both = shared.all(axis=0) & mask(pc.utf8_is_digit(named.names))
+    if not both.any():
+        return
+    example = named.names[int(both.argmax())].as_py()
+    problem = (
+        f"{table.origin}: {source!r} and {target!r} look like two kinds of id that share numbers "
+        f"({both.sum():,} of them), so {source} {example} and {target} {example} would be one "
+        "node. Give each kind a prefix of its own"
+    )
+    was_chosen = options.edge_source and options.edge_target
+    if is_sure and not (was_chosen or options.precedent.first_release):
+        raise TwoSidedLinks(
+            f"{problem}. If they are one kind, use --edge-source {source} --edge-target {target}."
+        )
+    if is_sure or not was_chosen:
+        findings.warnings.append(f"{problem}, unless they are one kind.")
+
+
+def are_two_kinds(source: str, target: str) -> bool:
+    """Whether the names of two columns are those of different things."""
+    one, other = (
+        {kind for kind in _KINDS if _stem(name) & set(kind.split())} for name in (source, target)
+    )
+    return bool(one and other and not one & other)
+
+
+def _are_two_keys(source: str, target: str) -> bool:
+    one, other = _stem(source), _stem(target)
+    are_keys = all(names.words(name)[-1:] == ["id"] for name in (source, target))
+    is_one_kind = one & other or (one | other) & _PARTS or names.end_names([source, target])
+    return bool(are_keys and one and other and not is_one_kind)
+
+
+def _stem(name: str) -> set[str]:
+    """The words of `movieId`, `movie_ids` or `userid1` that say what it names."""
+    words = {re.sub(r"(ids?|idx|s)?\d*$", "", word) for word in names.words(name)}
+    plain = {word.rstrip("0123456789") for word in names.words(name)} - {"id", "ids", "idx"}
+    return (words | plain) - {""}
