@@ -16,7 +16,7 @@ _NARROW = 16  # values that a node has: a category is one, and so is a date
 _WORD = 4  # counts as this many, so that a name is narrow and a title is not
 _MOST_NODES = 500_000  # beyond, the 72 further columns would be most of a run's cost
 _MOST_PAIRS = 10_000
-_FOLLOWS_LINKS = 0.2
+_FOLLOWS_LINKS = 0.15
 
 
 def is_constant(copies: Sequence[Column]) -> bool:
@@ -60,13 +60,14 @@ def says_little(
     width = sum(column.values.shape[1] if column.kind == "vector" else 1 for column in used)
     if width > _NARROW:
         return False
-    ends = _nodes_and_a_neighbour(graph)
+    ends, independent_pairs = _nodes_and_a_neighbour(graph), min(graph.link_count, _MOST_PAIRS)
     for encoder, column in zip(encoders, used, strict=True):
         values = column.values
         cells = values.take(ends) if isinstance(values, pa.Array) else values[ends]
         block = sparse.csr_array(encoder.transform(cells, embedder).matrix, dtype=np.float64)
         width += _WORD * block.nnz / len(ends) - 1 if column.kind == "text" else 0
-        if width > _NARROW or abs(_assortativity(block)) > _FOLLOWS_LINKS:
+        by_chance = 3 * (min(block.shape[1], _NARROW) / independent_pairs) ** 0.5
+        if width > _NARROW or _correlation(block) > max(_FOLLOWS_LINKS, by_chance):
             return False
     return True
 
@@ -79,12 +80,17 @@ def _nodes_and_a_neighbour(graph: Graph) -> np.ndarray:
     return np.concatenate([nodes, graph.adjacency.indices[links]])
 
 
-def _assortativity(block: sparse.csr_array) -> float:
-    """The correlation of the first half of the rows with the second, over all columns."""
-    first, second = block[:_MOST_PAIRS], block[_MOST_PAIRS:]
+def _correlation(block: sparse.csr_array) -> float:
+    """The first canonical correlation of the first half of the rows with the second.
 
-    def covariance(a: sparse.csr_array, b: sparse.csr_array) -> float:
-        return float((a * b).sum() / _MOST_PAIRS - a.mean(axis=0) @ b.mean(axis=0))
-
-    variance = (covariance(first, first) + covariance(second, second)) / 2
-    return covariance(first, second) / variance if variance > 1e-9 * (block * block).mean() else 0.0
+    For one number it is the plain correlation. Among categories it also finds those that are near
+    one another without being equal, as grades are.
+    """
+    commonest = np.argsort(-block.count_nonzero(axis=0), kind="stable")[:_NARROW]
+    rows = block[:, commonest].toarray()
+    rows -= rows.mean(axis=0)
+    variances, axes = np.linalg.eigh(rows.T @ rows / len(rows))
+    # Rare categories and words agree by chance.
+    kept = variances > max(1e-12, 0.01 * variances.sum())
+    first, second = np.split(rows @ (axes[:, kept] / np.sqrt(variances[kept])), 2)
+    return float(np.linalg.norm(first.T @ second / len(first), 2)) if kept.any() else 0.0

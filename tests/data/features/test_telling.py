@@ -69,3 +69,9 @@ def test_columns_that_follow_the_links_or_are_wide_suffice(graph_of, column):
 def test_a_large_graph_is_spared(graph_of, monkeypatch):
     monkeypatch.setattr(telling, "_MOST_NODES", 299)
     assert not fit(graph_of(LINKS, noise=NOISE[0])).uses_links
+
+
+def test_grades_follow_the_links_though_neighbours_seldom_share_one(graph_of):
+    ring = sparse.eye_array(3000, k=1, dtype=np.float32) + sparse.eye_array(3000, k=-1)
+    grades = [str(i % 10) if i % 7 else "hidden" for i in range(3000)]
+    assert not fit(graph_of(ring.tocsr(), grade=("category", grades))).uses_links
