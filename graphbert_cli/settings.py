@@ -76,6 +76,8 @@ class Settings:
 
     # Features
     text_model: str = _value("encoder", "A transformers encoder for text. Empty: TF-IDF.", "")
+    text_pooling: str = _choice("encoder", "A text's vector: the mean of its tokens, or as a "
+                                "sentence-transformers model prescribes.", "mean", "model")
     scaling: str = _choice("encoder", "How each node's features are scaled.", "none", "row-sum")
     normalise_inputs: bool = _value("encoder", "The unit of link weights and of vectors does not "
                                     "count, nor does a constant column.", False)

@@ -21,7 +21,8 @@ class Command:
 
 
 _TRAINING = o.READING + o.SETTINGS + o.TRAINING + o.FROM + o.FORCE + o.HARDWARE
-_APPLYING = o.FILES + o.HARDWARE
+_MOVED = option("text_model", str, "DIR", "Where the run's text model is now, if it has moved.")
+_APPLYING = o.FILES + _MOVED + o.HARDWARE
 _OTHER_GRAPH = argument("dataset", "A graph with the same columns. Default: the run's own.")
 
 COMMANDS = [

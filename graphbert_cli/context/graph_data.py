@@ -27,7 +27,6 @@ from graphbert_cli.store.code import code_key
 from graphbert_cli.store.datasets import Dataset
 from graphbert_cli.store.features import FittedFeatures
 from graphbert_cli.store.files import (
-    folder_keys,
     key_of,
     read_array,
     read_json,
@@ -37,6 +36,7 @@ from graphbert_cli.store.files import (
     write_matrix,
 )
 from graphbert_cli.store.graphs import GraphKeys, values_key
+from graphbert_cli.store.text_models import check_text_model, record_text_model, text_model_version
 
 if TYPE_CHECKING:
     from graphbert_cli.context.intimacy import IntimacySearch
@@ -225,7 +225,8 @@ class GraphData:
     def _encoded_key(self) -> str:
         uses_links = self.fitted.encoders.uses_links
         data = self.keys.unlabelled if uses_links else self.keys.features
-        return key_of(code_key("data.features.encoders"), self.fitted.encoders_key, data)
+        model = self.settings.text_model, self.settings.text_pooling
+        return key_of(code_key("data.features.encoders"), self.fitted.encoders_key, data, model)
 
     @property
     def features_key(self) -> str:
@@ -235,9 +236,10 @@ class GraphData:
     def _encoded(self) -> Path:
         def build(folder: Path) -> None:
             graph = self.graph
+            check_text_model(self.fitted.folder, self.settings)
             with progress.track("Encoding the features"), self.host.kernel_threads():
                 encoded = self.fitted.encoders.transform(
-                    graph, partial(_text_vectors, self.cache, self.host)
+                    graph, partial(_text_vectors, self.cache, self.host, self.settings)
                 )
             write_json(folder / "unseen.json", encoded.unseen)
             if graph.columns and encoded.matrix is graph.columns[0].values:
@@ -279,13 +281,17 @@ def fit_features(
 
     def build(folder: Path) -> None:
         graphs = [_as_learned(dataset, settings)[0] for dataset in datasets]
-        embed = partial(_text_vectors, cache, host)
+        embed = partial(_text_vectors, cache, host, settings)
         with progress.track("Fitting the feature encoders"):
             encoders = FeatureEncoders.fit(graphs, settings.text_model or None, embed, **switches)
         encoders.save(folder / "features")
+        if encoders.text_model:
+            record_text_model(folder / "features", settings)
 
     data = [dataset.keys.unlabelled for dataset in datasets]
-    key = key_of(code_key("data.features.encoders"), data, settings.text_model, switches)
+    has_text = any(column.kind == "text" for column in datasets[0].graph.columns)
+    model = settings.text_model, has_text and text_model_version(settings)
+    key = key_of(code_key("data.features.encoders", "store.text_models"), data, model, switches)
     fitted = FittedFeatures(cache.artifact("encoders", key, build) / "features")
     if not settings.view_width:
         return fitted
@@ -310,11 +316,16 @@ def _as_learned(dataset: Dataset, settings: Settings) -> tuple[Graph, GraphKeys]
     return relative, replace(keys, links=key_of(code_key("data.features.units"), keys.links))
 
 
-def _text_vectors(cache: Cache, host: Host, model: str, texts: pa.Array) -> np.ndarray:
-    def compute(start: int, stop: int) -> Chunk:
-        return {"vectors": embed_texts(model, texts[start:stop], str(host.device))}
+def _text_vectors(
+    cache: Cache, host: Host, settings: Settings, fitted_name: str, texts: pa.Array
+) -> np.ndarray:
+    """The model is where the settings say, which may no longer be where it was when fitted."""
 
-    weights = folder_keys(Path(model)) if Path(model).is_dir() else None
-    key = key_of(code_key("data.features.text_model"), model, weights, values_key(texts))
+    def compute(start: int, stop: int) -> Chunk:
+        model, device = settings.text_model, str(host.device)
+        return {"vectors": embed_texts(model, texts[start:stop], device, settings.text_pooling)}
+
+    version = text_model_version(settings)
+    key = key_of(code_key("data.features.text_model"), version, values_key(texts))
     folder = cache.chunked("text vectors", key, len(texts), _TEXTS_PER_CHUNK, compute)
     return read_array(folder / "vectors.npy")

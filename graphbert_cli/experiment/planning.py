@@ -26,7 +26,7 @@ from graphbert_cli.tasks.base import Task
 # What a fine-tuned run was asked, which goes on holding under `--from`.
 _QUESTION = ("metric", "class_weight", "clusters", "label_separator")
 # Off in `Settings` only for the sake of stored runs.
-_IN_EVERY_RECIPE: dict[str, Any] = {"normalise_inputs": True}
+_IN_EVERY_RECIPE: dict[str, Any] = {"normalise_inputs": True, "text_pooling": "model"}
 
 
 @dataclass(frozen=True, kw_only=True)

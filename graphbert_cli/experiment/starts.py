@@ -16,6 +16,7 @@ from graphbert_cli.store.features import FittedFeatures
 from graphbert_cli.store.files import key_of
 from graphbert_cli.store.lineage import label_leak, link_leak, read_seen
 from graphbert_cli.store.runs import Run
+from graphbert_cli.store.text_models import text_model_version
 from graphbert_cli.tasks import task_named, task_on
 
 # With other features only the input map changes, so these need not agree with the earlier run.
@@ -84,6 +85,9 @@ def obstacle(run: Run, dataset: Dataset, settings: Settings) -> str | None:
     ]
     if differences:
         return f"it was trained with {', '.join(differences)}. Leave these as they were"
+    fitted = Start.of(run, dataset, settings, settings.seed).fitted
+    if fitted and fitted.is_text_model(settings) is False:
+        return "its text model has changed since. Name the original with --text-model"
     holds_out_links = task_named(settings.task).about_pairs
     for seed in settings.seeds if holds_out_links else [settings.seed]:
         seen = read_seen(Start.of(run, dataset, settings, seed).folder)
@@ -105,6 +109,7 @@ def pretraining_key(datasets: Sequence[Dataset], settings: Settings) -> str:
     """Equal for two pretraining runs from scratch whose common seeds give the same weights."""
     shaping = settings.within("encoder", "pretraining", "both")
     held_out = settings.split if task_named(settings.task).about_pairs else None
+    shaping["text_model"] = settings.text_model, text_model_version(settings)
     return key_of(pretraining_code(), [d.keys.unlabelled for d in datasets], shaping, held_out)
 
 

@@ -1,6 +1,7 @@
 """A finished run's model, set to work on a graph."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Self
 
 from graphbert_cli import progress
@@ -9,15 +10,17 @@ from graphbert_cli.data.graph import TRAIN
 from graphbert_cli.errors import InputError
 from graphbert_cli.experiment.datasets import open_dataset, portable_options, reopen
 from graphbert_cli.experiment.drift import warn_of_drift
-from graphbert_cli.experiment.request import parse_request
+from graphbert_cli.experiment.request import Request, parse_request
 from graphbert_cli.experiment.saved_models import load_predictor
 from graphbert_cli.experiment.starts import Start
 from graphbert_cli.experiment.workspace import Workspace
 from graphbert_cli.learners.base import Predictor
+from graphbert_cli.settings import Settings
 from graphbert_cli.store.datasets import Dataset
 from graphbert_cli.store.features import FittedFeatures
 from graphbert_cli.store.known_labels import KnownLabels
 from graphbert_cli.store.runs import Run
+from graphbert_cli.store.text_models import check_text_model
 
 
 @dataclass(frozen=True)
@@ -31,10 +34,12 @@ class Trained:
     @classmethod
     def open(cls, workspace: Workspace, run: Run, dataset: Any, reading: dict[str, Any]) -> Self:
         """Without `dataset`, the graph is the one that the run was trained on."""
-        opened = _read_as_trained(workspace, run, dataset, reading)
+        request = parse_request(reading)
+        opened = _read_as_trained(workspace, run, dataset, request)
         folder = Start.of(run, opened, run.settings, run.settings.seed).folder
         fitted = FittedFeatures(folder / "features")
-        data = GraphData.of(workspace.cache, workspace.host, opened, run.settings, fitted)
+        settings = _with_text_model(run, fitted, request.settings.get("text_model"))
+        data = GraphData.of(workspace.cache, workspace.host, opened, settings, fitted)
         predictor = load_predictor(run, folder, workspace.host)
         return cls(run, opened, data, predictor, KnownLabels.read(folder, opened))
 
@@ -60,14 +65,29 @@ class Trained:
         return counts
 
 
-def _read_as_trained(
-    workspace: Workspace, run: Run, dataset: Any, reading: dict[str, Any]
-) -> Dataset:
-    request, source = parse_request(reading), run.manifest.sources[0]
-    if request.settings:
-        raise InputError(
-            f"A trained model's settings cannot change. Leave out: {', '.join(request.settings)}."
+def _with_text_model(run: Run, fitted: FittedFeatures, moved_to: str | None) -> Settings:
+    """The run's settings, with the place where its text model is now."""
+    settings = replace(run.settings, text_model=moved_to or run.settings.text_model)
+    if moved_to and not fitted.encoders.text_model:
+        raise InputError(f"{run.name} was trained without a text model. Leave out --text-model.")
+    # One that is gone is missed only when a text has to be encoded.
+    if moved_to or Path(settings.text_model).is_dir():
+        check_text_model(fitted.folder, settings)
+    if moved_to and fitted.is_text_model(settings) is None:
+        progress.warn(
+            f"{run.name} is too old to have recorded its text model, so it cannot tell whether "
+            f"{moved_to} is the same."
         )
+    return settings
+
+
+def _read_as_trained(workspace: Workspace, run: Run, dataset: Any, request: Request) -> Dataset:
+    source = run.manifest.sources[0]
+    if fixed := [name for name in request.settings if name != "text_model"]:
+        raise InputError(
+            f"A trained model's settings cannot change. Leave out: {', '.join(fixed)}."
+        )
+    request = replace(request, settings={})
     # With several graphs, or a column named anew, the first graph's roles do not apply.
     roles = run.manifest.roles if len(run.manifest.sources) == 1 else None
     if roles and {"id", "label"} & request.reading.keys():

@@ -105,8 +105,8 @@ class OwnFeatures:
             yield Removal(self.encoders.names[place], places, rest)
 
     def _embedded_words(self, column: str, span: slice) -> list[Removal]:
-        graph, model = self.data.graph, self.encoders.text_model
-        assert model
+        graph, settings = self.data.graph, self.data.settings
+        model, pooling = settings.text_model, settings.text_pooling
         widths = {c.name: c.values.shape[1] for c in graph.columns if c.kind == "vector"}
         texts = match_columns(graph, self.encoders.kinds, widths, model)[column].values
         pieces = list(_pieces(texts[self.node].as_py() or ""))
@@ -115,7 +115,7 @@ class OwnFeatures:
         if not (words := words[:_MOST_EMBEDDED]):
             return []
         shorter = ["".join(piece for piece, word in pieces if word != out) for out in words]
-        embed = partial(embed_texts, model, device=str(self.data.host.device))
+        embed = partial(embed_texts, model, device=str(self.data.host.device), pooling=pooling)
         # A text's vector has length 1, so the block's length is the weight of its column.
         vectors = embed(pa.array(shorter, pa.large_string())) * np.linalg.norm(self.row[span])
         return [Removal(f"{column}: {w}", span, v) for w, v in zip(words, vectors, strict=True)]

@@ -6,8 +6,10 @@ from pathlib import Path
 
 from graphbert_cli.data.features.encoders import FeatureEncoders
 from graphbert_cli.data.graph import Graph
+from graphbert_cli.errors import InputError
 from graphbert_cli.settings import Settings
 from graphbert_cli.store.files import copy_files, folder_keys, key_of
+from graphbert_cli.store.text_models import is_recorded_model
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,17 @@ class FittedFeatures:
         return key_of({k: v for k, v in folder_keys(self.folder).items() if "reduction" not in k})
 
     def fits(self, graph: Graph, settings: Settings) -> bool:
-        return self.encoders.fits(graph, settings.text_model or None)
+        model = settings.text_model or None
+        if model and model != self.encoders.text_model and self.is_text_model(settings):
+            model = self.encoders.text_model  # it has moved
+        return self.encoders.fits(graph, model)
+
+    def is_text_model(self, settings: Settings) -> bool | None:
+        """Whether `settings` name the text model that was fitted. None if there is no telling."""
+        try:
+            return is_recorded_model(self.folder, settings)
+        except InputError:  # it does not load, which is said when it is needed
+            return None
 
     def copy_to(self, folder: Path) -> None:
         copy_files(self.folder, folder)

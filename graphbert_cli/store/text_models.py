@@ -1,0 +1,52 @@
+"""What a run's text model was, so that a moved one is accepted and a changed one is refused."""
+
+from pathlib import Path
+
+import numpy as np
+
+from graphbert_cli.data.features.text_model import fingerprint, hub_revision
+from graphbert_cli.errors import InputError
+from graphbert_cli.settings import Settings
+from graphbert_cli.store.files import folder_keys, key_of, read_json, write_json
+
+_FILE = "text-model.json"
+_ROUNDING = 2e-4  # between processors, in vectors of norm 1
+
+
+def text_model_version(settings: Settings) -> str | None:
+    """Changes whenever the model's files do. The model is not loaded."""
+    if not (name := settings.text_model):
+        return None
+    files = folder_keys(Path(name)) if Path(name).is_dir() else hub_revision(name)
+    return key_of(files, settings.text_pooling)
+
+
+def record_text_model(features: Path, settings: Settings) -> None:
+    vocabulary, vectors = fingerprint(settings.text_model, settings.text_pooling)
+    record = {"vocabulary": vocabulary, "vectors": vectors.astype(float).round(6).tolist()}
+    write_json(features / _FILE, {"version": text_model_version(settings)} | record, indent=None)
+
+
+def is_recorded_model(features: Path, settings: Settings) -> bool | None:
+    """Whether `settings` name the model that was recorded, if any was. Format 1 recorded none."""
+    if not (features / _FILE).exists():
+        return None
+    record = read_json(features / _FILE)
+    if record["version"] == text_model_version(settings):
+        return True
+    # Other files can hold the same model, as after saving it again.
+    vocabulary, vectors = fingerprint(settings.text_model, settings.text_pooling)
+    return (
+        vocabulary == record["vocabulary"]
+        and vectors.shape == np.shape(record["vectors"])
+        and np.allclose(vectors, record["vectors"], rtol=0, atol=_ROUNDING)
+    )
+
+
+def check_text_model(features: Path, settings: Settings) -> None:
+    if is_recorded_model(features, settings) is False:
+        raise InputError(
+            f"The text model {settings.text_model} is not the one that the run was trained with: "
+            "its weights, tokenizer or pooling differ. Name the original with --text-model, or "
+            "train again."
+        )
