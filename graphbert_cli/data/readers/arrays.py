@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from graphbert_cli.data.graph import Column, Findings, LabelledGraph, Matrix
+from graphbert_cli.data.readers import limits
 from graphbert_cli.data.readers.assemble import TEXT, Links, Nodes, assemble, numbered_ids
 from graphbert_cli.data.readers.options import ReadOptions, Roles
 from graphbert_cli.data.readers.placeholders import settle_labels
@@ -16,6 +17,10 @@ from graphbert_cli.errors import InputError, suggestion
 
 MAX_SPARSE_DENSITY = 0.25
 FLOAT32_MAX = float(np.finfo(np.float32).max)
+MEND_FEATURES = (
+    f"Features must be finite and within ±{FLOAT32_MAX:.1e}: fill in the NaN and infinite ones, "
+    "and scale down the huge."
+)
 
 
 def feature_matrix(values: Any, origin: str) -> Matrix:
@@ -42,9 +47,10 @@ def feature_matrix(values: Any, origin: str) -> Matrix:
     if stored.size and not np.isfinite([stored.min(), stored.max()]).all():
         entries = sparse.coo_array(matrix)
         bad = np.flatnonzero(~np.isfinite(entries.data))[0]
+        row, column = entries.row[bad], entries.col[bad]
+        written = (sparse.csr_array(values) if sparse.issparse(values) else values)[row, column]
         raise InputError(
-            f"{origin}: feature {entries.col[bad]} in row {entries.row[bad]} (both from 0) is "
-            f"{entries.data[bad]}. Features must be finite: fill in the NaN and infinite ones."
+            f"{origin}: feature {column} in row {row} (both from 0) is {written}. {MEND_FEATURES}"
         )
     if filled > MAX_SPARSE_DENSITY * matrix.shape[0] * matrix.shape[1]:
         return matrix.toarray() if sparse.issparse(matrix) else matrix
@@ -67,7 +73,7 @@ def matrix_links(matrix: Any, origin: str) -> Links:
     if len(bad := np.flatnonzero(~((entries.data >= 0) & (entries.data <= FLOAT32_MAX)))):
         raise InputError(
             f"{origin}: the link ({entries.row[bad[0]]}, {entries.col[bad[0]]}) has the weight "
-            f"{entries.data[bad[0]]}. Weights must be finite and not negative."
+            f"{entries.data[bad[0]]}. Weights must be from 0 to {FLOAT32_MAX:.1e}."
         )
     weights = None if np.all(entries.data == 1) else entries.data
     return Links(entries.row, entries.col, weights)
@@ -75,6 +81,13 @@ def matrix_links(matrix: Any, origin: str) -> Links:
 
 def class_labels(codes: np.ndarray, origin: str, names: Any = None) -> pa.Array:
     """Labels from class numbers or one-hot rows. A row of zeros is blank."""
+    if codes.dtype.kind not in "biufUSO":
+        raise InputError(f"{origin}: the labels must be numbers or names, not {codes.dtype}.")
+    if codes.ndim == 2 and not 0 < codes.shape[1] <= limits.MAX_CLASSES:
+        raise InputError(
+            f"{origin}: the labels have {codes.shape[1]:,} columns, where 1 to "
+            f"{limits.MAX_CLASSES:,} can be read. Give a row for each node."
+        )
     if codes.ndim == 2 and codes.shape[1] == 1:
         codes = codes[:, 0]
     elif codes.ndim == 2 and np.isin(codes, (0, 1)).all():
@@ -121,6 +134,11 @@ def matrix_graph(
                 raise InputError(
                     f"{origin}: {name!r} has {rows:,} rows, but there are {node_count:,} nodes."
                 )
+    if splits is not None and len(splits) > limits.MAX_SPLITS:
+        raise InputError(
+            f"{origin}: {len(splits):,} splits are more than the limit of {limits.MAX_SPLITS:,}. "
+            "Keep the first few."
+        )
     for ends in (links.sources, links.targets):
         if len(ends) and not 0 <= ends.min() <= ends.max() < node_count:
             raise InputError(

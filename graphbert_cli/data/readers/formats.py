@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from graphbert_cli.data.graph import LabelledGraph
-from graphbert_cli.data.readers import linqs, networks, npz, planetoid, table_files, tables
+from graphbert_cli.data.readers import linqs, networks, npz, ogb, planetoid, table_files, tables
+from graphbert_cli.data.readers.files import suffix
 from graphbert_cli.data.readers.objects import read_object
 from graphbert_cli.data.readers.options import ReadOptions, Roles
 from graphbert_cli.data.readers.parts import parts_of
@@ -19,13 +21,25 @@ class Format(NamedTuple):
     read: Callable[[list[Path], ReadOptions, Roles], LabelledGraph]
 
 
+def _find_other_graph(path: Path | None, options: ReadOptions) -> list[Path]:
+    """A folder's tables come before a graph in a format whose ending other files have too."""
+    if path is not None and path.is_dir():
+        with suppress(InputError):
+            found = table_files.find(path, options)
+            if found and not any(map(networks.format_name, found)):
+                return []
+    return networks.find_others(path, options)
+
+
 # The first that finds its files reads them. The last takes any file for a table.
 FORMATS = (
     Format(planetoid.find, planetoid.read),
     Format(linqs.find, linqs.read),
+    Format(ogb.find, ogb.read),
     Format(table_files.find_named, tables.read),
     Format(npz.find, npz.read),
     Format(networks.find, networks.read),
+    Format(_find_other_graph, networks.read),
     Format(table_files.find, tables.read),
 )
 
@@ -34,11 +48,30 @@ def read(source: Any, options: ReadOptions, roles: Roles = None) -> LabelledGrap
     """Read a folder, a file, the files that `options` names (`source` is None) or an object."""
     if source is not None and not isinstance(source, str | os.PathLike):
         return read_object(source, options, roles)
-    found, files = _find(None if source is None else Path(source), options)
+    path = None if source is None else Path(source)
+    found, files = _find(path, options)
+    if found.read is tables.read:
+        _refuse_whole_graphs(files)
     graph = found.read(files, options, roles)
-    unread = table_files.unread_files(None if source is None else Path(source), files)
+    unread = table_files.unread_files(path, files)
     table_files.tell_of_unread_files(unread, graph.findings)
+    if found.read is tables.read and "label" not in graph.findings.node_roles.values():
+        graph.findings.warnings.extend(
+            f"{file} holds a graph too, but {files[-1].name} is read. For that one, name the file."
+            for file in unread
+            if networks.format_name(file) in ("Pajek", "Matrix Market")
+        )
     return graph
+
+
+def _refuse_whole_graphs(tables: list[Path]) -> None:
+    for file in tables:
+        name = "npz" if suffix(file) == ".npz" else networks.format_name(file)
+        if name not in (None, "JSON"):
+            raise InputError(
+                f"{file} is in {name}, which holds a whole graph and is no table. "
+                "Give that file alone as DATASET, without --nodes and --edges."
+            )
 
 
 def source_files(path: Path | None, options: ReadOptions) -> list[Path]:
@@ -56,5 +89,6 @@ def _find(path: Path | None, options: ReadOptions) -> tuple[Format, list[Path]]:
             return candidate, files
     raise InputError(
         f"{path} holds no graph. It needs a node table and an edge table (such as nodes.csv and "
-        "edges.csv), or a GraphML, GEXF, GML, npz, LINQS or Planetoid dataset."
+        "edges.csv), or a GraphML, GEXF, GML, Pajek, Matrix Market, node-link JSON, npz, LINQS, "
+        "Planetoid or OGB dataset."
     )

@@ -6,10 +6,12 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy import sparse
 
 from graphbert_cli.data.graph import TEST, TRAIN, VAL, Findings, LabelledGraph
-from graphbert_cli.data.readers.arrays import FLOAT32_MAX, choose_parts, matrix_graph
-from graphbert_cli.data.readers.assemble import TEXT
+from graphbert_cli.data.readers.arrays import FLOAT32_MAX, MEND_FEATURES, choose_parts, matrix_graph
+from graphbert_cli.data.readers.assemble import TEXT, count
+from graphbert_cli.data.readers.claims import Claims
 from graphbert_cli.data.readers.downloads import CHECKSUMS
 from graphbert_cli.data.readers.files import files_at, plain_name, read_bytes, read_text
 from graphbert_cli.data.readers.linking import NamedLinks, join, refuse_repeated_ids
@@ -51,9 +53,9 @@ def _link_name(node_file: Path) -> str | None:
 
 def read(files: list[Path], options: ReadOptions, roles: Roles) -> LabelledGraph:
     node_file, link_file = files
-    ids, features, labels = _read_nodes(node_file)
     findings = Findings()
-    named = _read_links(link_file)
+    ids, features, labels = _read_nodes(node_file, findings)
+    named = _read_links(link_file, findings)
     if len(named.names) and not pc.any(pc.is_in(named.names, value_set=ids)).as_py():
         raise InputError(
             f"{link_file} names none of the nodes in {node_file}. Give the files of one dataset."
@@ -71,7 +73,7 @@ def read(files: list[Path], options: ReadOptions, roles: Roles) -> LabelledGraph
         node_count,
         links,
         ids=pa.concat_arrays([ids, added]),
-        features=np.pad(features, ((0, len(added)), (0, 0))) if features.size else None,
+        features=_padded(features, len(added)) if features.size else None,
         labels=pa.concat_arrays([labels, pa.nulls(len(added), TEXT)]),
         splits=splits,
         findings=findings,
@@ -79,25 +81,40 @@ def read(files: list[Path], options: ReadOptions, roles: Roles) -> LabelledGraph
     return choose_parts(graph, options, roles)
 
 
+def _padded(features: np.ndarray, rows: int) -> np.ndarray | sparse.csr_array:
+    if not rows:
+        return features
+    matrix = sparse.csr_array(features)
+    matrix.resize(len(features) + rows, features.shape[1])
+    return matrix
+
+
 def _is_official_cora(files: list[Path]) -> bool:
     sums = [hashlib.sha256(read_bytes(file)).hexdigest() for file in files]
     return sums == [CHECKSUMS["cora-linqs"][name] for name in ("node", "link")]
 
 
-def _rows(path: Path) -> list[tuple[int, str]]:
-    lines = (line.strip() for line in read_text(path).splitlines())
-    return [(number, line) for number, line in enumerate(lines, 1) if line and line[0] != "#"]
+def _rows(path: Path, findings: Findings) -> list[tuple[int, str]]:
+    text, claims = read_text(path), Claims.of(path)
+    claims.check("numbers", len(text) // 2)
+    # Unlike splitlines, this leaves a form feed or a line separator inside a name alone.
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    claims.check("lines", text.count("\n"))
+    rows = [(number, line.strip()) for number, line in enumerate(text.split("\n"), 1)]
+    count(findings, "comment lines skipped", sum(line[:1] == "#" for _, line in rows))
+    return [(number, line) for number, line in rows if line and line[0] != "#"]
 
 
-def _read_nodes(path: Path) -> tuple[pa.Array, np.ndarray, pa.Array]:
-    rows = _rows(path)
+def _read_nodes(path: Path, findings: Findings) -> tuple[pa.Array, np.ndarray, pa.Array]:
+    rows = _rows(path, findings)
     if not rows:
         raise InputError(f"{path}, line 1: the file has only comments. Save it with its rows.")
     # Tabs, where the file has them, let an id or a class name hold spaces.
     separator = "\t" if rows[0][1].count("\t") > 1 else None
     width = len(rows[0][1].split(separator))
-    ids, labels, features = [], [], np.empty((len(rows), max(width - 2, 0)), np.float32)
-    for row, (number, line) in enumerate(rows):
+    Claims.of(path).features(width)
+    ids, labels, features = [], [], []
+    for number, line in rows:
         cells = line.split(separator)
         if len(cells) != width or width < 2:
             raise InputError(
@@ -107,10 +124,10 @@ def _read_nodes(path: Path) -> tuple[pa.Array, np.ndarray, pa.Array]:
             )
         ids.append(cells[0].strip())
         labels.append(cells[-1].strip())
-        features[row] = _features(cells[1:-1], f"{path}, line {number}")
+        features.append(_features(cells[1:-1], f"{path}, line {number}"))
     id_array = pa.array(ids, TEXT)
     refuse_repeated_ids(id_array, lambda row: f"{path}, line {rows[row][0]}")
-    return id_array, features, pa.array(labels, TEXT)
+    return id_array, np.array(features, np.float32), pa.array(labels, TEXT)
 
 
 def _features(cells: list[str], place: str) -> np.ndarray:
@@ -122,15 +139,12 @@ def _features(cells: list[str], place: str) -> np.ndarray:
     except ValueError as error:
         raise InputError(f"{place}: {error}. Features must be numbers.") from None
     if len(bad := np.flatnonzero(~(np.abs(values) <= FLOAT32_MAX))):
-        raise InputError(
-            f"{place}: feature {bad[0] + 1} is {cells[bad[0]]}. Features must be finite: "
-            "fill in the NaN and infinite ones."
-        )
-    return values
+        raise InputError(f"{place}: feature {bad[0] + 1} is {cells[bad[0]]}. {MEND_FEATURES}")
+    return values.astype(np.float32)
 
 
-def _read_links(path: Path) -> NamedLinks:
-    rows = _rows(path)
+def _read_links(path: Path, findings: Findings) -> NamedLinks:
+    rows = _rows(path, findings)
     ends: list[str] = []
     for number, line in rows:
         cells = line.split("\t" if "\t" in line else None)

@@ -1,101 +1,135 @@
-"""networkx graphs, and the files that networkx reads: GraphML, GEXF and GML."""
+"""Files that hold a whole graph as text, and networkx graphs."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-from io import BytesIO
+import gzip
+import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-
 from graphbert_cli.data.graph import LabelledGraph
-from graphbert_cli.data.readers.assemble import TEXT, assemble
-from graphbert_cli.data.readers.files import parsing, read_bytes, read_text, single_file, suffix
+from graphbert_cli.data.readers import gml, matrix_market, node_link, pajek, xml_graphs
+from graphbert_cli.data.readers.claims import Claims
+from graphbert_cli.data.readers.files import (
+    files_at,
+    parsing,
+    read_bytes,
+    read_text,
+    single_file,
+    suffix,
+)
+from graphbert_cli.data.readers.network import Network, to_graph
 from graphbert_cli.data.readers.options import ReadOptions, Roles
-from graphbert_cli.data.readers.table import any_array, typed_table
-from graphbert_cli.data.readers.tables import graph_parts
 from graphbert_cli.errors import InputError
 
 FORMAT_NAMES = {".graphml": "GraphML", ".gexf": "GEXF", ".gml": "GML"}
+# Tables and other files have these endings too, so in a folder they come after the tables.
+SHARED_ENDINGS = {
+    **dict.fromkeys((".json", ".cyjs"), "JSON"),
+    ".mtx": "Matrix Market",
+    ".paj": "Pajek",
+    ".xml": "XML",
+}
+_OPENINGS = {
+    "Matrix Market": r"%+ ?matrixmarket\b",
+    "Pajek": r"([%#][^\r\n]*+\s*+)*+\*(network|vertices)\b",
+    "XML": r"<(\?xml|graphml|gexf)\b",
+    "Graphviz's DOT": r"(//[^\r\n]*+\s*+)*+(strict\s+)?(di)?graph\b[^\r\n,{]*+\s*\{",
+    "GML": r"((creator|version)\b[^\r\n]*+\s*+)*+graph\s*\[",
+    "GUESS's GDF": r"nodedef>",
+    "UCINET's DL": r"dl[\s,]+n\s*=",
+}
+_OTHER_FORMATS = {
+    **dict.fromkeys((".dot", ".gv"), "Graphviz's DOT"),
+    **dict.fromkeys((".cx", ".cx2", ".cys", ".xgmml"), "a Cytoscape format"),
+    **dict.fromkeys((".g6", ".s6"), "graph6"),
+    **dict.fromkeys((".ttl", ".nt", ".rdf", ".owl"), "RDF"),
+    ".gdf": "GUESS's GDF",
+    ".gephi": "Gephi's project format",
+    ".gpickle": "a pickle",
+    ".graphmlz": "yEd's packed GraphML",
+    ".gt": "graph-tool's format",
+    ".mat": "MATLAB's format",
+    ".tlp": "Tulip's format",
+    ".vna": "Netdraw's VNA",
+}
+_READABLE = {*FORMAT_NAMES.values(), *SHARED_ENDINGS.values()}
+_OPENING_BYTES = 2**14
 
 
 def find(path: Path | None, options: ReadOptions) -> list[Path]:
     return single_file(path, options, tuple(FORMAT_NAMES))
 
 
+def find_others(path: Path | None, options: ReadOptions) -> list[Path]:
+    """Pajek, Matrix Market and JSON, and any format that only a file's opening gives away."""
+    if options.nodes or options.edges:
+        return []
+    found = [file for file in files_at(path) if format_name(file)]
+    if len(found) > 1:  # a folder's other JSON and XML files are seldom graphs
+        found = [file for file in found if _may_be_graph(file)]
+    if len(found) > 1:
+        names = ", ".join(file.name for file in found)
+        raise InputError(f"{path} holds several graphs: {names}. Name one, such as {found[0]}.")
+    return found
+
+
+def format_name(path: Path) -> str | None:
+    """The format of a file that holds a whole graph, whether or not it can be read."""
+    if name := (FORMAT_NAMES | SHARED_ENDINGS | _OTHER_FORMATS).get(suffix(path)):
+        return name
+    opening = _opening(path)
+    return next((name for name, sign in _OPENINGS.items() if re.match(sign, opening)), None)
+
+
+def _may_be_graph(path: Path) -> bool:
+    if (name := format_name(path)) in ("JSON", "XML"):
+        return bool(re.search(r'"(nodes|links|edges|elements)"|<graphml|<gexf', _opening(path)))
+    return name in _READABLE
+
+
+def _opening(path: Path) -> str:
+    """The file's start in lower case. Every sign is ASCII, so the encoding does not matter."""
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    with suppress(InputError), parsing(path, "a file"), opener(path, "rb") as file:
+        start = file.read(_OPENING_BYTES).replace(b"\0", b"")
+        return start.decode("ascii", "ignore").lstrip().lower()
+    return ""  # whichever reader takes the file will say what is wrong with it
+
+
 def read(files: list[Path], options: ReadOptions, roles: Roles) -> LabelledGraph:
     (path,) = files
-    with parsing(path, FORMAT_NAMES[suffix(path)]):
-        network = _load(path)
-    return from_networkx(network, options, roles, str(path))
+    name, origin = format_name(path) or "", str(path)
+    if name not in _READABLE:
+        raise InputError(
+            f"{path} is in {name}, which cannot be read. "
+            "Export the graph as GraphML, GEXF or GML, or its nodes and links as CSV."
+        )
+    with parsing(path, name):
+        claims = Claims.of(path)
+        if name in ("GraphML", "GEXF", "XML"):
+            contents = read_bytes(path)
+            claims.check("bytes of text", len(contents))
+            return to_graph(xml_graphs.parse(contents, origin), options, roles, claims)
+        text = read_text(path)
+        claims.check("bytes of text", len(text))
+        if name == "Matrix Market":
+            return matrix_market.read(text, claims, options, roles)
+        if name == "GML":
+            network = gml.parse(text, origin, roles)
+        elif name == "Pajek":
+            network = pajek.parse(text, claims)
+        else:
+            network = node_link.parse(text, origin)
+        return to_graph(network, options, roles, claims)
 
 
-def _load(path: Path) -> Any:
-    import networkx as nx
-
-    if suffix(path) == ".gml":
-        network = nx.parse_gml(read_text(path), label=None)
-        # GML's ids are mere numbers, and a node's name is its label, unless labels repeat.
-        captions = {
-            node: str(own["label"]) for node, own in network.nodes.items() if "label" in own
-        }
-        if len(set(captions.values())) == len(network):
-            for attributes in network.nodes.values():
-                del attributes["label"]
-            network = nx.relabel_nodes(network, captions)
-        return network
-    contents = BytesIO(read_bytes(path))
-    if suffix(path) == ".graphml":
-        return nx.read_graphml(contents)
-    network = nx.read_gexf(contents)
-    for node, attributes in network.nodes.items():
-        if attributes.get("label") == node:
-            del attributes["label"]  # what writers put for a node without one
-    return network
-
-
-def from_networkx(
-    network: Any, options: ReadOptions, roles: Roles, origin: str = "The graph"
-) -> LabelledGraph:
-    if not len(network):
-        raise InputError(f"{origin} has no nodes.")
-    ids = [str(node) for node in network]
-    columns = _columns(list(network.nodes.values()), network.graph.get("node_default", {}))
-    id_name = "id"
-    while id_name in columns:
-        id_name = f"node {id_name}"
-    nodes = typed_table(pa.table({id_name: pa.array(ids, TEXT), **columns}), origin)
-    nodes = replace(nodes, place=lambda row: f"{origin}, node {ids[row]!r}" if row >= 0 else origin)
-
-    links = list(network.edges(data=True))
-    ends = {"source": [str(link[0]) for link in links], "target": [str(link[1]) for link in links]}
-    defaults = network.graph.get("edge_default", {})
-    columns = _columns([link[2] for link in links], defaults)
-    for name, column in columns.items():
-        # networkx counts a link without a weight as 1.
-        if name in ("weight", options.edge_weight) and column.null_count:
-            columns[name] = any_array([link[2].get(name, 1) for link in links])
-    columns.pop("id", None)
-    columns.update({name: pa.array(cells, TEXT) for name, cells in ends.items()})
-    edges = replace(
-        typed_table(pa.table(columns), origin),
-        place=lambda row: f"{origin}, link {links[row][:2]!r}" if row >= 0 else origin,
+def from_networkx(graph: Any, options: ReadOptions, roles: Roles) -> LabelledGraph:
+    network = Network(
+        "The graph",
+        nodes=dict(graph.nodes.items()),
+        links=list(graph.edges(data=True)),
+        directed=graph.is_directed(),
+        node_defaults=graph.graph.get("node_default", {}),
+        link_defaults=graph.graph.get("edge_default", {}),
     )
-
-    if options.id not in (None, id_name) and roles is None:
-        raise InputError(f"--id {options.id}: a graph's nodes have ids of their own. Leave it out.")
-    options = replace(options, id=id_name, edge_source="source", edge_target="target")
-    if roles is not None:
-        roles = {name: role for name, role in roles.items() if role != "id"}
-    found, joined, findings = graph_parts(nodes, edges, options, roles)
-    return assemble(found, replace(joined, directed=network.is_directed()), findings)
-
-
-def _columns(rows: list[dict[Any, Any]], defaults: Mapping[Any, Any]) -> dict[str, pa.Array]:
-    """A column for each attribute, except nested ones, which say how to draw a node."""
-    keys = dict.fromkeys(key for row in (*rows, defaults) for key in row)
-    return {
-        str(key): any_array([row.get(key, defaults.get(key)) for row in rows])
-        for key in keys
-        if not any(isinstance(row.get(key), dict) for row in rows)
-    }
+    return to_graph(network, options, roles)

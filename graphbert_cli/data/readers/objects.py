@@ -1,15 +1,17 @@
 """Graphs given from Python: networkx graphs, data frames, and arrays beside a matrix."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 
 from graphbert_cli.data.graph import LabelledGraph
 from graphbert_cli.data.readers.arrays import choose_parts, class_labels, matrix_graph, matrix_links
 from graphbert_cli.data.readers.assemble import assemble
+from graphbert_cli.data.readers.claims import Claims
 from graphbert_cli.data.readers.labels import read_splits
 from graphbert_cli.data.readers.names import suggests_id
 from graphbert_cli.data.readers.networks import from_networkx
@@ -21,6 +23,7 @@ from graphbert_cli.errors import InputError, suggestion
 
 TABLE_KEYS = ("nodes", "edges")
 ARRAY_KEYS = ("adjacency", "features", "labels", "ids", "split")
+_BYTES_A_LINK = 24  # in memory, with its two ends and its weight
 
 
 def read_object(source: Any, options: ReadOptions, roles: Roles) -> LabelledGraph:
@@ -46,7 +49,16 @@ def read_object(source: Any, options: ReadOptions, roles: Roles) -> LabelledGrap
     for key in given.keys() - set(valid):
         raise InputError(f"The dataset's key {key!r} is unknown. {suggestion(str(key), valid)}")
     if valid is ARRAY_KEYS:
-        return choose_parts(_from_arrays(given), options, roles)
+        try:
+            graph = _from_arrays(given)
+        except InputError:
+            raise
+        except (ValueError, TypeError, RuntimeError, pa.ArrowException) as error:
+            raise InputError(
+                f"The dataset's parts cannot be made arrays: {str(error)[:200]}. "
+                "Give each a row of one length for every node."
+            ) from error
+        return choose_parts(graph, options, roles)
     nodes, edges = (_table(given[key], key) if key in given else None for key in TABLE_KEYS)
     return assemble(*graph_parts(nodes, edges, options, roles))
 
@@ -77,20 +89,32 @@ def _from_arrays(given: Mapping[str, Any]) -> LabelledGraph:
     origin = "The dataset"
     if "adjacency" not in given:
         raise InputError(f"{origin} needs an 'adjacency' matrix, or 'nodes' and 'edges' frames.")
+    for key, value in given.items():
+        if isinstance(value, Mapping | Set | str) and not sparse.issparse(value):
+            raise InputError(
+                f"{origin}'s {key!r} is a {type(value).__name__}. Give a list or an array, in the "
+                "order of the adjacency matrix's rows."
+            )
     links = matrix_links(given["adjacency"], origin)
+    node_count = np.shape(given["adjacency"])[0]
+    if not given.keys() & {"ids", "labels", "features"}:
+        Claims(origin, _BYTES_A_LINK * len(links.sources)).nodes(node_count)
     ids = labels = None
     if "ids" in given:
         table = typed_table(pa.table({"ids": any_array(_listed(given["ids"]))}), origin)
         ids = read_ids(table, "ids", pa.nulls(0))
     if "labels" in given:
-        values = np.asarray(given["labels"])
+        values = given["labels"]
+        values = values.toarray() if sparse.issparse(values) else np.asarray(values)
         if values.dtype.kind in "iu" or values.ndim > 1:
             labels = class_labels(values, origin)
+            if np.ma.is_masked(given["labels"]) and values.ndim == 1:
+                labels = pc.if_else(given["labels"].mask, None, labels)
         else:
             labels = tidy(as_text(any_array(_listed(given["labels"]))))
     return matrix_graph(
         origin,
-        np.shape(given["adjacency"])[0],
+        node_count,
         links,
         ids=ids,
         features=given.get("features"),

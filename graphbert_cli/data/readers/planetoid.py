@@ -1,10 +1,8 @@
 """The Planetoid format of Yang et al. (2016): `ind.NAME.PART`, Python 2 pickles and an index."""
 
-import codecs
-import collections
-import io
-import pickle
 import re
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,27 +12,15 @@ from scipy import sparse
 from graphbert_cli.data.graph import TEST, TRAIN, VAL, LabelledGraph
 from graphbert_cli.data.readers.arrays import choose_parts, class_labels, matrix_graph
 from graphbert_cli.data.readers.assemble import Links
+from graphbert_cli.data.readers.claims import Claims
 from graphbert_cli.data.readers.files import files_at, parsing, read_bytes, read_text
 from graphbert_cli.data.readers.options import ReadOptions, Roles
+from graphbert_cli.data.readers.pickled import load_arrays
 from graphbert_cli.errors import InputError
 
 PARTS = ("allx", "ally", "graph", "test.index", "tx", "ty", "y")
 VALIDATION_NODES = 500
 _FILE_NAME = re.compile(r"ind\.(.+)\.(allx|ally|graph|test\.index|tx|ty|x|y)")
-
-# Pickles name numpy's and scipy's classes by modules that have moved between versions.
-_ALLOWED = {
-    ("numpy", "dtype"): np.dtype,
-    ("numpy", "ndarray"): np.ndarray,
-    ("numpy.core.multiarray", "_reconstruct"): np.empty(0).__reduce__()[0],
-    ("numpy._core.multiarray", "_reconstruct"): np.empty(0).__reduce__()[0],
-    ("scipy.sparse.csr", "csr_matrix"): sparse.csr_matrix,
-    ("scipy.sparse._csr", "csr_matrix"): sparse.csr_matrix,
-    ("collections", "defaultdict"): collections.defaultdict,
-    ("__builtin__", "list"): list,
-    ("builtins", "list"): list,
-    ("_codecs", "encode"): codecs.encode,
-}
 
 
 def find(path: Path | None, options: ReadOptions) -> list[Path]:
@@ -62,6 +48,11 @@ def read(files: list[Path], options: ReadOptions, roles: Roles) -> LabelledGraph
             raise ValueError("test.index does not name one further node for each row of tx")
         # Citeseer's test range skips some nodes, which have neither features nor a label.
         node_count = max(known, len(part["graph"]), int(test.max(initial=-1)) + 1)
+        claims = replace(Claims.of(*files), origin=str(origin))
+        claims.nodes(node_count)
+        claims.features(part["allx"].shape[1])
+        claims.check("numbers", node_count * part["ally"].shape[1], "Copy the dataset again.")
+        claims.check("links", sum(map(len, part["graph"].values())), "Copy the dataset again.")
         rows = np.concatenate([np.arange(known), test])
         stacked = sparse.vstack([part["allx"], part["tx"]], format="coo")
         features = sparse.coo_array(
@@ -75,7 +66,7 @@ def read(files: list[Path], options: ReadOptions, roles: Roles) -> LabelledGraph
         splits[0, training : min(training + VALIDATION_NODES, known)] = VAL
         splits[0, test] = TEST
         pairs = [(node, other) for node, others in part["graph"].items() for other in others]
-        ends = np.array(pairs, np.int64).reshape(-1, 2)
+        ends = np.fromiter(chain.from_iterable(pairs), np.int64).reshape(-1, 2)
     graph = matrix_graph(
         str(origin),
         node_count,
@@ -88,19 +79,7 @@ def read(files: list[Path], options: ReadOptions, roles: Roles) -> LabelledGraph
 
 
 def _load(path: Path) -> Any:
-    class Unpickler(pickle.Unpickler):
-        def find_class(self, module: str, name: str) -> Any:
-            if (module, name) not in _ALLOWED:
-                raise InputError(
-                    f"{path} is a pickle that asks for {module}.{name}, which is outside the "
-                    "allow-list and could run code. Get the dataset again from its source."
-                )
-            return _ALLOWED[module, name]
-
     with parsing(path, "a Planetoid file"):
         if path.name.endswith(".index"):
             return np.array(read_text(path).split(), np.int64)
-        loaded = Unpickler(io.BytesIO(read_bytes(path)), encoding="latin1").load()
-        if sparse.issparse(loaded):
-            loaded.check_format()
-        return loaded
+        return load_arrays(read_bytes(path), str(path))
