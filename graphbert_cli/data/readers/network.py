@@ -120,7 +120,7 @@ def to_graph(
         found = replace(found, ids=pa.concat_arrays([names, found.ids[len(names) :]]))
         refuse_repeated_ids(found.ids, lambda row: f"{network.origin}, node {row + 1}")
     if named_by:
-        findings.node_roles |= {id_name: "ignored", named_by: "id"}
+        findings.node_roles.update({id_name: "ignored", named_by: "id"})
     if network.unread:
         network.notes.append(f"Not read: {drawing.listed(sorted(network.unread))}.")
     findings.notes.extend(network.notes)

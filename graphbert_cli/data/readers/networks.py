@@ -109,18 +109,19 @@ def read(files: list[Path], options: ReadOptions, roles: Roles) -> LabelledGraph
         if name in ("GraphML", "GEXF", "XML"):
             contents = read_bytes(path)
             claims.check("bytes of text", len(contents))
-            return to_graph(xml_graphs.parse(contents, origin), options, roles, claims)
-        text = read_text(path)
-        claims.check("bytes of text", len(text))
-        if name == "Matrix Market":
-            return matrix_market.read(text, claims, options, roles)
-        if name == "GML":
-            network = gml.parse(text, origin, roles)
-        elif name == "Pajek":
-            network = pajek.parse(text, claims)
+            network = xml_graphs.parse(contents, origin)
         else:
-            network = node_link.parse(text, origin)
-        return to_graph(network, options, roles, claims)
+            text = read_text(path)
+            claims.check("bytes of text", len(text))
+            if name == "Matrix Market":
+                return matrix_market.read(text, claims, options, roles)
+            elif name == "GML":
+                network = gml.parse(text, origin, roles)
+            elif name == "Pajek":
+                network = pajek.parse(text, claims)
+            else:
+                network = node_link.parse(text, origin)
+    return to_graph(network, options, roles, claims)
 
 
 def from_networkx(graph: Any, options: ReadOptions, roles: Roles) -> LabelledGraph:

@@ -145,7 +145,7 @@ def _from_csr_parts(arrays: _Arrays) -> LabelledGraph:
 
 def _from_scipy(arrays: _Arrays) -> LabelledGraph:
     """What `scipy.sparse.save_npz` writes."""
-    layout, shape = arrays["format"].astype(str).item(), tuple(arrays["shape"])
+    layout, shape = arrays["format"].astype(str).item(), _shape(arrays, "shape")
     arrays.get("_is_array")
     if layout == "coo":
         ends = arrays["coords"] if "coords" in arrays else (arrays["row"], arrays["col"])
@@ -168,7 +168,8 @@ def _graph(
     class_names: np.ndarray | None = None,
 ) -> LabelledGraph:
     origin, claims, ids = arrays.origin, arrays.claims, None
-    rows = [part.shape[0] for part in (features, codes, node_names) if np.ndim(part)]
+    parts = (features, codes, node_names)
+    rows = [part.shape[0] for part in parts if part is not None and part.ndim]
     claims.nodes(max([node_count, *rows]))
     claims.check("links", len(links.sources))
     if np.ndim(features) == 2:
@@ -206,9 +207,16 @@ def _splits(arrays: _Arrays, node_count: int) -> np.ndarray | None:
     return np.select(list(flags), [np.int8(part) for part in masks], np.int8(UNUSED))
 
 
+def _shape(arrays: _Arrays, key: str) -> tuple[int, ...]:
+    shape = arrays[key]
+    if shape.shape != (2,) or shape.dtype.kind not in "iu":
+        raise ValueError(f"`{key}` is not two whole numbers")
+    return tuple(shape.tolist())
+
+
 def _csr(arrays: _Arrays, prefix: str, by_columns: bool = False) -> Any:
     parts = tuple(arrays[prefix + part] for part in ("data", "indices", "indptr"))
     kind = sparse.csc_array if by_columns else sparse.csr_array
-    matrix = kind(parts, shape=tuple(arrays[f"{prefix}shape"]))
+    matrix = kind(parts, shape=_shape(arrays, f"{prefix}shape"))
     matrix.check_format()
     return matrix

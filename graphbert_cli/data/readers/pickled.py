@@ -23,7 +23,7 @@ class _Csr:
 
 
 def _number_type(name: Any, *_: Any) -> np.dtype:
-    if not isinstance(name, str | bytes) or np.dtype(name).kind not in "biuf":
+    if not isinstance(name, str) or np.dtype(name).kind not in "biuf":
         raise ValueError("it holds an array of other things than numbers")
     return np.dtype(name, copy=True)
 
