@@ -54,6 +54,8 @@ def read(source: Any, options: ReadOptions, roles: Roles = None) -> LabelledGrap
         _refuse_whole_graphs(files)
     graph = found.read(files, options, roles)
     unread = table_files.unread_files(path, files)
+    if found.read is ogb.read and path != files[0].parent:
+        unread += table_files.unread_files(files[0].parent, files)
     table_files.tell_of_unread_files(unread, graph.findings)
     if found.read is tables.read and "label" not in graph.findings.node_roles.values():
         graph.findings.warnings.extend(

@@ -13,7 +13,7 @@ from graphbert_cli.data.readers.arrays import FLOAT32_MAX, MEND_FEATURES, choose
 from graphbert_cli.data.readers.assemble import TEXT, count
 from graphbert_cli.data.readers.claims import Claims
 from graphbert_cli.data.readers.downloads import CHECKSUMS
-from graphbert_cli.data.readers.files import files_at, plain_name, read_bytes, read_text
+from graphbert_cli.data.readers.files import decode, files_at, plain_name, read_bytes
 from graphbert_cli.data.readers.linking import NamedLinks, join, refuse_repeated_ids
 from graphbert_cli.data.readers.options import ReadOptions, Roles
 from graphbert_cli.errors import InputError
@@ -54,8 +54,8 @@ def _link_name(node_file: Path) -> str | None:
 def read(files: list[Path], options: ReadOptions, roles: Roles) -> LabelledGraph:
     node_file, link_file = files
     findings = Findings()
-    ids, features, labels = _read_nodes(node_file, findings)
-    named = _read_links(link_file, findings)
+    ids, features, labels = _read_nodes(node_file, options, findings)
+    named = _read_links(link_file, options, findings)
     if len(named.names) and not pc.any(pc.is_in(named.names, value_set=ids)).as_py():
         raise InputError(
             f"{link_file} names none of the nodes in {node_file}. Give the files of one dataset."
@@ -94,8 +94,10 @@ def _is_official_cora(files: list[Path]) -> bool:
     return sums == [CHECKSUMS["cora-linqs"][name] for name in ("node", "link")]
 
 
-def _rows(path: Path, findings: Findings) -> list[tuple[int, str]]:
-    text, claims = read_text(path), Claims.of(path)
+def _rows(path: Path, options: ReadOptions, findings: Findings) -> list[tuple[int, str]]:
+    text, _, warnings = decode(path, options)
+    findings.warnings.extend(warnings)
+    claims = Claims.of(path)
     claims.check("numbers", len(text) // 2)
     # Unlike splitlines, this leaves a form feed or a line separator inside a name alone.
     text = text.replace("\r\n", "\n").replace("\r", "\n")
@@ -105,8 +107,10 @@ def _rows(path: Path, findings: Findings) -> list[tuple[int, str]]:
     return [(number, line) for number, line in rows if line and line[0] != "#"]
 
 
-def _read_nodes(path: Path, findings: Findings) -> tuple[pa.Array, np.ndarray, pa.Array]:
-    rows = _rows(path, findings)
+def _read_nodes(
+    path: Path, options: ReadOptions, findings: Findings
+) -> tuple[pa.Array, np.ndarray, pa.Array]:
+    rows = _rows(path, options, findings)
     if not rows:
         raise InputError(f"{path}, line 1: the file has only comments. Save it with its rows.")
     # Tabs, where the file has them, let an id or a class name hold spaces.
@@ -143,8 +147,8 @@ def _features(cells: list[str], place: str) -> np.ndarray:
     return values.astype(np.float32)
 
 
-def _read_links(path: Path, findings: Findings) -> NamedLinks:
-    rows = _rows(path, findings)
+def _read_links(path: Path, options: ReadOptions, findings: Findings) -> NamedLinks:
+    rows = _rows(path, options, findings)
     ends: list[str] = []
     for number, line in rows:
         cells = line.split("\t" if "\t" in line else None)

@@ -32,8 +32,7 @@ def read(text: str, claims: Claims, options: ReadOptions, roles: Roles) -> Label
         place=lambda row: f"{origin}, entry {ends[0][row]} {ends[1][row]}" if row >= 0 else origin,
     )
     nodes = typed_table(pa.table({"id": np.arange(1, entries.shape[0] + 1)}), origin)
-    if roles is not None:
-        options = replace(options, id="id", edge_source=None, edge_target=None)
+    options = replace(options, id="id", edge_source="source", edge_target="target")
     found, links, findings = graph_parts(nodes, edges, options, roles)
     return assemble(found, replace(links, directed=not symmetric), findings)
 

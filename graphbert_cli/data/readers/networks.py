@@ -1,8 +1,6 @@
 """Files that hold a whole graph as text, and networkx graphs."""
 
-import gzip
 import re
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +8,11 @@ from graphbert_cli.data.graph import LabelledGraph
 from graphbert_cli.data.readers import gml, matrix_market, node_link, pajek, xml_graphs
 from graphbert_cli.data.readers.claims import Claims
 from graphbert_cli.data.readers.files import (
+    decode,
     files_at,
+    first_text,
     parsing,
     read_bytes,
-    read_text,
     single_file,
     suffix,
 )
@@ -88,12 +87,10 @@ def _may_be_graph(path: Path) -> bool:
 
 
 def _opening(path: Path) -> str:
-    """The file's start in lower case. Every sign is ASCII, so the encoding does not matter."""
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    with suppress(InputError), parsing(path, "a file"), opener(path, "rb") as file:
-        start = file.read(_OPENING_BYTES).replace(b"\0", b"")
-        return start.decode("ascii", "ignore").lstrip().lower()
-    return ""  # whichever reader takes the file will say what is wrong with it
+    try:
+        return first_text(path, _OPENING_BYTES).lstrip().lower()
+    except InputError:
+        return ""  # whichever reader takes the file will say what is wrong with it
 
 
 def read(files: list[Path], options: ReadOptions, roles: Roles) -> LabelledGraph:
@@ -111,7 +108,7 @@ def read(files: list[Path], options: ReadOptions, roles: Roles) -> LabelledGraph
             claims.check("bytes of text", len(contents))
             network = xml_graphs.parse(contents, origin)
         else:
-            text = read_text(path)
+            text, _, warnings = decode(path, options)
             claims.check("bytes of text", len(text))
             if name == "Matrix Market":
                 return matrix_market.read(text, claims, options, roles)
@@ -121,6 +118,7 @@ def read(files: list[Path], options: ReadOptions, roles: Roles) -> LabelledGraph
                 network = pajek.parse(text, claims)
             else:
                 network = node_link.parse(text, origin)
+            network.warnings += warnings
     return to_graph(network, options, roles, claims)
 
 

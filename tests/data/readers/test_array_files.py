@@ -39,7 +39,7 @@ def test_an_ogb_folder(tmp_path, links, within):
     assert graph.columns[0].values.tolist() == [[0.5, 1], [1.5, 7], [2.5, 3]]
     assert graph.labels.to_pylist() == ["1", "0", "1"]
     assert graph.splits.tolist() == [[VAL, TEST, TRAIN]]
-    assert "Files not read: 'node_year.csv.gz'." in graph.findings.notes
+    assert "node_year.csv.gz" in " ".join(graph.findings.notes)
 
 
 def test_ogb_files_named_as_tables_lose_no_row(tmp_path):

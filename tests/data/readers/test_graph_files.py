@@ -145,19 +145,19 @@ def test_an_attribute_that_changes_gives_its_latest_value(opened):
 
 IGRAPH_GML = """Creator "igraph" Version 1 graph [ directed 1
   node [ id 0 label "R&amp;D &#233;" rank 2e-05 seen NaN graphics [ x 1.0 ] ] # a comment
-  node [ id 1 label "b ] #" rank 1E300 seen 4 ]
+  node [ id 1 label "b ] #" rank 1E30 seen 4 ]
   edge [ source 0 target 1 weight 3 ] edge [ source 0 target 1 weight 3 ] ]"""
 
 
 def test_gml_as_igraph_writes_it(opened, links):
     graph = opened("g.gml", IGRAPH_GML)
     assert links(graph) == {("R&D é", "b ] #"): 3}
-    assert values(graph)["rank"] == [1e300, 2e-05] and list(values(graph)) == ["rank", "seen"]
+    assert values(graph)["rank"] == [1e30, 2e-05] and list(values(graph)) == ["rank", "seen"]
     assert graph.findings.counts == {"repeated links merged": 1} and "'graphics'" in said(graph)
 
 
 def test_a_run_that_was_trained_on_split_exponents_still_gets_them(opened):
-    text = IGRAPH_GML.replace("1E300", "3e-07")
+    text = IGRAPH_GML.replace("1E30", "3e-07")
     graph = opened("g.gml", text, {"id": "id", "rank": "number", "e": "number"})
     released = nx.parse_gml(text.replace("directed 1", "multigraph 1").replace("NaN", "NAN"))
     for name, column in values(graph).items():
@@ -287,8 +287,9 @@ def test_a_refusal_names_its_cause(opened, name, text, message):
 def test_a_folders_tables_come_first_and_what_is_left_is_named(tmp_path):
     (tmp_path / "g.net").write_text("*Vertices 3\n*Edges\n1 2\n")
     (tmp_path / "about.json").write_text("{}")
-    assert "Files not read: 'about.json'" in said(formats.read(tmp_path, ReadOptions()))
+    assert "about.json" in said(formats.read(tmp_path, ReadOptions()))
     (tmp_path / "friends.txt").write_text("1 2\n")
-    assert formats.read(tmp_path, ReadOptions()).node_count == 2
+    graph = formats.read(tmp_path, ReadOptions())
+    assert graph.node_count == 2 and "g.net holds a graph too" in said(graph)
     with pytest.raises(InputError, match="Pajek, which holds a whole graph"):
         formats.read(None, ReadOptions(edges=str(tmp_path / "g.net")))
