@@ -70,13 +70,18 @@ def _finetune(console: Console, result: "FinetuneResult") -> None:
 def _supervised_scores(console: Console, result: "FinetuneResult") -> None:
     part = "test" if "test" in result.metrics else "val"
     names = summary.compared_metrics(result.metrics[part])
+    baselines = summary.baselines(vars(result))
 
     def row(title: str, scores: dict[str, Any], style: str = "") -> list[object]:
         return [plain(cell, style) for cell in summary.score_row(title, scores, names)]
 
     rows = [row(name, scores, "bold" * (name == part)) for name, scores in result.metrics.items()]
-    rows += [row(f"{part}, {n}", scores[part], "dim") for n, scores in result.yardsticks.items()]
+    rows += [row(f"{part}, {n}", scores[part], "dim") for n, scores in baselines.items()]
     console.print(table(["", *(METRIC_NAMES[name] for name in names)], rows, numbers_from=1))
+    if members := summary.member_table(vars(result), {"val": "val", "test": "test"}):
+        console.print()
+        console.print(table(*members, numbers_from=1))
+        console.print()
     unit = task_named(result.task).unit
     for subject, sentence in summary.remarks(vars(result), part, part, unit).items():
         say(console, sentence, "yellow" * (subject == "defeat"))

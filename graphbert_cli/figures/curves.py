@@ -1,6 +1,6 @@
 """Losses and scores against the epoch, as a mean and a band over seeds."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any, Self
@@ -143,6 +143,7 @@ def _panels(
             note += " A seed counts until it stops."
     if any(phase.startswith("probe") for curve in every for phase in curve.spans):
         note += " Each probe is a separate head on the frozen encoder; validation keeps one."
+    note += of_network_alone(runs.values())
     title, width = f"{next(iter(runs))}: {subject}", max(3.7 * len(curves), 5.4)
     if len(runs) == 1:
         width += 1.3 * (subject == "learning curves")  # for the legend
@@ -157,6 +158,15 @@ def _panels(
     for axes in panels:
         set_epoch_axes(axes)
     return figure, panels
+
+
+def of_network_alone(runs: Iterable[Run]) -> str:
+    """A sentence for the note, if a run's scores are not just those of its curves."""
+    for details in (run.details for run in runs):
+        members = details.get("members")  # an older run has shortcuts instead
+        if any(own["weight"] for own in members[1:]) if members else details.get("shortcuts"):
+            return " These curves are the network's alone, before other learners join it."
+    return ""
 
 
 def set_epoch_axes(axes: Axes) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from matplotlib.figure import Figure
 
-from graphbert_cli.figures import curves, probes, results
+from graphbert_cli.figures import curves, probabilities, probes, results
 from graphbert_cli.figures.node_map import NodeMap, draw_map
 from graphbert_cli.store.runs import Run
 
@@ -26,6 +26,10 @@ def figures_of(run: Run, node_map: NodeMap) -> Figures:
         yield "predicted-against-true", results.draw_predicted_against_true(name, run)
     elif not run.is_pretraining and results.task_of(run).about_pairs:
         yield "scores", results.draw_scores(name, run)
+    if details.get("precision_recall"):
+        yield "precision-recall", probabilities.draw_precision_recall(name, run)
+    if "reliability" in details:
+        yield "reliability", probabilities.draw_reliability(name, run)
 
 
 def pretraining_figures(run: Run) -> Figures:

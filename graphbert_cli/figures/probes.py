@@ -26,8 +26,7 @@ def draw_probes(name: str, run: Run) -> Figure:
     note = "Each probe is a separate head on the frozen encoder. Validation keeps one candidate."
     if run.settings.repeats > 1:
         note += f" Mean ± standard deviation over {run.settings.repeats} seeds."
-    if run.details.get("shortcuts"):
-        note += " These scores come before the shortcuts."
+    note += curves.of_network_alone([run])
     figure = style.blank_figure(f"{name}: learning curves", (13 if tuning else 9.5, 3.9), note)
     candidates, losses, *others = figure.subplots(1, 3 if tuning else 2)
     phases = _candidates(candidates, run, metric)

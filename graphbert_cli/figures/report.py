@@ -38,6 +38,7 @@ def write_report(path: Path, run: Run, node_map: NodeMap, pictures: Mapping[str,
         "Warnings": _warnings(run),
         "Map": map_section(node_map),
         "Clusters" if is_clustering else "Classes": _classes(run) + shown("confusion", "f1"),
+        "Probabilities": shown("precision", "reliability"),
         "Curves": shown("learning", "compared", "pretraining"),
         "Mistakes": _mistakes(run),
         "Data": _data(run.details["data"]),
@@ -107,21 +108,25 @@ def _scores(run: Run) -> list[Markup]:
 
     word = PART_WORDS[part]
     rows = [row(f"model, {word}", run.metrics[part], "strong")]
-    rows += [row(f"{name}, {word}", own[part]) for name, own in details["yardsticks"].items()]
+    rows += [row(f"{name}, {word}", own[part]) for name, own in summary.baselines(details).items()]
     if part == "test":
         rows.append(row("model, validation", run.metrics["val"], "em"))
     parts = []
     if headline := run.metrics[part].get(metric):
         score = tag("strong", format_summary(metric, headline))
         parts.append(tag("p", score, f" {word} {METRIC_NAMES[metric]}", class_="headline"))
-    facts = details | {"metrics": run.metrics}
+    facts = details | {"metrics": run.metrics, "seeds": run.settings.seeds}
     for subject, sentence in summary.remarks(facts, part, word, task_of(run).unit).items():
         parts.append(tag("p", sentence, class_="warning" if subject in _WARNED_OF else None))
     parts.append(table(["", *(METRIC_NAMES[n] for n in names)], rows, numbers_from=1))
     method = f"{spread}The baselines are simple methods, scored on the same split."
     if run.settings.refit:
         method += " After scoring, the delivered model was trained again on all labels."
-    return [*parts, note(method)]
+    parts.append(note(method))
+    if members := summary.member_table(facts, {name: PART_WORDS[name] for name in ("val", "test")}):
+        parts.append(table(*members, numbers_from=1))
+        parts.append(note("A learner without weight has no part in the predictions."))
+    return parts
 
 
 def _warnings(run: Run) -> list[Markup]:

@@ -16,6 +16,7 @@ _AIMS = {
     "recall": ", which validation chose for --class-weight balanced",
 }
 _MOST_NAMED = 4
+_FIRST_MEMBER = "network alone"  # its name among the baselines
 
 
 def data_rows(
@@ -62,6 +63,36 @@ def compared_metrics(scores: Mapping[str, Any]) -> list[str]:
     return [name for name in scores if name not in OF_ANSWERS]
 
 
+def baselines(details: Mapping[str, Any]) -> dict[str, Summary]:
+    """Less the one that the table of members shows."""
+    shown = {_FIRST_MEMBER} if _is_blend(details) else set()
+    return {name: own for name, own in details["yardsticks"].items() if name not in shown}
+
+
+def member_table(
+    details: Mapping[str, Any], parts: Mapping[str, str]
+) -> tuple[list[str], list[list[str]]] | None:
+    """The header and rows, if several learners were tried. `parts` are in words, by their names."""
+    if not _is_blend(details):
+        return None
+    metric, scored = details["metric"], [part for part in parts if part in details["metrics"]]
+    rows = [
+        [
+            member["name"],
+            f"{member['weight']:.0%}",
+            f"{member['seconds']:,.1f}",
+            *(score_row("", member["metrics"].get(part, {}), [metric])[1] for part in scored),
+        ]
+        for member in details["members"]
+    ]
+    header = (f"{parts[part]} {METRIC_NAMES[metric]}" for part in scored)
+    return ["each learner alone", "weight", "seconds", *header], rows
+
+
+def _is_blend(details: Mapping[str, Any]) -> bool:
+    return len(details.get("members", [])) > 1
+
+
 def score_row(title: str, scores: Mapping[str, Any], names: list[str]) -> list[str]:
     return [title, *(format_summary(n, scores[n]) if n in scores else "–" for n in names)]
 
@@ -79,6 +110,10 @@ def remarks(details: Mapping[str, Any], part: str, word: str, unit: str) -> dict
     said = {"basis": f"{basis}."}
     if part == "val":
         said["bias"] = "There is no test part, and validation chose the epoch, so this flatters."
+    if _is_blend(details):
+        said["blend"] = "Validation chose the blend, so the blend's validation score flatters."
+        if len(details["seeds"]) > 1:
+            said["blend"] += " The weights are those of the seed that was delivered."
     said |= _on_answers(details, details["metrics"][part], word)
     if read := details.get("shortcuts"):
         said["shortcuts"] = " ".join(_SHORTCUTS[name] for name in read)
@@ -100,7 +135,7 @@ def _on_answers(details: Mapping[str, Any], scores: Mapping[str, Any], word: str
     classes, metric = decision["classes"], details["metric"]
     names = ", ".join(f"“{name}”" for name in classes[:_MOST_NAMED])
     names += f" and {len(classes) - _MOST_NAMED} more" * (len(classes) > _MOST_NAMED)
-    is_one = len(classes) == 1
+    is_one, has_seeds = len(classes) == 1, len(details["seeds"]) > 1
     if decision["are_rare"]:
         said["rare"] = f"{names} {'is' if is_one else 'are'} rare"
         said["rare"] += f": the {word} part has {decision['cases']:,}."
@@ -112,7 +147,8 @@ def _on_answers(details: Mapping[str, Any], scores: Mapping[str, Any], word: str
     if details["threshold"] is not None:
         said["threshold"] = (
             f"{subject} is predicted from a probability of {details['threshold']}"
-            f"{_AIMS[decision['aim']]}. `predict --threshold` sets another."
+            f"{_AIMS[decision['aim']]}{' (the delivered seed)' * has_seeds}. "
+            "To change that: predict --threshold X"
         )
     if "recall" in shown:
         said["found"] = (

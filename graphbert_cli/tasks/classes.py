@@ -200,15 +200,17 @@ class Classes(Target):
             details["positive"] = self.names[self.positive]
         if self.sought:
             details |= self._decision(values)
-        chances = self.probabilities(scores)
+        chances, cases = self.probabilities(scores), np.bincount(truth, minlength=size)
+        commonest = np.argsort(-cases[: self.size], kind="stable").tolist()
         details["precision_recall"] = {
             self.names[i]: decision.precision_recall_curve(chances[:, i], values == i)
-            for i in [i for i in self.sought or range(self.size) if i in values][:MOST_CURVES]
+            for i in [i for i in self.sought or commonest if cases[i]][:MOST_CURVES]
         }
-        stated = (confidence, predicted == values)
-        if self.size == 2:
-            stated = (chances[:, self.sought[0]], values == self.sought[0])
-        return details | {"reliability": decision.reliability_curve(*stated)}
+        name, stated = None, (confidence, predicted == values)
+        if len(self.sought) == 1:  # the common classes' confidence would hide it
+            (one,) = self.sought
+            name, stated = self.names[one], (chances[:, one], values == one)
+        return details | {"reliability": {"of": name, **decision.reliability_curve(*stated)}}
 
     def _decision(self, values: np.ndarray) -> dict[str, Any]:
         is_even = self.threshold is None and self.size == 2

@@ -42,9 +42,13 @@ def best_threshold(chances: np.ndarray, cases: np.ndarray) -> float | None:
 
 
 def _between(low: float, high: float) -> float:
-    """Halfway in odds, with so few digits that the number that is shown is the one that is used."""
-    middle = float(expit(logit(np.clip([low, high], 1e-12, 1 - 1e-12)).mean()))
-    shortened = (float(f"{middle:.{digits}g}") for digits in range(2, 17))
+    """With so few digits that the number that is shown is the one that is used.
+
+    It lies a quarter of the way up, in log-odds: new cases fall below the lowest of a few more
+    often than other nodes rise above the highest of many.
+    """
+    place = float(expit(logit(np.clip([low, high], 1e-12, 1 - 1e-12)) @ (0.75, 0.25)))
+    shortened = (float(f"{place:.{digits}g}") for digits in range(2, 17))
     return next((number for number in shortened if low < number < high), high)
 
 
@@ -85,6 +89,7 @@ def reliability_curve(chances: np.ndarray, hits: np.ndarray) -> dict[str, list[f
     filled = counts > 0
     stated, observed = (np.bincount(bins, of)[filled] / counts[filled] for of in (chances, hits))
     return {
+        "middles": ((np.flatnonzero(filled) + 0.5) / _BINS).tolist(),
         "stated": stated.round(4).tolist(),
         "observed": observed.round(4).tolist(),
         "counts": counts[filled].tolist(),
