@@ -30,7 +30,9 @@ class Surroundings:
 
     def changed(self, rows: NewRows, absent: Collection[int] = ()) -> GraphData:
         """The small graph with new rows for some members, and no token for the `absent` ones."""
-        row = rows[self.node][None] if rows else dense(self.graph.features[[self.node]])
+        row = (
+            rows[self.node][None] if self.node in rows else dense(self.graph.features[[self.node]])
+        )
         return small_graph(node_count=1, features=row)
 
 

@@ -51,6 +51,7 @@ MODELS = {
     "gat": _stack("gat", "links"),
     "gcn": _stack("gcn", "links"),
     "mlp": _stack("mlp", "features"),
+    "trees": Model("Trees", ("graphbert_cli.learners.trees:Trees",), "links"),
 }
 BASELINES = {
     "constant": "graphbert_cli.learners.constant:Constant",

@@ -23,19 +23,20 @@ _SUREST = 20.0  # a logit. LightGBM gives a class without training rows about âˆ
 # Cells and bins that one variant may visit. A processor visits about 10â¹ a second.
 _WORK = {"quick": 6e9, "standard": 3e10, "best": 1e11}
 _RATES = {"quick": 0.12, "standard": 0.06, "best": 0.03}  # where the work allows
-_PATH = 40  # the most rounds, times the rate
+_PATH, _USUAL_PATH = 40, 6  # the most rounds and the usual number, times the rate
 _PATIENCE = 2  # rounds without gain, times the rate
 _FEWEST_ROUNDS, _FEWEST_ROWS, _FASTEST_RATE = 60, 5000, 0.2
 _BINS = 127
-# What `best` tries. Those that do well on validation are averaged.
+# Those that do about as well on validation as the best are averaged.
 _VARIANTS: tuple[dict[str, Any], ...] = (
     {},
-    {"extra_trees": True, "num_leaves": 63},
-    {"num_leaves": 6},
-    {"num_leaves": 63, "min_data_in_leaf": 5, "lambda_l2": 20},
+    {"extra_trees": True, "feature_fraction": 0.4, "feature_fraction_bynode": 1},
+    {"num_leaves": 6, "bagging_fraction": 0.7, "bagging_freq": 1},
+    {"num_leaves": 48, "min_data_in_leaf": 5, "lambda_l2": 20, "feature_fraction": 0.25},
 )
+_TRIED = {"quick": 1, "standard": 2, "best": 4}  # of the variants, on a small table
+_NEARLY_AS_GOOD = 1.05
 _FEWEST_VALIDATED = 10
-_UNVALIDATED_PATH = 6
 
 
 @dataclass(frozen=True)
@@ -125,38 +126,42 @@ class Boosting:
             held = rng.permutation(len(train)) % 5 == 0
             validated = Boosted(target, self._search(train[~held], train[held], setup))
         if validated is None:
-            parameters = self._parameters(len(train), columns, target.size)
-            plans = [(parameters, [round(_UNVALIDATED_PATH / parameters["learning_rate"])])]
+            parameters = self._plans(len(train), columns, target.size)[0][0]
+            plans = [(parameters, [round(_USUAL_PATH / parameters["learning_rate"])])]
         else:
             plans = [(forest.parameters, forest.rounds) for forest in validated.forests]
         return Boosted(target, [self._grow(train, None, setup, *plan) for plan in plans])
 
     def most_rows(self, columns: int, outputs: int) -> int:
         """How many training rows there is time for."""
-        per_row = _FEWEST_ROUNDS * _round_cost(1, 0, columns, outputs)
+        per_row = _FEWEST_ROUNDS * _round_cost(1, 0, columns * _column_share(columns), outputs)
         return max(_FEWEST_ROWS, int(_WORK[self.effort] / per_row))
 
-    def _parameters(self, rows: int, columns: int, outputs: int) -> dict[str, Any]:
-        leaves = int(np.clip(rows**0.5 / 4, 4, 63))
-        rounds = _WORK[self.effort] / _round_cost(rows, leaves, columns, outputs)
-        return {
-            "learning_rate": float(np.clip(12 / rounds, _RATES[self.effort], _FASTEST_RATE)),
+    def _plans(self, rows: int, columns: int, outputs: int) -> list[tuple[dict[str, Any], int]]:
+        """The variants that there is time for: their parameters, and their most rounds."""
+        work, leaves = _WORK[self.effort], int(np.clip(rows**0.5 / 5, 4, 63))
+        slowest = _RATES[self.effort]
+        is_small = _round_cost(rows, leaves, columns, outputs) * _USUAL_PATH / slowest < work / 2
+        # A tree that lacks the one telling column learns noise, so where it can, each sees all.
+        share = 1 if is_small else _column_share(columns)
+        rounds = max(_FEWEST_ROUNDS, work / _round_cost(rows, leaves, share * columns, outputs))
+        rate = float(np.clip(2 * _USUAL_PATH / rounds, slowest, _FASTEST_RATE))
+        parameters = {
+            "learning_rate": rate,
             "num_leaves": leaves,
             "min_data_in_leaf": int(np.clip(rows // (10 * max(outputs, 2)), 1, 20)),
-            "feature_fraction": _column_share(columns),
+            "feature_fraction": share,
+            "feature_fraction_bynode": 0.5 if is_small else 1,
             "lambda_l2": 5 if rows > 500 else 1,
         }
+        tried = _VARIANTS[: _TRIED[self.effort] if is_small else (_TRIED[self.effort] + 1) // 2]
+        return [(parameters | variant, int(min(rounds, _PATH / rate))) for variant in tried]
 
     def _search(self, train: Rows, val: Rows, setup: Setup) -> list[Forest]:
-        shape, outputs, forests = train.table.shape, setup.target.size, []
-        for variant in _VARIANTS if self.effort == "best" else _VARIANTS[:1]:
-            parameters = self._parameters(shape[0], shape[1], outputs) | variant
-            cost = _round_cost(shape[0], parameters["num_leaves"], shape[1], outputs)
-            affordable = max(_FEWEST_ROUNDS, _WORK[self.effort] / cost)
-            rounds = int(min(affordable, _PATH / parameters["learning_rate"]))
-            forests.append(self._grow(train, val, setup, parameters, [rounds]))
+        plans = self._plans(len(train), train.table.shape[1], setup.target.size)
+        forests = [self._grow(train, val, setup, chosen, [rounds]) for chosen, rounds in plans]
         least = min(forest.loss for forest in forests)
-        return [forest for forest in forests if forest.loss <= 1.03 * least]
+        return [forest for forest in forests if forest.loss <= _NEARLY_AS_GOOD * least]
 
     def _grow(
         self, train: Rows, val: Rows | None, setup: Setup, chosen: dict[str, Any], rounds: list[int]
@@ -252,9 +257,9 @@ def _column_share(columns: int) -> float:
     return float(np.clip(4 / columns**0.5, 0.15, 0.9))
 
 
-def _round_cost(rows: int, leaves: int, columns: int, outputs: int) -> float:
+def _round_cost(rows: int, leaves: int, columns: float, outputs: int) -> float:
     trees = 1 if outputs == 2 else outputs
-    return trees * (60 * rows + _column_share(columns) * columns * (3 * rows + 10 * leaves * _BINS))
+    return trees * (60 * rows + columns * (3 * rows + 10 * leaves * _BINS))
 
 
 def _parsed(text: str) -> Any:

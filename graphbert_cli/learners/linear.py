@@ -1,22 +1,44 @@
-"""A linear model of a node's own features: logistic for classes, and otherwise ridge."""
+"""Linear models of a node's own features.
+
+`Linear` is the plain baseline: logistic for classes, and otherwise ridge. `SparseLinear` also finds
+the one column, or the rare word, that gives an answer away.
+"""
 
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
+from scipy import sparse
+from threadpoolctl import threadpool_limits
 
 from graphbert_cli import progress
 from graphbert_cli.context.graph_data import GraphData
 from graphbert_cli.data.examples import Examples
+from graphbert_cli.data.features.words import WordEncoder
 from graphbert_cli.data.graph import Matrix
 from graphbert_cli.learners.base import Learner, Predictor, Setup
+from graphbert_cli.learners.likelihood import (
+    class_weights,
+    loss_and_gradient,
+    minimised,
+    prior_scores,
+)
+from graphbert_cli.learners.screening import centres_and_scales, moments, most_telling
 from graphbert_cli.scores import signed
 from graphbert_cli.tasks.targets import Target
 
 _MOST_FITTED = 20_000
 _PENALTIES = (10.0, 1.0, 0.1, 0.01)  # relative to the rows' mean square norm
 _NEVER = -20.0  # the score of a class without training nodes
+
+_SPARSE_PENALTIES = (100.0, 10.0, 1.0, 0.1)
+_ROUNDS, _STEPS = 4, 30
+_UNVALIDATED = (1.0, 1)  # the penalty and round, with too few labels to choose them
+_MOST_WORK = {"quick": 2**22, "standard": 2**24, "best": 2**26}  # entries times outputs
+_MOST_WEIGHTS, _FEWEST_FITTED, _FEWEST_VALIDATED = 2**16, 5000, 10
+_ROWS_AT_ONCE = 32_768
 
 
 @dataclass(kw_only=True)
@@ -76,3 +98,145 @@ def _ridge(target: Target, rows: Matrix, values: np.ndarray) -> Iterator[Weights
         yield Weights(
             target=target, coefficients=coefficients, intercept=np.array(ridge.intercept_)
         )
+
+
+@dataclass(kw_only=True)
+class SparseWeights(Predictor):
+    places: np.ndarray  # of the features that it reads
+    are_words: np.ndarray  # bool, for each of those
+    coefficients: np.ndarray  # [places, outputs]
+    intercept: np.ndarray
+    choice: np.ndarray  # the penalty and the round, for a refit
+
+    def predict(self, data: GraphData, subjects: np.ndarray) -> np.ndarray:
+        scores = np.empty((len(subjects), self.target.size), np.float32)
+        for start in range(0, len(subjects), _ROWS_AT_ONCE):
+            some = slice(start, start + _ROWS_AT_ONCE)
+            rows = _presence(data.features[subjects[some]][:, self.places], self.are_words)
+            scores[some] = rows @ self.coefficients + self.intercept
+        return scores
+
+
+@dataclass(frozen=True, kw_only=True)
+class SparseLinear(Learner):
+    """Ridge, repeated with each column's penalty divided by the size of its last weights.
+
+    That tends to the lasso: most columns fade out, and the telling ones are hardly held back.
+    Validation chooses the penalty, and how far to go.
+    """
+
+    predictor_type = SparseWeights
+
+    effort: str = "standard"
+    class_weight: str = "none"
+
+    def fit(self, data: GraphData, train: Examples, val: Examples, setup: Setup) -> SparseWeights:
+        target, before = setup.target, setup.validated
+        per_node = target.size * (8 + data.features.size // data.node_count)
+        most = max(_FEWEST_FITTED, _MOST_WORK[self.effort] // per_node)
+        if len(train) > most:
+            progress.note(f"The sparse linear model is fitted on a sample of {most:,} nodes.")
+        train, val = train.sample(most, setup.seed), val.sample(most)
+        with threadpool_limits(1):  # with more, sums would depend on their number
+            if isinstance(before, SparseWeights):
+                penalty, last = before.choice
+            elif len(val) >= _FEWEST_VALIDATED:
+                return self._search(data, train, val, target)
+            elif len(train) >= 5 * _FEWEST_VALIDATED:
+                held = np.random.default_rng(setup.seed).permutation(len(train)) % 5 == 0
+                penalty, last = self._search(data, train[~held], train[held], target).choice
+            else:
+                penalty, last = _UNVALIDATED
+            rounds = _Problem(data, train, target, self.class_weight).rounds(penalty)
+            return next(islice(rounds, int(last), None))
+
+    def _search(
+        self, data: GraphData, train: Examples, val: Examples, target: Target
+    ) -> SparseWeights:
+        problem = _Problem(data, train, target, self.class_weight)
+        labels = target.as_numbers(val.targets)
+        weights = class_weights(target, labels, self.class_weight)
+        tried: list[tuple[float, SparseWeights]] = []
+        with progress.track("Fitting a sparse linear model", len(_SPARSE_PENALTIES)) as advance:
+            for penalty in _SPARSE_PENALTIES:
+                losses: list[float] = []
+                for found in problem.rounds(penalty):
+                    scores = found.predict(data, val.subjects)
+                    losses.append(loss_and_gradient(target, scores, labels, weights)[0])
+                    tried.append((losses[-1], found))
+                    if losses[-1] > min(losses):
+                        break
+                advance(1)
+                if min(losses) > 1.02 * min(loss for loss, _ in tried):
+                    break
+        return min(tried, key=lambda pair: pair[0])[1]
+
+
+class _Problem:
+    """The training nodes' rows, scaled, and their labels."""
+
+    def __init__(self, data: GraphData, train: Examples, target: Target, class_weight: str) -> None:
+        encoders, rows = data.fitted.encoders, data.features[train.subjects]
+        are_words = np.zeros(rows.shape[1], bool)
+        for encoder in encoders.encoders:
+            are_words[encoders.spans[encoder.column]] = isinstance(encoder, WordEncoder)
+        self.target, self.labels = target, target.as_numbers(train.targets)
+        self.weights = class_weights(target, self.labels, class_weight)
+        rows = _presence(rows, are_words)
+        self.places = most_telling(rows, self.labels, max(64, _MOST_WEIGHTS // target.size))
+        self.are_words, rows = are_words[self.places], rows[:, self.places]
+        self.centres, self.scales = centres_and_scales(rows)
+        if sparse.issparse(rows):  # which centring would fill
+            self.centres, self.rows = 0 * self.centres, sparse.csr_array(rows * self.scales)
+        else:
+            self.rows = (rows - self.centres) * self.scales
+        self.means, self.variances = moments(self.rows)
+
+    def rounds(self, penalty: float) -> Iterator[SparseWeights]:
+        count, labels = len(self.labels), self.labels
+        # The last row is the intercept, which no penalty holds back.
+        found = np.zeros((len(self.places) + 1, self.target.size))
+        found[-1] = prior_scores(self.target, labels.mean(axis=0), count)
+        freedom = np.ones(len(self.places))
+        for number in range(_ROUNDS):
+            found = self._solved(found, penalty / freedom)
+            coefficients = found[:-1] * self.scales[:, None]
+            shift = self.means @ found[:-1] + self.centres @ coefficients
+            yield SparseWeights(
+                target=self.target,
+                places=self.places,
+                are_words=self.are_words,
+                coefficients=coefficients,
+                intercept=found[-1] - shift,
+                choice=np.array([penalty, number]),
+            )
+            sizes = np.linalg.norm(found[:-1], axis=1) + 1e-12
+            freedom = sizes / (sizes.mean() if len(sizes) else 1)
+
+    def _solved(self, start: np.ndarray, penalties: np.ndarray) -> np.ndarray:
+        """The least loss + Σ penalty·|weights|²/2, for centred columns."""
+        curvature = len(self.labels) * (1 if self.target.activation == "identity" else 0.1)
+        penalties = np.append(penalties, 0)[:, None]
+        steps = 1 / np.sqrt(curvature * np.append(self.variances, 1)[:, None] + penalties)
+        transposed = self.rows.T
+
+        def cost(coordinates: np.ndarray) -> tuple[float, np.ndarray]:
+            found = coordinates * steps
+            scores = self.rows @ found[:-1].astype(np.float32)
+            scores += found[-1] - self.means @ found[:-1]
+            loss, errors = loss_and_gradient(self.target, scores, self.labels, self.weights)
+            total, held = errors.sum(axis=0, dtype=np.float64), penalties * found
+            by_columns = transposed @ errors.astype(np.float32) - np.outer(self.means, total)
+            return loss + np.vdot(held, found) / 2, (np.vstack([by_columns, total]) + held) * steps
+
+        return minimised(cost, start / steps, _STEPS) * steps
+
+
+def _presence(rows: Matrix, are_words: np.ndarray) -> Matrix:
+    """Whether a text has a word, and not TF-IDF, by which it would say less in a longer text."""
+    if not are_words.any():
+        return rows
+    if isinstance(rows, np.ndarray):
+        return np.where(are_words, rows > 0, rows)
+    values = np.where(are_words[rows.indices], rows.data > 0, rows.data)
+    return sparse.csr_array((values, rows.indices, rows.indptr), rows.shape)

@@ -1,0 +1,57 @@
+"""Each kind of target's loss and its gradient, for learners that are fitted without torch."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, log_softmax, logit
+
+from graphbert_cli.tasks.targets import Target
+
+
+def loss_and_gradient(
+    target: Target, scores: np.ndarray, labels: np.ndarray, weights: np.ndarray | float = 1.0
+) -> tuple[float, np.ndarray]:
+    """The summed negative log-likelihood of labels as numbers, and its gradient by the scores."""
+    if target.activation == "softmax":
+        logs = log_softmax(scores, axis=1)
+        losses, errors = -labels * logs, np.exp(logs) - labels
+    elif target.activation == "sigmoid":
+        losses, errors = np.logaddexp(0, scores) - labels * scores, expit(scores) - labels
+    else:
+        errors = scores - labels
+        losses = np.square(errors) / 2
+    return float((losses * weights).sum(dtype=np.float64)), errors * weights
+
+
+def prior_scores(target: Target, means: np.ndarray, count: int) -> np.ndarray:
+    """The best constant for `count` labels, with half a case added so that none is impossible."""
+    if target.activation == "identity":
+        return means
+    shares = (means.astype(np.float64) * count + 0.5) / (count + 1)
+    return np.log(shares) if target.activation == "softmax" else logit(shares)
+
+
+def class_weights(target: Target, labels: np.ndarray, class_weight: str) -> np.ndarray | float:
+    """For `loss_and_gradient`. Balanced, each class has the same weight in all."""
+    if class_weight == "none" or target.activation == "identity":
+        return 1.0
+    shares = labels.mean(axis=0, dtype=np.float64)
+    if target.activation == "softmax":
+        own = (labels * shares).sum(axis=1, keepdims=True)
+        return 1 / (own * np.count_nonzero(shares))
+    return 0.5 / np.where(labels > 0, shares, 1 - shares)
+
+
+def minimised(
+    cost: Callable[[np.ndarray], tuple[float, np.ndarray]], start: np.ndarray, steps: int
+) -> np.ndarray:
+    """By L-BFGS. `cost` gives its value and gradient for an array of the shape of `start`."""
+
+    def flat(values: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = cost(values.reshape(start.shape))
+        return value, gradient.ravel().astype(np.float64)
+
+    options = {"maxiter": steps, "maxcor": 6, "ftol": 1e-5}
+    found = minimize(flat, start.ravel(), jac=True, method="L-BFGS-B", options=options)
+    return found.x.reshape(start.shape)

@@ -1,0 +1,199 @@
+"""Gradient-boosted trees on a table that describes each node and its surroundings.
+
+The table holds a node's own columns, its place in the graph, summaries of its neighbours' columns,
+the training labels around it, and those of the nodes nearest in a few numeric columns.
+"""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from graphbert_cli import progress
+from graphbert_cli.context.graph_data import GraphData
+from graphbert_cli.context.label_features import LabelsAround, label_features
+from graphbert_cli.context.nearest_labels import NearestLabels, locating_axes
+from graphbert_cli.context.neighbours import Neighbours, new_rows
+from graphbert_cli.context.summaries import SummariesAround, structure
+from graphbert_cli.data.examples import Examples
+from graphbert_cli.data.graph import Matrix, dense
+from graphbert_cli.data.past import TrainingLabels
+from graphbert_cli.learners.base import Attribution, Learner, Predictor, Setup
+from graphbert_cli.learners.boosting import Boosted, Boosting, Rows, check_outputs
+from graphbert_cli.learners.tree_columns import TreeColumns
+from graphbert_cli.store.files import release
+from graphbert_cli.tasks.targets import Target
+
+_MOST_CELLS, _ROWS_AT_ONCE = 2**25, 4096  # of the table that is learned from; of any other
+_MOST_SCREENED, _MOST_SEARCHED = 20_000, 2500  # training nodes that choose columns, and axes
+_MOST_LOCATED, _MOST_LOCATED_OUTPUTS = 200_000, 50
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    """All that is fitted before the trees, and that says what the table's columns are."""
+
+    columns: TreeColumns
+    axes: np.ndarray  # [F]: the scale of each feature that locates a node, and 0 for the others
+
+    def points(self, rows: Matrix) -> np.ndarray:
+        places = np.flatnonzero(self.axes)
+        return dense(rows[:, places]) * self.axes[places]
+
+
+class NodeTable:
+    """The table of one graph, some rows at a time."""
+
+    def __init__(
+        self, data: GraphData, layout: Layout, labels: TrainingLabels, target: Target
+    ) -> None:
+        self.data, self.layout, self.target = data, layout, target
+        self.past = labels.past(data.graph.ids)
+        self.structure, self.summaries = structure(data), layout.columns.summaries(data)
+        self.labels_around = label_features(data, self.past, target.as_numbers)
+        self.nearest = self._nearest_labels() if layout.axes.any() else None
+
+    def _nearest_labels(self) -> NearestLabels:
+        known = self.past.known.sample(_MOST_LOCATED)
+        parts = np.array_split(known.subjects, 1 + len(known) // _ROWS_AT_ONCE)
+        points = np.vstack([self.layout.points(self.data.features[part]) for part in parts])
+        return NearestLabels(known.subjects, points, self.target.as_numbers(known.targets))
+
+    def blocks(self, nodes: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+        for start in range(0, len(nodes), _ROWS_AT_ONCE):
+            some = nodes[block := slice(start, start + _ROWS_AT_ONCE)]
+            parts = self.data.features[some], self.summaries.table(some), self.labels_around[some]
+            yield block, self.joined(some, *parts, self.nearest)
+        self.summaries.release()
+        release(self.structure)
+
+    def rows(self, examples: Examples, width: int) -> Rows:
+        table = np.empty((len(examples), width), np.float32)
+        for block, values in self.blocks(examples.subjects):
+            table[block] = values
+        return Rows(table, examples.targets)
+
+    def joined(
+        self,
+        nodes: np.ndarray,
+        features: Matrix,
+        summaries: np.ndarray,
+        labels: np.ndarray,
+        nearest: NearestLabels | None,
+    ) -> np.ndarray:
+        mass, means = labels[:, :, :1], labels[:, :, 1:]
+        # One class says all there is to say of two.
+        means = means[:, :, 1:] if self._has_two_classes else means
+        means = np.where(mass > 0, means, np.nan)
+        counts = np.nan_to_num(means[:, 0]) * mass[:, 0] * self.summaries.degrees[nodes, None]
+        parts = [self.layout.columns.own(features), self.structure[nodes], summaries]
+        parts += [mass[:, :, 0], means.reshape(len(nodes), -1), counts]
+        parts += [nearest.table(nodes, self.layout.points(features))] if nearest else []
+        return np.hstack(parts, dtype=np.float32)
+
+    @property
+    def _has_two_classes(self) -> bool:
+        return self.target.activation == "softmax" and self.target.size == 2
+
+
+@dataclass(kw_only=True)
+class GrownTrees(Predictor):
+    layout: Layout
+    labels: TrainingLabels
+    boosted: Boosted
+
+    def predict(self, data: GraphData, subjects: np.ndarray) -> np.ndarray:
+        table = NodeTable(data, self.layout, self.labels, self.target)
+        scores = np.empty((len(subjects), self.target.size), np.float32)
+        with progress.track("Asking the trees", len(subjects)) as advance:
+            for block, rows in table.blocks(subjects):
+                scores[block] = self.boosted.predict(rows, data.host.thread_count)
+                advance(len(rows))
+        return scores
+
+    def with_labels_of(self, ids: pa.Array) -> Self:
+        return replace(self, labels=self.labels.among(ids))
+
+    def attribute(self, data: GraphData, node: int) -> Attribution:
+        table, place = NodeTable(data, self.layout, self.labels, self.target), np.array([node])
+        summaries = SummariesAround(table.summaries, data.adjacency, node)
+        labels = LabelsAround(data, table.past, self.target.as_numbers, node)
+        own, labelled = data.features[place], labels.nodes
+        if table.nearest:  # each label that is taken away lets another move up
+            labelled = np.union1d(labelled, np.setdiff1d(table.nearest.nodes, place))
+
+        def scores(small: GraphData, unlabelled: Collection[int]) -> np.ndarray:
+            rows = new_rows(small)
+            changed = self.layout.columns.for_neighbours
+            values = {member: changed(row[None])[0] for member, row in rows.items()}
+            features = rows[node][None] if node in rows else own
+            nearest = table.nearest and table.nearest.without(unlabelled)
+            parts = summaries.table(values), labels.features(unlabelled), nearest
+            return self.boosted.predict(table.joined(place, features, *parts))
+
+        return Attribution(
+            around=Neighbours(data, node, cost=len(labels.nodes) * 3 + own.shape[1] * 100),
+            answer=self.boosted.predict(next(table.blocks(place))[1]),
+            scores=scores,
+            labelled=labelled,
+        )
+
+    def save(self, folder: Path) -> None:
+        np.save(folder / "axes.npy", self.layout.axes)
+        for part in (self.layout.columns, self.labels, self.boosted):
+            part.save(folder)
+
+    @classmethod
+    def load(cls, folder: Path, target: Target) -> Self:
+        return cls(
+            target=target,
+            layout=Layout(columns=TreeColumns.load(folder), axes=np.load(folder / "axes.npy")),
+            labels=TrainingLabels.load(folder),
+            boosted=Boosted.load(folder, target),
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trees(Learner):
+    predictor_type = GrownTrees
+
+    effort: str = "standard"
+    class_weight: str = "none"
+
+    def fit(self, data: GraphData, train: Examples, val: Examples, setup: Setup) -> GrownTrees:
+        target, before = setup.target, setup.validated
+        check_outputs(target)
+        before = before if isinstance(before, GrownTrees) else None
+        layout = before.layout if before else self._layout(data, train, target)
+        labels = TrainingLabels.of(data.graph.ids, train)
+        table = NodeTable(data, layout, labels, target)
+        width = next(table.blocks(train.subjects[:1]))[1].shape[1]
+        boosting = Boosting(
+            effort=self.effort,
+            class_weight=self.class_weight,
+            categories=range(len(layout.columns.coded)),
+        )
+        most = min(boosting.most_rows(width, target.size), _MOST_CELLS // width)
+        if len(train) > most:
+            progress.note(
+                f"The trees are grown on {most:,} of the {len(train):,} training nodes, and read "
+                "the labels of all."
+            )
+        train, val = train.sample(most, setup.seed), val.sample(most // 4)
+        parts = table.rows(train, width), table.rows(val, width)
+        boosted = boosting.fit(*parts, setup, before.boosted if before else None)
+        return GrownTrees(target=target, layout=layout, labels=labels, boosted=boosted)
+
+    def _layout(self, data: GraphData, train: Examples, target: Target) -> Layout:
+        some, few = train.sample(_MOST_SCREENED), train.sample(_MOST_SEARCHED)
+        with progress.track("Choosing columns for the trees"):
+            rows, labels = data.features[some.subjects], target.as_numbers(some.targets)
+            columns = TreeColumns.fit(data, rows, labels, self.effort)
+            axes, places = np.zeros(rows.shape[1]), data.fitted.encoders.number_places
+            if target.size <= _MOST_LOCATED_OUTPUTS:
+                numbers = dense(data.features[few.subjects][:, places])
+                axes[places] = locating_axes(numbers, target.as_numbers(few.targets))
+        return Layout(columns=columns, axes=axes)
