@@ -29,6 +29,7 @@ from graphbert_cli.tasks.targets import Target
 
 _MOST_CELLS, _ROWS_AT_ONCE = 2**25, 4096  # of the table that is learned from; of any other
 _MOST_SCREENED, _MOST_SEARCHED = 20_000, 2500  # training nodes that choose columns, and axes
+_ROWS_PER_BLIND = 8
 _MOST_LOCATED, _MOST_LOCATED_OUTPUTS = 200_000, 50
 
 
@@ -62,19 +63,24 @@ class NodeTable:
         points = np.vstack([self.layout.points(self.data.features[part]) for part in parts])
         return NearestLabels(known.subjects, points, self.target.as_numbers(known.targets))
 
-    def blocks(self, nodes: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+    def blocks(self, nodes: np.ndarray, blind: bool = False) -> Iterator[tuple[slice, np.ndarray]]:
+        """`blind` rows are as in a graph without any known label."""
+        nearest = self.nearest and self.nearest.without(self.nearest.nodes if blind else ())
         for start in range(0, len(nodes), _ROWS_AT_ONCE):
             some = nodes[block := slice(start, start + _ROWS_AT_ONCE)]
-            parts = self.data.features[some], self.summaries.table(some), self.labels_around[some]
-            yield block, self.joined(some, *parts, self.nearest)
+            features, labels = self.data.features[some], self.labels_around[some] * (not blind)
+            yield block, self.joined(some, features, self.summaries.table(some), labels, nearest)
         self.summaries.release()
         release(self.structure)
 
     def rows(self, examples: Examples, width: int) -> Rows:
-        table = np.empty((len(examples), width), np.float32)
-        for block, values in self.blocks(examples.subjects):
-            table[block] = values
-        return Rows(table, examples.targets)
+        """Some come a second time, blind, so that the trees learn what to do in a new graph."""
+        again = examples.sample(len(examples) // _ROWS_PER_BLIND)
+        table = np.empty((len(examples) + len(again), width), np.float32)
+        for part, some, blind in ((table, examples, False), (table[len(examples) :], again, True)):
+            for block, values in self.blocks(some.subjects, blind):
+                part[block.start : block.start + len(values)] = values
+        return Rows(table, np.concatenate([examples.targets, again.targets]))
 
     def joined(
         self,
@@ -177,6 +183,7 @@ class Trees(Learner):
             categories=range(len(layout.columns.coded)),
         )
         most = min(boosting.most_rows(width, target.size), _MOST_CELLS // width)
+        most -= most // _ROWS_PER_BLIND
         if len(train) > most:
             progress.note(
                 f"The trees are grown on {most:,} of the {len(train):,} training nodes, and read "
