@@ -20,7 +20,7 @@ class Claims:
     def check(self, what: str, number: int, remedy: str = "") -> None:
         """`what` is a key of `limits.CLAIMS`."""
         free, per_byte = limits.CLAIMS[what]
-        if number > (limit := max(free, per_byte * self.stored_bytes)):
+        if number > (limit := max(free, int(per_byte * self.stored_bytes))):
             raise InputError(
                 f"{self.origin} would have {number:,} {what}, more than the limit of {limit:,} for "
                 f"data of its size. {remedy or 'If it is sound, save it without compression.'}"

@@ -15,13 +15,16 @@ def unpacked_limit(packed_bytes: int) -> int:
 
 MAX_SPLITS = 1_000
 # What a whole-graph file may amount to: (this many in any file, or this many for each stored byte).
-CLAIMS = {
+CLAIMS: dict[str, tuple[int, float]] = {
     "nodes": (100_000, 1),
     "links": (4_000_000, 20),
     "features": (2**20, 1),
     "lines": (1_000_000, 2),
     "numbers": (2**25, 200),
-    # These two are walked in Python, which is a hundred times slower than reading an array.
+    # These are walked in Python, which is a hundred times slower than reading an array.
+    "attributes": (2_000, 0.02),
+    "words or tags": (1_000_000, 10),
+    "Pajek words": (500_000, 2),
     "cells": (5_000_000, 10),
     "bytes of text": (2**23, 200),
     "bytes in its cells": (2**27, 200),

@@ -12,7 +12,7 @@ from graphbert_cli.data.graph import LabelledGraph
 from graphbert_cli.data.readers import drawing
 from graphbert_cli.data.readers.assemble import TEXT, assemble, count
 from graphbert_cli.data.readers.claims import Claims
-from graphbert_cli.data.readers.linking import refuse_repeated_ids
+from graphbert_cli.data.readers.linking import NEXT_TO_NONE, refuse_repeated_ids
 from graphbert_cli.data.readers.node_ids import read_ids
 from graphbert_cli.data.readers.node_table import FEATURE_KINDS
 from graphbert_cli.data.readers.options import ReadOptions, Roles
@@ -91,10 +91,16 @@ def to_graph(
             "Give each node its own id."
         )
     _add_captions(network, roles)
-    nodes = _node_table(network, claims)
+    if options.precedent.first_release:
+        claims = None
+    try:
+        nodes, edges = _node_table(network, claims), _edge_table(network, options, claims)
+        names = None if network.names is None else pa.array(network.names, TEXT)
+    except UnicodeEncodeError as error:  # JSON and Python can spell half of a surrogate pair
+        raise InputError(
+            f"{network.origin}: {error.object[:60]!r} holds half of a character. Mend that text."
+        ) from None
     id_name = nodes.names[0]
-    edges = _edge_table(network, options, claims)
-    names = None if network.names is None else pa.array(network.names, TEXT)
     named_by = _naming_column(nodes, options, roles)
     if named_by:
         names = read_ids(nodes, named_by, pa.array([], TEXT))
@@ -113,8 +119,9 @@ def to_graph(
         roles.pop(id_name, None)
 
     # Every tool takes a link to a node that is not listed as a mention of that node.
-    options = replace(options, id=id_name, unknown_nodes=options.unknown_nodes or "add")
-    options = replace(options, edge_source="source", edge_target="target")
+    if options.unknown_nodes is None and (roles is not None or _links_meet_nodes(network)):
+        options = replace(options, unknown_nodes="add")
+    options = replace(options, id=id_name, edge_source="source", edge_target="target")
     found, links, findings = graph_parts(nodes, edges, options, roles)
     if names is not None:
         found = replace(found, ids=pa.concat_arrays([names, found.ids[len(names) :]]))
@@ -128,6 +135,11 @@ def to_graph(
     for what, number in network.counts.items():
         count(findings, what, number)
     return assemble(found, replace(links, directed=network.directed), findings)
+
+
+def _links_meet_nodes(network: Network) -> bool:
+    linked = {end for link in network.links for end in link[:2]}
+    return len(linked & network.nodes.keys()) >= NEXT_TO_NONE * min(len(linked), len(network.nodes))
 
 
 def _add_captions(network: Network, roles: Roles) -> None:
@@ -197,6 +209,7 @@ def _columns(
     if claims:
         remedy = "Give the nodes and the links the same few attributes, or save them as tables."
         claims.check("cells", len(rows) * len(names), remedy)
+        claims.check("attributes", len(names), remedy)
         default_bytes = sum(len(str(value)) for value in defaults.values())
         claims.check("bytes in its cells", len(rows) * default_bytes, "Shorten the defaults.")
     columns = {}

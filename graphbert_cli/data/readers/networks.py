@@ -53,6 +53,8 @@ _OTHER_FORMATS = {
 }
 _READABLE = {*FORMAT_NAMES.values(), *SHARED_ENDINGS.values()}
 _OPENING_BYTES = 2**14
+_XML = ("GraphML", "GEXF", "XML")
+_WORD = re.compile(rb'[^\s,\[\]{}"]+|[\[{]|""')
 
 
 def find(path: Path | None, options: ReadOptions) -> list[Path]:
@@ -103,13 +105,13 @@ def read(files: list[Path], options: ReadOptions, roles: Roles) -> LabelledGraph
         )
     with parsing(path, name):
         claims = Claims.of(path)
-        if name in ("GraphML", "GEXF", "XML"):
+        if name in _XML:
             contents = read_bytes(path)
-            claims.check("bytes of text", len(contents))
+            _check_size(contents, name, claims, options)
             network = xml_graphs.parse(contents, origin)
         else:
-            text, _, warnings = decode(path, options)
-            claims.check("bytes of text", len(text))
+            text, contents, warnings = decode(path, options)
+            _check_size(contents, name, claims, options)
             if name == "Matrix Market":
                 return matrix_market.read(text, claims, options, roles)
             elif name == "GML":
@@ -120,6 +122,18 @@ def read(files: list[Path], options: ReadOptions, roles: Roles) -> LabelledGraph
                 network = node_link.parse(text, origin)
             network.warnings += warnings
     return to_graph(network, options, roles, claims)
+
+
+def _check_size(contents: bytes, name: str, claims: Claims, options: ReadOptions) -> None:
+    """A packed file may hold only as much as can be walked in a time that suits its size."""
+    if len(contents) <= claims.stored_bytes or options.precedent.first_release:
+        return
+    claims.check("bytes of text", len(contents))
+    if name in _XML:
+        claims.check("words or tags", contents.count(b"<"))
+    else:
+        words = sum(1 for _ in _WORD.finditer(contents))
+        claims.check("Pajek words" if name == "Pajek" else "words or tags", words)
 
 
 def from_networkx(graph: Any, options: ReadOptions, roles: Roles) -> LabelledGraph:

@@ -156,6 +156,9 @@ CLAIMS = {
     "bytes of text": lambda: {"g.gml.gz": gzip.compress(b"a 1 " * 2**22)},
     "limit of 20,000": lambda: {"g.gml": own_attributes(20_001)},
     "9,000,000 cells": lambda: {"g.gml": own_attributes(3000)},
+    "2,100 attributes": lambda: {"g.gml": own_attributes(2100)},
+    "words or tags": lambda: {"g.gexf.gz": gzip.compress(b"<a/>" * 2**20)},
+    "Pajek words": lambda: {"g.net.gz": gzip.compress(b"*Vertices 2\n*Edges" + b"\n1 2" * 2**18)},
     "100 deep": lambda: {"g.gml": b"a [ " * 200},
     "as JSON": lambda: {"g.json": b"[" * 100_000},
     "Shorten the defaults": lambda: {

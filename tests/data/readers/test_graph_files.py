@@ -252,6 +252,7 @@ def test_json_with_nodes_and_links(opened, links, top):
     assert links(graph) == {("a", "b"): 1} and values(graph) == {"n": [1, 5]}
 
 
+STRANGERS = {"nodes": list(range(30)), "links": [[0, f"n{n}"] for n in range(29)]}
 COORDINATES = "%%MatrixMarket matrix coordinate "
 
 
@@ -265,6 +266,8 @@ COORDINATES = "%%MatrixMarket matrix coordinate "
         ("g.json", '{"graph": {"nodes": {"a": {}}}}', "JSON Graph Format"),
         ("g.json", '{"a": 1}\n{"a": 2}', "JSON Lines"),
         ("g.json", '{"nodes": [], "links": [{"u": 1}]}', "lacks 'source'"),
+        ("g.json", '{"nodes": ["\\ud800"], "links": []}', "half of a character"),
+        ("g.json", json.dumps(STRANGERS), "Only 0 of 29 links"),
         ("g.xml", "<svg/>", "root <svg>"),
         ("g.graphml", graphml("<hyperedge/>"), "hyperedge"),
         ("g.graphml", graphml('<node id="a"/><edge source="a"/>'), "lacks its target"),
