@@ -128,6 +128,14 @@ def test_two_ranks_write_one_run_that_scores_as_one_process_does(tmp_path, start
     assert together.metrics["test"]["accuracy"]["mean"] == pytest.approx(alone, abs=0.04)
 
 
+def test_two_ranks_sample_neighbours_and_agree_on_a_depth(tmp_path, start, unbroken):
+    options = {"label": "topic", "model": "gcn", "block": "residual", "readout": "linear"}
+    options |= {"deep_layers": 3, "fanout": 2, "epochs": 18, "cache": tmp_path}
+    assert [finished(rank) for rank in ranks(start, "finetune", unbroken[0], options)] == [0, 0]
+    (run,) = gb.runs(cache=tmp_path).runs
+    assert run.metrics["val"]["accuracy"]["mean"] > 0.8
+
+
 def test_when_a_rank_dies_the_job_ends(tmp_path, start, unbroken):
     options = OPTIONS | {"pretrain_epochs": 10**6, "cache": tmp_path}
     leader, other = ranks(start, "pretrain", unbroken[0], options)
