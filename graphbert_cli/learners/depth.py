@@ -1,7 +1,7 @@
 """GAT and GCN, as deep as validation likes.
 
 The shallow network is cheap, so it is trained to its end. The deep one gets a brief trial, and all
-its steps only if that comes near. Validation then keeps the better.
+its steps only if that does better on validation.
 """
 
 import math
@@ -22,14 +22,10 @@ from graphbert_cli.training.phases import Phase
 
 _DEEP_BLOCK = "recurrent"
 _TRIAL_SHARE = 6  # a trial takes one step in this many
-_NEAR = 1.05  # a deep network learns slowly, so its trial may have this much more loss
 
 
 class _Tried(NamedTuple):
-    """In the order of merit; at a tie, the lower loss."""
-
-    score: float
-    negative_loss: float
+    merit: tuple[float, float]  # on validation: the signed score, and for a tie the negative loss
     network: NodeNetwork
 
 
@@ -54,18 +50,17 @@ class ShallowOrDeep(Neural):
             network = Neural.fit(learner, data, train, val, own)
             kept = network.steps.kept["finetune"]
             row = next(row for row in network.steps.history if row["phase_step"] == kept)
-            return _Tried(
-                signed(setup.metric, row[f"val_{setup.metric}"]), -row["val_loss"], network
-            )
+            score = signed(setup.metric, row[f"val_{setup.metric}"])
+            return _Tried((score, -row["val_loss"]), network)
 
-        shallow, deep = tried(self, "shallow"), tried(self._deep(_TRIAL_SHARE), "trial")
-        if deep.score > shallow.score or -deep.negative_loss < -shallow.negative_loss * _NEAR:
-            deep = max(deep, tried(self._deep(), "deep"), key=lambda each: each[:2])
-        best = max(shallow, deep, key=lambda each: each[:2])
+        best = shallow = tried(self, "shallow")
+        deep = tried(self._deep(_TRIAL_SHARE), "trial")
+        if deep.merit > shallow.merit:
+            best = deep = max(deep, tried(self._deep(), "deep"), key=lambda each: each.merit)
         progress.note(
             f"Kept the {'deep' if best is deep else 'shallow'} network. Validation {setup.metric}: "
-            f"{signed(setup.metric, shallow.score):.4g} with {self.network.layers} layers, "
-            f"{signed(setup.metric, deep.score):.4g} with {self.network.deep_layers}."
+            f"{signed(setup.metric, shallow.merit[0]):.4g} at depth {self.network.layers}, "
+            f"{signed(setup.metric, deep.merit[0]):.4g} at depth {self.network.deep_layers}."
         )
         return best.network
 

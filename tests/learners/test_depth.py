@@ -15,6 +15,7 @@ from tests.graphs import assert_same_table, planted, read_csv, write_tables
 
 RIVALS = {"model": "gcn", "block": "residual", "layers": 1, "deep_layers": 3, "hidden": 16}
 RIVALS |= {"readout": "linear", "dropout": 0.0, "weight_decay": 0.0, "lr": 0.01, "epochs": 60}
+RIVALS |= {"add_structure": False}
 
 
 def chains(count=80):
@@ -65,7 +66,7 @@ def test_a_sampled_run_resumes_to_the_same_weights(monkeypatch):
 
     def stop_in_the_deep_one(trainer, *state):
         save(trainer, *state)
-        if trainer.title.endswith("deep") and trainer.position.step == 7:
+        if trainer.title.endswith("trial") and trainer.position.step == 2:
             raise KeyboardInterrupt
 
     monkeypatch.setattr(Trainer, "_save", stop_in_the_deep_one)
