@@ -26,6 +26,7 @@ from graphbert_cli.experiment.preprocessing import prepare, summarise
 from graphbert_cli.experiment.request import Request
 from graphbert_cli.experiment.saved_models import load_earlier, load_predictor, save_predictor
 from graphbert_cli.experiment.starts import Start
+from graphbert_cli.experiment.too_good import warn_if_too_good
 from graphbert_cli.experiment.workspace import PathLike, Workspace
 from graphbert_cli.learners import learner_for
 from graphbert_cli.learners.base import Applied, Predictor, Setup, Steps
@@ -120,6 +121,7 @@ class Experiment(Job):
         self._announce_start()
         outcomes, metric = self.each_seed(self.fit_and_evaluate), self.task.selection_metric
         best = max(outcomes, key=lambda outcome: signed(metric, outcome.scores["val"][metric]))
+        warn_if_too_good(self.task, best)
         folder = self.refit(best) if self.settings.refit else self.folder(best.seed)
         self.ranks.from_leader(
             lambda: delivery.deliver(self, self.dataset, self.task, outcomes, best, folder)

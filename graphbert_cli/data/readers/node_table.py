@@ -101,12 +101,6 @@ def read_nodes(
     labels, numbers = None, None
     if label_name:
         labels, numbers = read_labels(table, label_name, options, findings)
-    if labels is not None:
-        findings.warnings.extend(
-            f"The column {name!r} gives the label {label_name!r} away, so scores will flatter. "
-            f"Unless new nodes will have it too, use --ignore {name}."
-            for name in checks.giveaways(columns, labels, numbers)
-        )
     return Nodes(
         ids=ids,
         columns=tuple(columns),

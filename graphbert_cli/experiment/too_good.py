@@ -1,0 +1,35 @@
+"""A nearly perfect score most often means that the label has leaked into the columns."""
+
+from graphbert_cli import progress
+from graphbert_cli.data.readers.giveaways import FLATTERS
+from graphbert_cli.experiment.outcomes import Outcome
+from graphbert_cli.scores import METRIC_NAMES, format_score
+from graphbert_cli.tasks.base import Task
+
+_METRICS = ("accuracy", "micro_f1", "r2")  # whose best is 1
+_ENOUGH_EXAMPLES, _ENOUGH_ERRORS = 40, 15
+# Shares of a constant's errors: that a suspect model leaves, and that telling links leave.
+_NEARLY_NONE, _FEW = 0.02, 0.15
+
+
+def warn_if_too_good(task: Task, outcome: Outcome) -> None:
+    """By validation. The linear baseline counts too, since a network may miss a plain leak."""
+    graph, own, count = task.graph, outcome.scores["val"], outcome.counts.get("val", 0)
+    theirs = {task.baselines.get(title): s["val"] for title, s in outcome.yardsticks.items()}
+    metric = next((name for name in _METRICS if name in theirs.get("constant", ())), None)
+    is_said = any(FLATTERS in warning for warning in graph.findings.warnings)
+    if not metric or not graph.columns or is_said or count < _ENOUGH_EXAMPLES:
+        return
+    errors = 1 - theirs["constant"][metric]
+    by_links = theirs.get("propagation", theirs["constant"])[metric]
+    if not errors * count >= _ENOUGH_ERRORS or 1 - by_links <= _FEW * errors:
+        return
+    for who, scores in (("The model", own), ("A linear model", theirs.get("linear", own))):
+        if 1 - scores[metric] <= _NEARLY_NONE * errors:
+            progress.warn(
+                f"{who}'s {METRIC_NAMES[metric]} on validation is "
+                f"{format_score(metric, scores[metric])}, which may be too good to be true. If "
+                "some columns were made from the label, or after it was known, leave them out "
+                "with --ignore. `graphbert explain` shows which ones count."
+            )
+            return

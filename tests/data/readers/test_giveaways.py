@@ -1,0 +1,123 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+
+import graphbert_cli as gb
+from graphbert_cli.data.graph import Column
+from graphbert_cli.data.readers import formats
+from graphbert_cli.data.readers.giveaways import giveaways
+from graphbert_cli.data.readers.options import ReadOptions
+from tests.graphs import planted, write_tables
+
+N, RNG = 400, np.random.default_rng(0)
+CLASSES, PRICES = RNG.integers(3, size=N), RNG.lognormal(3, 1, N).round(2)
+RARE = (np.arange(N) % 20 == 0).astype(int)
+NOISE = RNG.normal(size=(N, 20))
+
+
+def column(values, name="x"):
+    if sparse.issparse(values) or np.ndim(values) == 2:
+        return Column(name, "vector", values.astype(np.float32))
+    if isinstance(values, list):
+        kind = "text" if any(" " in (cell or "") for cell in values) else "category"
+        return Column(name, kind, pa.array(values, pa.large_string()))
+    return Column(name, "number", values.astype(float))
+
+
+def found(labels, *values):
+    columns = tuple(column(each, str(i)) for i, each in enumerate(values))
+    names = pa.array([str(label) for label in labels], pa.large_string())
+    return giveaways(columns, names, labels.astype(float))
+
+
+def spoilt(values):
+    """With blanks, an outlier and a few cells of other rows."""
+    values = values.copy() if isinstance(values, list) else values.astype(float)
+    for row in range(1, N, 67):
+        values[row] = values[row + 1]
+    if np.ndim(values) == 1:
+        values[3::9] = [None] * len(values[3::9]) if isinstance(values, list) else np.nan
+    values[7] = "?" if isinstance(values, list) else 1e9
+    return values
+
+
+LEAKS = {
+    "code": (CLASSES, ["uvw"[c] for c in CLASSES]),
+    "finer code": (CLASSES, [f"{'uvw'[c]}{i % 9}" for i, c in enumerate(CLASSES)]),
+    "score": (CLASSES, CLASSES + NOISE[:, 0] / 10),
+    "one-hot": (CLASSES, CLASSES == 1),
+    "word": (CLASSES, [f"w{i} {'refund,' * int(c == 2)} w{i % 7}" for i, c in enumerate(CLASSES)]),
+    "name": (CLASSES + 700, [f"/shelf70{c}x{i}" for i, c in enumerate(CLASSES)]),
+    "vector part": (CLASSES, np.column_stack([NOISE, CLASSES])),
+    "noisy one-hot vector": (
+        CLASSES,
+        np.column_stack([NOISE, np.eye(3)[CLASSES] + NOISE[:, :3] / 20]),
+    ),
+    "currency": (PRICES, PRICES * 0.9),
+    "distance": (PRICES, -np.log(PRICES) + NOISE[:, 0] / 50),
+    "band": (PRICES, [str(int(band)) for band in np.digitize(PRICES, [10, 30])]),
+    "price in words": (PRICES, [f"sold for {price} euros" for price in PRICES]),
+    "price in a vector": (PRICES, np.column_stack([NOISE, PRICES])),
+}
+
+
+@pytest.mark.parametrize("name", LEAKS)
+def test_a_leak_is_found_however_untidy(name):
+    labels, values = LEAKS[name]
+    assert found(labels, NOISE[:, 5], values, spoilt(values)) == ["1", "2"]
+
+
+@pytest.mark.parametrize("labels", [CLASSES, RARE])
+def test_a_cell_that_only_one_class_has(labels):
+    dates = np.where((labels == 1) & (np.arange(N) % 7 > 0), NOISE[:, 0], np.nan)
+    words = sparse.csr_array(np.column_stack([NOISE > 1.5, labels == 1]))
+    assert found(labels, dates, words, NOISE > 1.5) == ["0", "1"]
+
+
+def test_numbers_that_each_set_a_class_apart_count_only_together():
+    shares = [(c == CLASSES) + NOISE[:, c] / 20 for c in range(3)]
+    assert found(CLASSES, *shares) == ["0", "1", "2"]
+    assert found(CLASSES, shares[0], NOISE[:, 9]) == []
+
+
+@given(st.integers(0, 999), st.sampled_from([20, 40, 100, 2000]), st.sampled_from([2, 5, 0]))
+def test_columns_that_merely_tell_are_not_accused(seed, rows, classes):
+    rng = np.random.default_rng(seed)
+    labels = rng.geometric(0.6, rows).clip(1, classes) if classes else rng.normal(size=rows)
+    hint = labels + rng.normal(size=rows)
+    fair = [
+        hint,
+        np.where(rng.random(rows) < 0.9, np.nan, hint),
+        [str(int(value)) for value in hint],
+        [f"w{i} w{int(value)}" for i, value in enumerate(hint)],
+        rng.normal(size=(rows, 30)),
+        np.zeros(rows),
+        np.arange(rows),
+    ]
+    assert found(labels, *fair) == []
+
+
+@pytest.mark.parametrize(
+    ("path", "options", "expected"),
+    [
+        ("cora", {}, 0),
+        ("npz/minesweeper.npz", {}, 0),
+        ("twitch-ptbr", {"id": "new_id", "label": "mature", "ignore": ("id",)}, 0),
+        ("twitch-ptbr", {"id": "new_id", "label": "partner", "ignore": ("id",)}, 1),
+    ],
+)
+def test_on_real_graphs(datasets, path, options, expected):
+    warnings = formats.read(datasets / path, ReadOptions(**options)).findings.warnings
+    assert sum("away" in warning for warning in warnings) == expected
+
+
+def test_a_leak_through_two_columns_shows_in_the_score(tmp_path):
+    graph = planted(nodes=300, width=2)
+    total = graph["features"].round(3).sum(axis=1)
+    for name, noise, is_leak in (("exact", 0, True), ("fair", 1, False)):
+        tables = write_tables(tmp_path / name, graph, topic=total + noise * NOISE[:300, 0])
+        result = gb.finetune(tables, label="topic", task="regress", model="mlp", epochs=2)
+        assert any("too good to be true" in warning for warning in result.warnings) == is_leak
