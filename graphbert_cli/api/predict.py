@@ -68,6 +68,7 @@ def predict(
         graph, known, new = trained.dataset.graph, trained.known, trained.novelties()
         task = task_on(graph, found.settings)
         answers = question.put_to(Applied(trained.predictor(), trained.data))
+        trained.check_answers(answers)
         scored, scores = task.score_unlearned(answers, known.use(graph) if known else None)
         tables = task.answer(answers, question, known.split(graph) if known else None)
         with guard.writing(path):

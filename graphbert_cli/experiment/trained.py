@@ -8,17 +8,18 @@ from graphbert_cli import progress
 from graphbert_cli.context.graph_data import GraphData
 from graphbert_cli.data.graph import TRAIN
 from graphbert_cli.errors import InputError
+from graphbert_cli.experiment import drift
 from graphbert_cli.experiment.datasets import open_dataset, portable_options, reopen
-from graphbert_cli.experiment.drift import warn_of_drift
 from graphbert_cli.experiment.request import Request, parse_request
 from graphbert_cli.experiment.saved_models import load_predictor
 from graphbert_cli.experiment.starts import Start
 from graphbert_cli.experiment.workspace import Workspace
-from graphbert_cli.learners.base import Predictor
+from graphbert_cli.learners.base import Applied, Predictor
 from graphbert_cli.settings import Settings
 from graphbert_cli.store.datasets import Dataset
 from graphbert_cli.store.features import FittedFeatures
 from graphbert_cli.store.known_labels import KnownLabels
+from graphbert_cli.store.lineage import read_seen
 from graphbert_cli.store.runs import Run
 from graphbert_cli.store.text_models import check_text_model
 
@@ -50,13 +51,24 @@ class Trained:
         graph = self.dataset.graph
         return self.stored.with_labels_of(graph.ids.filter(self.known.use(graph) == TRAIN))
 
+    @property
+    def is_elsewhere(self) -> bool:
+        """Whether the nodes, links or columns differ from those of training."""
+        return not self.run.has_seen(self.dataset.keys)
+
+    def check_answers(self, answers: Applied) -> None:
+        if self.is_elsewhere and answers.target.form != "pairs":
+            drift.warn_of_answers(self.run, answers)
+
     def novelties(self) -> dict[str, int]:
         """Count, and tell of, what the model has never met in this graph."""
-        manifest = self.run.manifest
-        if self.dataset.keys in manifest.keys:
+        if not self.is_elsewhere:
             return {}
+        manifest, graph, fitted = self.run.manifest, self.dataset.graph, self.data.fitted
         if len(manifest.sources) == 1:
-            warn_of_drift(manifest.columns, self.dataset.graph)
+            drift.warn_of_columns(manifest.columns, graph, fitted.encoders)
+            drift.warn_of_links(self.run, graph, fitted.encoders)
+        drift.warn_of_ids(read_seen(fitted.folder.parent), self.dataset, fitted.encoders)
         counts = self.data.unseen | self.stored.main.novelties(self.data)
         counts = {what: count for what, count in counts.items() if count}
         if counts:
