@@ -60,6 +60,14 @@ def numbered_ids(node_count: int) -> pa.Array:
     return pa.array(np.arange(node_count)).cast(TEXT)
 
 
+def as_weights(values: np.ndarray) -> np.ndarray:
+    """float32. Weights in a unit so tiny that some would round to 0 are put into a larger one."""
+    weights = values.astype(np.float32)
+    if values.max(initial=0) < 1e-30 and np.count_nonzero(weights) < np.count_nonzero(values):
+        return (values / values.max()).astype(np.float32)
+    return weights
+
+
 def assemble(nodes: Nodes, links: Links, findings: Findings) -> LabelledGraph:
     node_count = len(nodes.ids)
     if not node_count:
@@ -157,7 +165,7 @@ def _link_keys(
     count(findings, "self-loops dropped", len(kept) - np.count_nonzero(kept))
     if links.weights is None:
         return (keys if kept.all() else keys[kept]), None
-    weights = links.weights.astype(np.float32)
+    weights = as_weights(links.weights)
     count(findings, "links of weight 0 dropped", np.count_nonzero(kept & (weights == 0)))
     kept &= weights > 0
     return keys[kept], weights[kept]

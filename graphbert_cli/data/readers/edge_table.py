@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from graphbert_cli.data.graph import Findings
 from graphbert_cli.data.readers import names
 from graphbert_cli.data.readers.arrays import FLOAT32_MAX
+from graphbert_cli.data.readers.assemble import as_weights
 from graphbert_cli.data.readers.cell_errors import refuse_cell_errors
 from graphbert_cli.data.readers.linking import NamedLinks
 from graphbert_cli.data.readers.numbers import is_numeric, read_numbers
@@ -226,7 +227,7 @@ def _weights(table: Table, name: str, options: ReadOptions) -> np.ndarray:
             f"{table.place(row)}: the weight is {repr(cell) if cell else 'blank or NaN'}, but must "
             f"be a number from 0 to 3e38. Mend it, or use --ignore {name}."
         )
-    return values.astype(np.float32)
+    return as_weights(values)
 
 
 def _encode(table: Table, source: str, target: str) -> tuple[pa.Array, np.ndarray, np.ndarray]:

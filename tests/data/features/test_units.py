@@ -8,7 +8,8 @@ import graphbert_cli as gb
 from graphbert_cli.data.features.encoders import FeatureEncoders
 from graphbert_cli.data.features.units import VectorUnit, with_relative_weights
 from graphbert_cli.data.graph import dense
-from graphbert_cli.data.readers import builtin
+from graphbert_cli.data.readers import builtin, formats
+from graphbert_cli.data.readers.options import ReadOptions
 from tests.graphs import QUICK, assert_same_table, planted, read_csv
 
 FACTORS = st.floats(-30, 30).map(lambda exponent: 10.0**exponent)
@@ -34,6 +35,12 @@ def test_relative_weights_are_the_same_in_any_unit(graph_of, factor):
     assert np.array_equal(one.data, other.data)
     given_weights = weighted().data
     np.testing.assert_allclose(one.data, given_weights / np.exp(np.log(given_weights).mean()), 3e-4)
+
+
+def test_weights_below_the_range_of_float32_keep_their_ratios(tmp_path):
+    (tmp_path / "edges.csv").write_text("source,target,weight\na,b,1e-60\nb,c,4e-60\n")
+    graph = with_relative_weights(formats.read(tmp_path, ReadOptions()))
+    assert graph.adjacency.data.tolist() == [0.5, 0.5, 2, 2]
 
 
 def test_equal_weights_are_no_weights(graph_of):
