@@ -67,8 +67,9 @@ def predict(
         guard.protect(trained.dataset.source)
         graph, known, new = trained.dataset.graph, trained.known, trained.novelties()
         task = task_on(graph, found.settings)
-        answers = question.put_to(Applied(trained.predictor(), trained.data))
-        trained.check_answers(answers)
+        applied = Applied(trained.predictor(), trained.data)
+        trained.check_answers(applied)
+        answers = question.put_to(applied)
         scored, scores = task.score_unlearned(answers, known.use(graph) if known else None)
         tables = task.answer(answers, question, known.split(graph) if known else None)
         with guard.writing(path):

@@ -117,8 +117,8 @@ def _other_numbers(then: Summary, now: Summary) -> str | None:
     old, new = np.array(then["quantiles"]), np.array(now["quantiles"])
     marks = np.concatenate([old, new])
     gap = np.abs(old.searchsorted(marks, "right") - new.searchsorted(marks, "right")).max()
-    counts = ({"filled": s["filled"] * (1 - s["zero"])} for s in (then, now))
-    if gap / len(_LEVELS) <= 0.15 + _chance(*counts):
+    before, after = ({"filled": s["filled"] * (1 - s["zero"])} for s in (then, now))
+    if gap / len(_LEVELS) <= 0.15 + _chance(before, after):
         return None
     zeros = ", zeros aside" * bool(then["zero"] or now["zero"])
     return (
