@@ -43,7 +43,7 @@ def for_classes(
         logs = log_softmax(logits, axis=1)
         return -float((softened * logs).sum()), np.exp(logs) - softened
 
-    return _fitted(scores, np.log(shares), loss)
+    return _fitted(scores, softened, np.log(shares), loss)
 
 
 def for_labels(
@@ -53,30 +53,43 @@ def for_labels(
     softened = np.where(present, 1 - 0.5 / (cases + 2), 0.5 / (len(present) - cases + 2))
 
     def loss(logits: np.ndarray) -> tuple[float, np.ndarray]:
-        return float((np.logaddexp(0, logits) - softened * logits).sum()), expit(logits) - softened
+        return float(softplus(logits).sum() - np.vdot(softened, logits)), expit(logits) - softened
 
-    return _fitted(scores, np.log(shares / (1 - shares)), loss)
+    return _fitted(scores, softened, np.log(shares / (1 - shares)), loss)
 
 
-def _fitted(scores: np.ndarray, levels: np.ndarray, loss: Loss) -> tuple[float, list[float]]:
-    """An offset is a part common to all, a multiple of the class's level, and a part of its own.
-    So a class with few cases borrows from the others how much the learner favours rare ones."""
+def softplus(values: np.ndarray) -> np.ndarray:
+    """log(1 + eˣ), several times as fast as `np.logaddexp`."""
+    return np.maximum(values, 0) + np.log1p(np.exp(-np.abs(values)))
+
+
+def _fitted(
+    scores: np.ndarray, softened: np.ndarray, levels: np.ndarray, loss: Loss
+) -> tuple[float, list[float]]:
+    """A priori an offset is a part common to all, a multiple of the class's level, and a part of
+    its own. So a class with few cases borrows from the others how the learner treats rare ones."""
     from scipy.optimize import minimize
 
-    scores = scores.astype(np.float64)
+    shared = np.column_stack([np.ones(len(levels)), levels])
+    explained = np.linalg.solve(np.eye(2) + shared.T @ shared, shared.T)
+    # Centred scores, and steps in units of their standard errors, take far fewer iterations.
+    cases = softened.sum(0)
+    centres = (softened * scores).sum(0) / cases
+    centred, units = scores - centres, 1 / np.sqrt(np.append(cases.sum(), cases) + 1)
 
-    def offsets(parameters: np.ndarray) -> np.ndarray:
-        return parameters[1] + parameters[2] * levels + parameters[3:]
+    def cost(point: np.ndarray) -> tuple[float, np.ndarray]:
+        log_slope, heights = point[0] * units[0], point[1:] * units[1:]
+        slope = np.exp(log_slope)
+        value, slopes = loss(slope * centred + heights)
+        offsets = heights - slope * centres
+        pull = (offsets - shared @ (explained @ offsets)) / _PRIOR_DEVIATION**2
+        own_pull = log_slope / _PRIOR_DEVIATION**2
+        by_slope = slope * (np.vdot(slopes, centred) - pull @ centres) + own_pull
+        gradient = np.append(by_slope, slopes.sum(0) + pull) * units
+        return value + (pull @ offsets + own_pull * log_slope) / 2, gradient
 
-    def cost(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        scaled = scores * np.exp(parameters[0])
-        value, slopes = loss(scaled + offsets(parameters))
-        each = slopes.sum(0)
-        gradient = np.concatenate([[np.vdot(slopes, scaled), each.sum(), each @ levels], each])
-        pull = parameters / _PRIOR_DEVIATION**2
-        return value + float(pull @ parameters) / 2, gradient + pull
-
-    bounds = [(-8.0, 8.0)] + [(-np.inf, np.inf)] * (len(levels) + 2)
-    options = {"maxiter": 100, "ftol": 1e-8}
-    best = minimize(cost, np.zeros(len(bounds)), jac=True, bounds=bounds, options=options).x
-    return float(np.exp(-best[0])), offsets(best).tolist()
+    bounds = [(-8 / units[0], 8 / units[0])] + [(-np.inf, np.inf)] * len(levels)
+    options = {"maxiter": 100, "gtol": 0.01}
+    start = np.append(0, centres) / units
+    best = minimize(cost, start, jac=True, bounds=bounds, options=options).x * units
+    return float(np.exp(-best[0])), (best[1:] - np.exp(best[0]) * centres).tolist()

@@ -266,4 +266,4 @@ def _best_threshold(scores: np.ndarray, positive: np.ndarray) -> float:
 
 
 def _loss(scores: np.ndarray, values: np.ndarray) -> float:
-    return float((np.logaddexp(0, scores) - scores * values).mean())
+    return float((calibration.softplus(scores) - scores * values).mean())

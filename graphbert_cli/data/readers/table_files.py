@@ -70,7 +70,7 @@ def tell_of_unread_files(unread: list[Path], findings: Findings) -> None:
         return
     listed = ", ".join(file.name for file in unread[:8]) + ", ..." * (len(unread) > 8)
     words = {word for file in unread for word in names.words(file.name)}
-    roles = set(findings.node_roles.values())
+    roles = set(findings.node_roles.values()) - {"group"}
     lacks_label = words & _LABEL_FILES and "label" not in roles
     lacks_features = words & _FEATURE_FILES and roles <= {"id", "label", "split", "ignored"}
     (findings.warnings if lacks_label or lacks_features else findings.notes).append(
