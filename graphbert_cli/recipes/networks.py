@@ -11,6 +11,7 @@ from graphbert_cli.settings import Settings
 _FEW_LABELS, _PLENTY_OF_LABELS = 300, 10_000
 _WIDE = 100  # features
 _DENSE, _LARGE = 15, 200_000  # links a node; nodes
+_STEPS_BY_EFFORT = {"quick": 1 / 3, "standard": 1, "best": 2}
 
 
 def gat_paper(profile: Profile) -> Settings:
@@ -81,7 +82,7 @@ def default(model: str, profile: Profile) -> Settings:
     settings = _for_many_labels(base, profile)
     if model != "mlp" and profile.labelled >= _FEW_LABELS:
         settings = _with_deep_rival(settings, profile)
-    return settings
+    return replace(settings, epochs=round(settings.epochs * _STEPS_BY_EFFORT[profile.effort]))
 
 
 def _for_few_labels(base: Settings, profile: Profile) -> Settings:

@@ -10,6 +10,7 @@ class Profile:
     about_pairs: bool = False  # of nodes; otherwise the examples are single nodes
     supervised: bool = True
     one_class_each: bool = True
+    effort: str = "standard"
     nodes: int
     links: int
     labelled: int  # the training examples of the first seed's split

@@ -58,6 +58,8 @@ def test_the_default_tries_depth_unless_the_shape_is_given(model):
     known = {"nodes": 5000, "links": 20_000, "labelled": 3000, "vector_width": 7}
     assert choose_settings({"model": model}, Profile(**known)).deep_layers == 10
     assert not choose_settings({"model": model}, Profile(**known, has_own_shape=True)).deep_layers
+    efforts = (Profile(**known, effort=effort) for effort in ("quick", "standard", "best"))
+    assert [choose_settings({"model": model}, each).epochs for each in efforts] == [200, 600, 1200]
 
 
 def test_a_sampled_run_resumes_to_the_same_weights(monkeypatch):
