@@ -143,18 +143,18 @@ def _on_answers(details: Mapping[str, Any], scores: Mapping[str, Any], word: str
             said["rare"] += " Accuracy hardly sees that."
         else:
             said["rare"] += f" Go by {METRIC_NAMES[metric]}, not by accuracy."
-    subject = names if is_one else "A rare class"
+    subject = names if is_one else "a rare class"
     if details["threshold"] is not None:
         said["threshold"] = (
-            f"{subject} is predicted from a probability of {details['threshold']}"
+            f"The threshold for {subject} is a probability of {details['threshold']}"
             f"{_AIMS[decision['aim']]}{' (the delivered seed)' * has_seeds}. "
             "To change that: predict --threshold X"
         )
     if "recall" in shown:
         said["found"] = (
             f"{word.capitalize()} precision for {names if is_one else 'the rare classes'} is "
-            f"{shown['precision']}, and recall {shown['recall']}. Among the likeliest 1% precision "
-            f"is {shown['precision_top_1_percent']}, and among the likeliest 10% "
-            f"{shown['precision_top_10_percent']}."
+            f"{shown['precision']}, and recall {shown['recall']}. Precision is "
+            f"{shown['precision_top_1_percent']} among the top 1% by probability, and "
+            f"{shown['precision_top_10_percent']} among the top 10%."
         )
     return said

@@ -44,7 +44,7 @@ def test_the_report_has_the_curves_and_the_threshold(tmp_path):
     run, target, *_ = rare_run()
     page = gb.plot(run.name, report=tmp_path / "page.html").report.read_text(encoding="utf-8")
     assert 'alt="precision recall"' in page and 'alt="reliability"' in page
-    assert f"from a probability of {target.threshold}," in page and AWKWARD[0] not in page
+    assert f"is a probability of {target.threshold}," in page and AWKWARD[0] not in page
 
 
 @pytest.mark.parametrize("count", [1, 2])
