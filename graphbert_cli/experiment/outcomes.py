@@ -1,16 +1,21 @@
 """What one seed's training gave."""
 
+import json
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+from graphbert_cli import progress
 from graphbert_cli.scores import Scores
-from graphbert_cli.store.files import read_json, write_json
+from graphbert_cli.store.files import changed_files, folder_keys, key_of, read_json, write_json
+
+_FILE = "outcome.json"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Outcome:
-    """A seed's folder is whole once `outcome.json` is there."""
+    """A seed's folder is whole once `outcome.json` is there, and matches its checksums."""
 
     seed: int
     scores: Scores = field(default_factory=dict)
@@ -22,9 +27,25 @@ class Outcome:
     kept_steps: dict[str, int] = field(default_factory=dict)
 
     def write(self, folder: Path) -> None:
-        write_json(folder / "outcome.json", asdict(self))
+        files = {name: key for name, key in folder_keys(folder).items() if _is_result(name)}
+        stored = json.loads(json.dumps(asdict(self) | {"files": files}))  # as it will be read
+        write_json(folder / _FILE, stored | {"checksum": key_of(stored)})
 
     @classmethod
     def read(cls, folder: Path) -> Self | None:
-        path = folder / "outcome.json"
-        return cls(**read_json(path)) if path.exists() else None
+        """None if the seed has to be done again, which its checkpoint makes short."""
+        if not (folder / _FILE).exists():
+            return None
+        with suppress(ValueError, KeyError, TypeError, AttributeError):
+            stored = read_json(folder / _FILE)
+            if not stored.keys() & {"checksum", "files"}:  # format 1 has no way to tell
+                return None
+            is_sound = stored.pop("checksum") == key_of(stored)
+            if is_sound and not changed_files(folder, stored.pop("files")):
+                return cls(**stored)
+        progress.warn(f"The finished seed in {folder} is damaged, and is done again.")
+        return None
+
+
+def _is_result(name: str) -> bool:
+    return name != _FILE and not name.startswith((".", "checkpoint"))

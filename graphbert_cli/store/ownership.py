@@ -50,9 +50,10 @@ def is_drawn(name: str) -> bool:
 
 def files_of_run(folder: Path) -> IsOurs:
     listed = _listed(folder / "run.json")
+    is_finished = any(name.startswith("model/") for name in listed)
 
     def is_ours(name: str) -> bool:
-        if listed and name.split("/")[0] in _MODEL_FOLDERS:
+        if is_finished and name.split("/")[0] in _MODEL_FOLDERS:
             return name in listed
         return name in listed or is_kept_for_runs(name) or is_drawn(name)
 

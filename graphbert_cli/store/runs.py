@@ -86,6 +86,8 @@ class Run:
     def settings(self) -> Settings:
         try:
             stored = tomllib.loads((self.path / "settings.toml").read_text(encoding="utf-8"))
+            if not self.finished and changed_files(self.path, self.manifest.files):
+                raise ValueError("it has changed since the run began")
             return Settings(**{name: value for name, value in stored.items() if name in FIELDS})
         except (OSError, ValueError, InputError) as error:
             raise self._damaged(f"settings.toml cannot be read ({error})") from None
@@ -210,6 +212,7 @@ class Runs:
                 with replacing(temporary / "settings.toml") as path:
                     path.write_text(tomli_w.dumps(settings), encoding="utf-8")
                 versions = {"python": python_version()} | {n: _version(n) for n in _LIBRARIES}
+                fields |= {"files": folder_keys(temporary)}
                 manifest = Manifest(
                     format=FORMAT, created=_now(), finished=None, versions=versions, **fields
                 )

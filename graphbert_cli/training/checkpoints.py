@@ -9,13 +9,14 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
 
 from graphbert_cli import progress
-from graphbert_cli.store.files import replacing
+from graphbert_cli.store.files import key_of, replacing
 
 Weights = dict[str, Tensor]
 
@@ -47,6 +48,7 @@ class Checkpoint:
         }
         position = bytearray(json.dumps(asdict(self.position)).encode())
         flat["position/"] = torch.frombuffer(position, dtype=torch.uint8)
+        flat["checksum/"] = _checksum(flat)
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as temporary:
             temporary.write_bytes(save(flat))
@@ -57,14 +59,26 @@ class Checkpoint:
             return None
         groups: dict[str, Weights] = {}
         try:
-            for key, tensor in load_file(path).items():
+            flat = load_file(path)
+            stored = flat.pop("checksum/", None)  # format 1 has none
+            if stored is not None and stored.tolist() != _checksum(flat).tolist():
+                raise ValueError("its contents have changed")
+            for key, tensor in flat.items():
                 group, name = key.split("/", 1)
                 groups.setdefault(group, {})[name] = tensor.clone()
-            position = Position(**json.loads(groups.pop("position")[""].numpy().tobytes()))
-        except (SafetensorError, ValueError, KeyError, TypeError):
+            fields = json.loads(groups.pop("position")[""].numpy().tobytes())
+            position = msgspec.convert(fields, Position)
+        except (SafetensorError, msgspec.ValidationError, ValueError, KeyError, TypeError):
             progress.warn(f"The checkpoint {path} is damaged, so this seed starts again.")
             return None
         return cls(position, groups)
+
+
+def _checksum(flat: Weights) -> Tensor:
+    """safetensors notices a file that is cut short, but not a changed name or number."""
+    names = sorted(flat)
+    key = key_of(names, *(flat[name].numpy() for name in names))
+    return torch.tensor(list(bytes.fromhex(key)), dtype=torch.uint8)
 
 
 def optimiser_tensors(optimiser: torch.optim.Optimizer) -> Weights:
