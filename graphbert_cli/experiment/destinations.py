@@ -193,11 +193,14 @@ def _may_be_data(path: Path) -> bool:
 
 
 def _is_in_a_dataset(path: Path) -> bool:
-    """Whether it is half of a pair such as nodes.csv and edges.csv, which any cache may know."""
+    """Whether it is read with a table such as edges.csv, which some other cache may know."""
 
     def is_called(file: Path, usual: Sequence[str]) -> bool:
         return names.plain(file.name.split(".")[0]) in usual
 
     if not any(is_called(file, names.EDGE_TABLES) for file in path.parent.iterdir()):
         return False
+    with suppress(InputError):
+        if path in source_files(path.parent, read_options({})):
+            return True
     return is_called(path, (*names.NODE_TABLES, *names.EDGE_TABLES))

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from scipy import sparse
 
 from graphbert_cli.data.graph import LabelledGraph
+from graphbert_cli.data.readers.options import ReadOptions
 from graphbert_cli.errors import InputError
 from graphbert_cli.store.cache import Cache
 from graphbert_cli.store.files import read_json, read_record, write_json
@@ -31,7 +32,9 @@ class Source:
     def __post_init__(self) -> None:
         for name, value in self.options.items():
             items = value if isinstance(value, list) else [value]
-            if not all(isinstance(item, str | bool) for item in items):
+            default = getattr(ReadOptions, name, False)
+            kind = list if default == () else str if default is None else object
+            if not isinstance(value, kind) or not all(isinstance(i, str | bool) for i in items):
                 raise ValueError(f"the option {name} cannot be {value!r}")
 
     def same_place(self, other: "Source") -> bool:

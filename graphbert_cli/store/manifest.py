@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import msgspec
+
 from graphbert_cli.data.readers.options import Precedent
 from graphbert_cli.store.datasets import Source
 from graphbert_cli.store.graphs import GraphKeys
@@ -15,6 +17,12 @@ class StoredModel:
     seed: int
     folder: str
     data: list[str] = field(default_factory=list)  # pretraining: its graphs' unlabelled keys
+
+
+@dataclass(frozen=True)
+class _Column:
+    blank: float
+    range: tuple[float, float, float] = (0, 0, 0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,3 +63,5 @@ class Manifest:
             raise ValueError("`sources` and `keys` do not match")
         if self.finished and not (self.models and self.files):
             raise ValueError("it is finished, but lacks `models` or `files`")
+        for held in self.columns.values():
+            msgspec.convert(held, _Column)

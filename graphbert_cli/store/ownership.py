@@ -33,7 +33,7 @@ def is_run(folder: Path) -> bool:
     if len(present & _RECORDS) >= len(_RECORDS) - 1:
         return True
     with suppress(OSError, ValueError):
-        if present & {"run.json", ".work"}:
+        if present & {"run.json", ".work", "map.parquet"}:
             settings = tomllib.loads((folder / "settings.toml").read_text(encoding="utf-8"))
             return settings.keys() >= IN_EVERY_RUN
     return False

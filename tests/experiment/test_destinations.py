@@ -110,6 +110,8 @@ def test_where_there_is_no_telling_nothing_is_replaced(home):
 def test_a_dataset_that_only_another_cache_knows_is_safe(home):
     data = shutil.copytree(home / "tables", home / "unknown")
     assert_refused(lambda: gb.predict("mlp", output=data / "nodes.csv"), "dataset", data)
+    people = (data / "nodes.csv").rename(data / "people.csv")
+    assert_refused(lambda: gb.predict("mlp", output=people), "dataset", data)
 
 
 def test_outputs_are_written_again_even_while_a_run_is_damaged(home):
