@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 DEVICES = ("auto", "cpu", "cuda", "mps")
 
 _OMP_PAUSE_SOFT = 1
+_ALWAYS_FITS = 2**27  # less than torch itself takes, so a small step need not look up the limit
 _OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 # By controller (cgroup v2 names none): the files of limit and use, and memory.stat's prefix.
 _GROUP_FILES = {
@@ -141,6 +142,14 @@ def _memory_groups() -> Iterator[tuple[int, int]]:
                     stat = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
                     used -= sum(int(stat.get(f"{prefix}{n}active_file", 0)) for n in ("", "in"))
                 yield most, used
+
+
+def require_memory(least: int, work: str) -> None:
+    """Past a container's limit an allocation does not fail: the process is just killed."""
+    if least > _ALWAYS_FITS and least > (limit := memory_limit()):
+        raise MemoryError(
+            f"{work} takes over {least / 1e9:,.1f} GB, and the limit here is {limit / 1e9:,.1f} GB"
+        )
 
 
 def is_out_of_memory(error: BaseException) -> bool:

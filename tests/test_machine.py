@@ -17,6 +17,7 @@ import graphbert_cli as gb
 from graphbert_cli import host
 from graphbert_cli.data.compiled import kernel
 from graphbert_cli.experiment.workspace import open_workspace
+from graphbert_cli.models import graphbert
 from graphbert_cli.ranks import Ranks
 from tests.graphs import QUICK, write_tables
 
@@ -62,6 +63,29 @@ def test_running_out_of_memory_is_a_message_and_other_errors_are_not_hidden():
         raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
     with pytest.raises(RuntimeError, match="size"), open_workspace(None):
         torch.ones(2) + torch.ones(3)
+
+
+@pytest.mark.parametrize("recipe", ["default", "official"])
+def test_a_step_is_refused_only_if_it_cannot_fit(tmp_path, monkeypatch, recipe):
+    options = {"recipe": recipe, "epochs": 1, "k": 15, "hidden": 16, "ignore": "topic"}
+    data, kept, asked = write_tables(tmp_path / "data"), {}, []
+
+    def keep(tensor):
+        kept[tensor.untyped_storage().data_ptr()] = tensor
+        return tensor
+
+    with (
+        monkeypatch.context() as patch,
+        torch.autograd.graph.saved_tensors_hooks(keep, lambda t: t),
+    ):
+        patch.setattr(graphbert, "require_memory", lambda least, work: asked.append(least))
+        gb.pretrain(data, **options)
+    used = sum(tensor.untyped_storage().nbytes() for tensor in kept.values())
+    assert used / 10 < max(asked) < used
+    monkeypatch.setattr(host, "_ALWAYS_FITS", 0)
+    monkeypatch.setattr(host, "memory_limit", lambda: max(asked) - 1)
+    with pytest.raises(gb.GraphBertError, match=r"Out of memory \(a training step takes"):
+        gb.pretrain(data, **options)
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedConfig, initialization
 
+from graphbert_cli.host import require_memory
 from graphbert_cli.models.base import Encoding, GraphData, NodeModel
 from graphbert_cli.models.bert_layer import LAYER_NORM_EPS, BertLayer
 from graphbert_cli.models.context_batcher import ContextBatch, ContextBatcher, frequent_codes
@@ -52,12 +53,27 @@ class GraphBertConfig(PreTrainedConfig):
     role_codes: list[str] | tuple[str, ...] = ()
 
 
+def _layer_weights(config: GraphBertConfig) -> int:
+    hidden = config.hidden_size
+    return config.num_hidden_layers * hidden * (4 * hidden + 2 * config.intermediate_size)
+
+
+def step_bytes(config: GraphBertConfig, tokens: int) -> int:
+    """A lower bound: what is kept for the backward pass, or the weights with Adam's state."""
+    whole_layers = max(config.num_hidden_layers - (config.fusion == "target"), 0)
+    kept = 2 * config.hidden_size + whole_layers * (
+        6 * config.hidden_size + config.intermediate_size
+    )
+    return 4 * max(tokens * kept, 4 * _layer_weights(config))
+
+
 class GraphBert(NodeModel):
     config_class = GraphBertConfig
 
     def __init__(self, config: GraphBertConfig) -> None:
         super().__init__(config)
         hidden, used = config.hidden_size, config.embeddings.split("+")
+        require_memory(4 * _layer_weights(config), "the model")
         self.inputs: Any = nn.ModuleDict()
         if config.view_size:
             rates = (config.input_dropout, config.view_dropout)
@@ -87,6 +103,8 @@ class GraphBert(NodeModel):
         self.post_init()
 
     def forward(self, batch: ContextBatch) -> Encoding:
+        if self.training and torch.is_grad_enabled() and batch.mask.is_cpu:
+            require_memory(step_bytes(self.config, batch.mask.numel()), "a training step")
         tokens, mask = self.embed(batch), self._thinned(batch.mask)  # [B, S, H], [B, S]
         residual = self.residual(batch)  # [B, 1, H]
         by_target = self.config.fusion == "target"

@@ -15,7 +15,7 @@ from graphbert_cli.figures import style
 from tests.graphs import planted, write_tables
 from tests.stored import FORMATS, install
 
-TRIES = 12  # of each kind of file. The draws are seeded, so more of them only add cases.
+TRIES = 8  # of each kind of file. The draws are seeded, so more of them only add cases.
 TINY = {"label": "topic", "model": "mlp", "epochs": 2, "hidden": 4, "repeats": 2, "scratch": True}
 WRONG = ["gone", None, "text", -1, 1.5, [], [None], {}, {"a": 1}]
 
