@@ -7,6 +7,7 @@ import msgspec
 
 from graphbert_cli.data.readers.options import Precedent
 from graphbert_cli.store.datasets import Source
+from graphbert_cli.store.files import key_of
 from graphbert_cli.store.graphs import GraphKeys
 
 FORMAT = 2
@@ -39,6 +40,7 @@ class Manifest:
     settled: dict[str, str] = field(default_factory=dict)  # their decimal marks and date orders
     roles_were_given: bool  # by the run that this one started from
     columns: dict[str, dict[str, Any]]  # what they held, to notice drift
+    columns_key: str | None = None  # their checksum, since format 2
     pretrained: str | None  # the name of the run that this one started from
     pretrained_created: str | None
     pretrained_at: str | None  # its name again, or its path if it lies elsewhere
@@ -63,5 +65,7 @@ class Manifest:
             raise ValueError("`sources` and `keys` do not match")
         if self.finished and not (self.models and self.files):
             raise ValueError("it is finished, but lacks `models` or `files`")
+        if self.columns_key not in (None, key_of(self.columns)):
+            raise ValueError("`columns` has changed")
         for held in self.columns.values():
             msgspec.convert(held, _Column)

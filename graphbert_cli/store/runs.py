@@ -30,6 +30,7 @@ from graphbert_cli.store.cache import Cache
 from graphbert_cli.store.files import (
     changed_files,
     folder_keys,
+    key_of,
     read_json,
     read_record,
     replacing,
@@ -212,7 +213,10 @@ class Runs:
                 with replacing(temporary / "settings.toml") as path:
                     path.write_text(tomli_w.dumps(settings), encoding="utf-8")
                 versions = {"python": python_version()} | {n: _version(n) for n in _LIBRARIES}
-                fields |= {"files": folder_keys(temporary)}
+                fields |= {
+                    "files": folder_keys(temporary),
+                    "columns_key": key_of(fields["columns"]),
+                }
                 manifest = Manifest(
                     format=FORMAT, created=_now(), finished=None, versions=versions, **fields
                 )
