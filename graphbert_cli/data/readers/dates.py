@@ -24,6 +24,7 @@ _MONTH_NAMES = (
 # A spreadsheet counts days, and shows the count where a cell has lost its format: 1927 to 2091.
 _SERIAL = r"^[1-6]\d{4}([.,]\d+)?$"
 _DATE_WORDS = {"date", "datetime", "datum", "fecha", "dob", "birthday", "birthdate", "timestamp"}
+_EVENTS = {"joined", "created", "updated", "modified", "born", "published", "registered", "hired"}
 _TIME = (
     r"(?:(?:T|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))?"
     r" ?(?P<half>[ap]m)? ?(?P<zone>Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?)?"
@@ -54,7 +55,9 @@ def looks_like_dates(cells: pa.Array) -> bool:
 
 
 def looks_like_serials(name: str, cells: pa.Array) -> bool:
-    return bool(_DATE_WORDS & set(names.words(name))) and bool(_serials(cells).all())
+    words = names.words(name)
+    is_named = _DATE_WORDS & set(words) or set(words) - {"at", "on"} <= _EVENTS
+    return bool(words and is_named and _serials(cells).all())
 
 
 def _serials(cells: pa.Array) -> np.ndarray:

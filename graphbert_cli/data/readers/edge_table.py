@@ -107,6 +107,8 @@ def _has_header(
             return True
     if names.end_names(cells) or names.usual_name_count(cells):
         return True
+    if not (given or table.precedent.first_release) and all(map(names.suggests_id, ends)):
+        return True
     if given or is_node:
         return not (given or any(known))
     shapes = {re.sub(r"\d+", "0", cell) for column in below[:2] for cell in column}

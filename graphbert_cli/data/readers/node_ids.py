@@ -1,6 +1,7 @@
 """Which column of the node table the links refer to."""
 
 import re
+from contextlib import suppress
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -51,10 +52,11 @@ def id_column(table: Table, given: str | None, linked: pa.Array, findings: Findi
     shares = {}
     for name in table.names:
         kind = table.column(name).type
-        if name != chosen and (is_text(kind) or _is_whole(kind)):
-            cells = table.text(name, exact=True)
-            if (matched := share(cells)) > 0 and distinct_share(cells) > 0.5:
-                shares[name] = matched
+        if name != chosen and _could_hold_ids(kind):
+            with suppress(InputError):  # bytes that are no text
+                cells = table.text(name, exact=True)
+                if (matched := share(cells)) > 0 and distinct_share(cells) > 0.5:
+                    shares[name] = matched
     top = max(shares.values(), default=0)
     best = [name for name, matched in shares.items() if matched == top]
 
@@ -93,8 +95,9 @@ def id_column(table: Table, given: str | None, linked: pa.Array, findings: Findi
     )
 
 
-def _is_whole(kind: pa.DataType) -> bool:
-    return pa.types.is_integer(kind) or pa.types.is_decimal(kind)
+def _could_hold_ids(kind: pa.DataType) -> bool:
+    is_bytes = pa.types.is_binary(kind) or pa.types.is_large_binary(kind)
+    return is_text(kind) or is_bytes or pa.types.is_integer(kind) or pa.types.is_decimal(kind)
 
 
 def read_ids(table: Table, name: str | None, linked: pa.Array) -> pa.Array:

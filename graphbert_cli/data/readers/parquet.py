@@ -1,6 +1,8 @@
 """Parquet files, and folders of them as Spark, Dask and DuckDB write one table."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from io import RawIOBase
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -98,9 +100,33 @@ def _read_file(path: Path, allowance: _Allowance) -> pa.Table:
     return pa.Table.from_batches(batches, schema)
 
 
+class _Pageless(RawIOBase):
+    """Stands in for a file of any size, and ends the reading as soon as a page is wanted."""
+
+    def readable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        return 0
+
+    def tell(self) -> int:
+        return 2**62
+
+    def read(self, size: int = -1) -> bytes:
+        raise BlockingIOError
+
+
 def _chunks(file: Any) -> Iterator[tuple[Any, Any]]:
+    """The schema and the description of each column in each group of rows."""
+    from pyarrow.parquet import ParquetFile
+
     metadata, schema = file.metadata, file.schema
-    for group in map(metadata.row_group, range(metadata.num_row_groups)):
+    # `column` aborts the process on a damaged description, where starting to read raises an error.
+    probe = ParquetFile(_Pageless(), metadata=metadata, buffer_size=1, pre_buffer=False)
+    for number in range(metadata.num_row_groups):
+        with suppress(BlockingIOError):
+            next(probe.iter_batches(1, [number], use_threads=False), None)
+        group = metadata.row_group(number)
         yield from ((schema.column(n), group.column(n)) for n in range(group.num_columns))
 
 
