@@ -13,15 +13,12 @@ _UUID_BYTES = pa.binary(16)
 def plain_column(column: pa.ChunkedArray, place: str) -> pa.ChunkedArray:
     if isinstance(column.type, pa.BaseExtensionType):
         column = pa.chunked_array([c.storage for c in column.chunks], column.type.storage_type)
-    if pa.types.is_dictionary(column.type):
-        kind = plain_type(column.type)
-        chunks = [chunk.dictionary.cast(kind).take(chunk.indices) for chunk in column.chunks]
-        column = pa.chunked_array(chunks, kind)
     if column.type == _UUID_BYTES:
         cells = [cell and str(UUID(bytes=cell)) for cell in column.to_pylist()]
         return pa.chunked_array([pa.array(cells, TEXT)])
     try:
-        column = column.cast(plain_type(column.type))
+        # Arrow cannot look codes up among views, so a dictionary's values are changed first.
+        column = column.cast(plain_type(column.type, coded=True)).cast(plain_type(column.type))
         column.validate(full=True)
     except pa.ArrowException as error:
         cause = "text that is not UTF-8" if "UTF8" in str(error) else "damaged values"
@@ -29,11 +26,12 @@ def plain_column(column: pa.ChunkedArray, place: str) -> pa.ChunkedArray:
     return column
 
 
-def plain_type(kind: pa.DataType) -> pa.DataType:
+def plain_type(kind: pa.DataType, *, coded: bool = False) -> pa.DataType:
     if pa.types.is_dictionary(kind):
-        return plain_type(kind.value_type)
+        values = plain_type(kind.value_type)
+        return pa.dictionary(kind.index_type, values) if coded else values
     if isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
-        inner = plain_type(kind.value_type)
+        inner = plain_type(kind.value_type, coded=coded)
         return kind if inner == kind.value_type else pa.large_list(inner)
     if pa.types.is_string_view(kind):
         return TEXT

@@ -60,10 +60,7 @@ class Table:
             raise InputError(f"{self.place(int(wrong.argmax()))}: {problem}")
 
     def column(self, name: str) -> pa.ChunkedArray:
-        column = self.columns[self.names.index(name)]
-        return (
-            column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
-        )
+        return self.columns[self.names.index(name)]
 
     def text(self, name: str, *, exact: bool = False) -> pa.Array:
         """A column as text, null where blank. `exact` keeps the spaces that a typed cell has."""

@@ -92,7 +92,10 @@ def test_polars_categories_and_decimal_features():
     codes = pa.array([1, 0, None], pa.uint32())
     label = pa.DictionaryArray.from_arrays(codes, pa.array("ab", pa.string_view()))
     price = pa.array(map(Decimal, ["0.25", "10.50", "3.00"]))
-    graph = read((pa.table({"id": [0, 1, 2], "label": label, "price": price}), EDGES), OPTIONS)
+    tags = pa.LargeListArray.from_arrays([0, 2, 2, 2], label)
+    nodes = pa.table({"id": [0, 1, 2], "label": label, "price": price, "tags": tags})
+    graph = read((nodes, EDGES), OPTIONS)
+    assert graph.columns[1].values.to_pylist() == ["b;a", None, None]
     assert graph.labels.to_pylist() == ["b", "a", None]
     assert graph.columns[0].values.tolist() == [0.25, 10.5, 3]
 
