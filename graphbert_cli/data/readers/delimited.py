@@ -46,7 +46,7 @@ _END_COMMENT = re.compile(r"\s#\s.*")
 _OTHER_ATTRIBUTE = re.compile(r"[{ ]'(?!weight')[^']*':")
 # For each byte that it takes on disk, a packed file may hold so many lines and cells, or else the
 # free number. A real one has at most about 1 line, or 40 cells of a sparse matrix.
-FREE_LINES, MAX_LINES_A_BYTE = 2_000_000, 4
+FREE_LINES, MAX_LINES_A_BYTE = 500_000, 2
 FREE_CELLS, MAX_CELLS_A_BYTE = 25_000_000, 100
 
 

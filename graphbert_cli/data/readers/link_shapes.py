@@ -5,7 +5,7 @@ Naming the ends with --edge-source or --edge-target says that it is one.
 
 import re
 from dataclasses import replace
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -34,9 +34,11 @@ def as_link_list(
     if indexes and len(table.names) - len(indexes) > 1 and not set(indexes) & set(given):
         table = _with_columns(table, [name not in indexes for name in table.names])
         findings.notes.append(f"{table.origin}: pandas' index is left out.")
-    if any(given) or options.precedent.first_release or names.end_names(table.names):
+    if any(given) or options.precedent.first_release:
         return table, options
-    rows = table if table.typed else table.without_header()
+    ends = names.end_names(table.names)
+    suspect = _with_columns(table, [name in ends[0] for name in table.names]) if ends else table
+    rows = suspect if table.typed else suspect.without_header()
     cells = [_start(rows, number) for number in range(min(len(rows.names), WIDEST_SAMPLE))]
     if len(cells) < 2 or not len(rows):
         return table, options
@@ -44,12 +46,15 @@ def as_link_list(
         ("an adjacency matrix", _is_matrix),
         ("a transposed list, with a column for each link", _is_transposed),
         ("an adjacency list, with a row for each node", _is_adjacency_list),
+        ("pairs in brackets", _is_bracketed),
     ):
-        if fits(table, cells):
+        if fits(suspect, cells):
             raise InputError(
                 f"{table.origin} looks like {shape}, which cannot be read. {ONE_LINK_A_ROW} If it "
                 "is one already, name its ends with --edge-source and --edge-target."
             )
+    if ends:
+        return table, options
     if _holds_triples(table, cells):
         is_named = table.typed or names.plain(cells[1][0]) in _RELATIONS
         source, relation, target = (n.strip() for n in table.names) if is_named else "123"
@@ -59,7 +64,7 @@ def as_link_list(
         )
         return table, replace(options, edge_source=source, edge_target=target)
     if not table.typed:
-        _warn_of_row_numbers(table, cells, findings)
+        _doubt_first_columns(table, cells, findings)
         if _starts_with_counts(table, findings):
             table.counts["lines of counts skipped"] += 1
             place = table.place
@@ -129,7 +134,10 @@ def _is_matrix(table: Table, cells: Cells) -> bool:
     if width > 3 and len(table) == width - 1 and set(body[0]) == set(header[1:]):
         return True
     if width > 4 and abs(len(table) + 1 - width) <= 1:
-        return not any(map(names.suggests_id, header[1:])) and names.usual_name_count(header) < 2
+        is_named = any(map(names.suggests_id, header[1:])) or names.usual_name_count(header) > 1
+        # A short list can be square by chance, but has few zeros.
+        zeros = sum(cell in ("", "0", "0.0") for column in cells for cell in column)
+        return not is_named and (width > ENOUGH_ROWS or zeros >= width)
     # Small or oblong, only zeros and ones tell it from a list.
     values = {cell for column in cells[:3] for cell in column} - {""}
     return len(table) >= 2 and (width > 3 or len(table) == 2) and values <= {"0", "1", "0.0", "1.0"}
@@ -169,6 +177,11 @@ def _is_adjacency_list(table: Table, cells: Cells) -> bool:
     )
 
 
+def _is_bracketed(table: Table, cells: Cells) -> bool:
+    """Such as Python's `(1, 2)`, in which `(1` and `1)` would be two nodes."""
+    return all(cell[:1] in ("(", "[") and cell[-1:] not in ")]" for cell in cells[0])
+
+
 def _are_in(cells: list[str], table: Table, number: int) -> bool:
     """Whether most of the cells are somewhere in a column."""
     column = table.columns[number]
@@ -203,16 +216,32 @@ def _holds_triples(table: Table, cells: Cells) -> bool:
     return not is_weight and _share_among(objects, subjects) > (0.5 if _are_numbers(objects) else 0)
 
 
-def _warn_of_row_numbers(table: Table, cells: Cells, findings: Findings) -> None:
-    if len(cells) < 3 or len(cells[0]) < 2 * ENOUGH_ROWS or not cells[0][0].isdecimal():
+def _doubt_first_columns(table: Table, cells: Cells, findings: Findings) -> None:
+    """Without a header the first two columns are the ends, unless two others share far more ids."""
+    if len(cells) < 3 or len(cells[0]) < 2 * ENOUGH_ROWS:
         return
-    start = int(cells[0][0][:9])
-    counts_up = cells[0] == [str(start + row) for row in range(len(cells[0]))]
-    if counts_up and len(set(cells[2])) > ENOUGH_ROWS and _share_among(cells[2], cells[1]) > 0.5:
-        findings.warnings.append(
-            f"{table.origin}: the first column numbers the rows, and is read as the source. If the "
-            "ends follow it, use --edge-source 2 --edge-target 3; if not, --edge-source 1."
-        )
+    ids = [set(column) for column in cells[:4]]
+    if any(_are_numbers(own[1:]) and not _are_numbers(own[:1]) for own in cells[:2]) or all(
+        own.count(own[0]) == 1 and not _are_numbers(own[:1]) for own in cells
+    ):
+        return  # the first row is a header
+
+    def overlap(pair: tuple[int, int]) -> float:
+        one, other = ids[pair[0]], ids[pair[1]]
+        return len(one & other) / len(one | other) * (len(one & other) >= ENOUGH_ROWS)
+
+    best = max(combinations(range(len(ids)), 2), key=overlap)
+    if overlap(best) < 0.3 or overlap((0, 1)) > overlap(best) / 1.5:
+        return
+    odd = min({0, 1} - set(best))
+    doubt = (
+        f"{table.origin}: the columns {best[0] + 1} and {best[1] + 1} hold the same ids, unlike "
+        f"column {odd + 1}, which may be a relation, a time or the row's number. Name the ends "
+        f"with --edge-source {best[0] + 1} --edge-target {best[1] + 1}, or with 1 and 2."
+    )
+    if len(ids[odd]) < ENOUGH_ROWS:
+        raise InputError(doubt)
+    findings.warnings.append(f"{doubt} The first two are read.")
 
 
 def _starts_with_counts(table: Table, findings: Findings) -> bool:

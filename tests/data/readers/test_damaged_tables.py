@@ -1,7 +1,6 @@
 """However a table is damaged, it is read or refused: never a traceback."""
 
 import gzip
-import os
 import random
 import zipfile
 from contextlib import suppress
@@ -15,7 +14,7 @@ from graphbert_cli.data.readers.formats import read
 from graphbert_cli.data.readers.options import ReadOptions
 from graphbert_cli.errors import InputError
 
-TRIALS = int(os.environ.get("GRAPHBERT_DAMAGE_TRIALS", 25))
+TRIALS = 25
 FRAMES = {
     "nodes": pd.DataFrame(
         {
@@ -73,7 +72,7 @@ def damaged_file(frame, suffix, chance):
                     parts[n] = damaged(parts[n][:1], chance) + parts[n][1:]
                 archive.writestr(name, b"<v>".join(parts))
         return chance.choice([changed.getvalue()] * 4 + [damaged(saved.getvalue(), chance)])
-    layout = {"sep": " ", "header": False} if suffix == "txt" else {}
+    layout = {"sep": " ", "header": "id" in frame} if suffix == "txt" else {}
     raw = frame.to_csv(index=False, **layout).encode(chance.choice(["utf-8"] * 3 + ["utf-16"]))
     return damaged(gzip.compress(raw, mtime=0) if suffix == "csv.gz" else raw, chance)
 

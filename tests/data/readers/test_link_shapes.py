@@ -76,6 +76,11 @@ def test_other_tools_lists_give_the_same_links(read, links, edges):
         ("".join(f"{n} {(n + 1) % 20} {(n + 3) % 20} {n * 7 % 20}\n" for n in range(20)), "a row"),
         ("from to\n" + rows("{n} {} {}"), "row names"),
         ("source,target\n" + rows("{},{}.0"), "only in spelling, such as '1.0' and '1'"),
+        (rows("<n{}> <knows> <n{}> ."), "--edge-source 1 --edge-target 3"),
+        (rows("{} 0 {}"), "--edge-source 1 --edge-target 3"),
+        (rows("e {} {}"), "--edge-source 2 --edge-target 3"),
+        (rows("({}, {})"), "pairs in brackets"),
+        ("source,target\n" + neighbours('{},"{}"', ";"), "adjacency list"),
         (rows("#t{} #t{}"), "every line starts with #"),
     ],
     ids=lambda text: text[:20],
@@ -112,7 +117,7 @@ def test_pandas_numbered_header(read, links):
 
 
 def test_a_first_column_that_numbers_the_rows_is_warned_of(read):
-    assert "numbers the rows" in read(edges=rows("{n},{},{}")).findings.warnings[0]
+    assert "--edge-source 2 --edge-target 3" in read(edges=rows("{n},{},{}")).findings.warnings[0]
 
 
 def test_nodes_and_links_in_one_table(read, links):
