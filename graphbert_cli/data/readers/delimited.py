@@ -5,6 +5,7 @@ rows goes through the `csv` module, which is slower but strict, and knows each r
 """
 
 import csv
+import gzip
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -19,7 +20,13 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from graphbert_cli.data.readers import limits
-from graphbert_cli.data.readers.files import decode, first_text, suffix
+from graphbert_cli.data.readers.files import (
+    check_unpacked_size,
+    decode,
+    first_text,
+    parsing,
+    suffix,
+)
 from graphbert_cli.data.readers.layout import (
     HEAD_ROWS,
     ONE_LINK_A_ROW,
@@ -44,8 +51,9 @@ _ATTRIBUTES = re.compile(r" \{(?:(?:'.*)?'weight': ([^,}]+).*|'.*)?\}(?=\s*$)")
 _SPACED_WITH_COMMA = re.compile(r"[^ ,;|]+ [^ ,;|]+ (\d+(,\d+)?|weight)")
 _END_COMMENT = re.compile(r"\s#\s.*")
 _OTHER_ATTRIBUTE = re.compile(r"[{ ]'(?!weight')[^']*':")
-# For each byte that it takes on disk, a packed file may hold so many lines and cells, or else the
+# For each byte that it takes on disk, a small packed file may hold so many lines and cells, or else the
 # free number. A real one has at most about 1 line, or 40 cells of a sparse matrix.
+SMALL_FILE_BYTES = 2**22
 FREE_LINES, MAX_LINES_A_BYTE = 500_000, 2
 FREE_CELLS, MAX_CELLS_A_BYTE = 25_000_000, 100
 
@@ -67,9 +75,9 @@ class Skipped:
 
 
 def read_delimited(path: Path, wanted: str, options: ReadOptions) -> Table:
+    _check_packing(path)
     text, utf8, warnings = decode(path, options)
     dialect = _dialect(text, path)
-    _check_packing(path, text, dialect)
     head = list(islice(_records(text, dialect, path), HEAD_ROWS))
     if not head and text.lstrip()[:1] in ("#", "%"):
         raise InputError(
@@ -109,19 +117,26 @@ def delimited_names(path: Path) -> list[str]:
     return head[header_position(head, str(path))].cells
 
 
-def _check_packing(path: Path, text: str, dialect: Dialect) -> None:
-    if path.suffix.lower() != ".gz":
-        return
-    size, lines = path.stat().st_size, max(text.count("\n"), text.count("\r"))
-    for what, found, limit in (
-        ("lines", lines, max(FREE_LINES, MAX_LINES_A_BYTE * size)),
-        ("cells", text.count(dialect.delimiter), max(FREE_CELLS, MAX_CELLS_A_BYTE * size)),
-    ):
-        if found > limit:
-            raise InputError(
-                f"{path} unpacks to {found:,} {what}, more than the limit of {limit:,} for a file "
-                "of its size. If it is sound, save it without compression."
-            )
+def _check_packing(path: Path) -> None:
+    """Before the text is held in memory."""
+    with parsing(path, "gzip"):
+        if path.suffix.lower() != ".gz" or (size := path.stat().st_size) > SMALL_FILE_BYTES:
+            return
+        bounds = (
+            ("lines", b"\r\n", max(FREE_LINES, MAX_LINES_A_BYTE * size)),
+            ("cells", b"\t;,| ", max(FREE_CELLS, MAX_CELLS_A_BYTE * size)),
+        )
+        found: Counter[int] = Counter()
+        with gzip.open(path) as packed:
+            while block := packed.read(2**22):
+                check_unpacked_size(path, packed.tell())
+                for what, signs, limit in bounds:
+                    found.update({sign: block.count(sign) for sign in signs})
+                    if max(found[sign] for sign in signs) > limit:
+                        raise InputError(
+                            f"{path} unpacks to more than {limit:,} {what}, the limit for a file "
+                            "of its size. If it is sound, save it without compression."
+                        )
 
 
 def _has_row_names(text: str, header: Record, rows: list[Record]) -> bool:
@@ -154,6 +169,9 @@ def _dialect(text: str, path: Path) -> Dialect:
         return spaced if mixed and even_rows(spaced) == len(samples[spaced]) else tabs
     if all(_SPACED_WITH_COMMA.fullmatch(" ".join(record.cells)) for record in samples[spaced]):
         return spaced if samples[spaced] else best
+    unquoted = re.sub(r'(?<!\S)"[^"\n]*"(?!\S)', "", text[:100_000].rpartition("\n")[0])
+    if best.delimiter not in unquoted and even_rows(spaced) == len(samples[spaced]) > 1:
+        return spaced
     if even_rows(best) and 2 * even_rows(best) >= min(len(samples[best]), even_rows(spaced)):
         return best
     # One column of names such as "New York" has a header of one word.

@@ -160,6 +160,11 @@ def test_predict_asks_nothing_that_training_knew(tmp_path, monkeypatch):
     assert not any("--encoding" in warning for warning in result.warnings)
 
 
+def test_a_comma_in_quotation_marks_is_no_separator(read):
+    graph = read('id label\n0 "oak, red"\n1 "elm, wych"\n', EDGES)
+    assert graph.labels.to_pylist() == ["oak, red", "elm, wych"]
+
+
 def test_node_tables_without_a_header(read, tmp_path):
     graph = read("0.5,1\n0.25,2\n", EDGES)
     assert [column.values.tolist() for column in graph.columns] == [[0.5, 0.25], [1, 2]]

@@ -126,7 +126,7 @@ def test_a_tiny_parquet_file_cannot_claim_the_memory(tmp_path, monkeypatch, cell
 
 def test_a_tiny_text_file_cannot_claim_the_time(tmp_path):
     (tmp_path / "edges.csv.gz").write_bytes(gzip.compress(b"a,b\n" + b"\n" * 3_000_000))
-    with pytest.raises(InputError, match="3,000,001 lines"):
+    with pytest.raises(InputError, match="more than 500,000 lines"):
         read(tmp_path, OPTIONS)
 
 
