@@ -51,8 +51,8 @@ _ATTRIBUTES = re.compile(r" \{(?:(?:'.*)?'weight': ([^,}]+).*|'.*)?\}(?=\s*$)")
 _SPACED_WITH_COMMA = re.compile(r"[^ ,;|]+ [^ ,;|]+ (\d+(,\d+)?|weight)")
 _END_COMMENT = re.compile(r"\s#\s.*")
 _OTHER_ATTRIBUTE = re.compile(r"[{ ]'(?!weight')[^']*':")
-# For each byte that it takes on disk, a small packed file may hold so many lines and cells, or else the
-# free number. A real one has at most about 1 line, or 40 cells of a sparse matrix.
+# For each byte that it takes on disk, a small packed file may hold so many lines and cells, or
+# else the free number. A real one has at most about 1 line, or 40 cells of a sparse matrix.
 SMALL_FILE_BYTES = 2**22
 FREE_LINES, MAX_LINES_A_BYTE = 500_000, 2
 FREE_CELLS, MAX_CELLS_A_BYTE = 25_000_000, 100
