@@ -14,7 +14,7 @@ _MOST_CANDIDATES, _MOST_AXES = 8, 4
 _FEWEST_SEARCHED, _SEARCH_COUNT = 200, 8
 _LEAST_GAIN = 0.95  # axes must leave at most this share of the error that fewer leave
 _STRETCHES = (1 / 3, 3.0)
-_RANGE, _NUGGET = 2.0, 0.1  # of kriging: in distances to the farthest of the nearest; the noise
+_RANGE, _NUGGET = 4.0, 0.03  # of kriging: in distances to the farthest of the nearest; the noise
 
 
 def locating_axes(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -77,19 +77,18 @@ class NearestLabels:
         return distances[~is_own].reshape(-1, count), found[~is_own].reshape(-1, count)
 
     def table(self, nodes: np.ndarray, points: np.ndarray) -> np.ndarray:
-        """float32 [n, ...]: distances, means of labels, and their kriged value. NaN without any."""
+        """float32 [n, ...]: distances, the labels' means and kriged value, and the first's spread."""
         outputs = self.labels.shape[1]
         if not len(self.nodes):
-            width = 2 + outputs * (len(_COUNTS) + 1) + 3 * (outputs == 1)
+            width = 2 + outputs * (len(_COUNTS) + 1) + 3
             return np.full((len(nodes), width), np.nan, np.float32)
         distances, found = self.nearest(nodes, points)
         labels, weights = self.labels[found], _weights(distances)
         columns = [distances[:, [0, _COUNTS[2] - 1]]]
         columns += [_averaged(weights[:, :count], labels[:, :count]) for count in _COUNTS]
         columns.append(_averaged(_kriging_weights(distances, self.points[found]), labels))
-        if outputs == 1:
-            few = np.where(weights[:, :, None] > 0, labels, np.nan)[:, : _COUNTS[2]]
-            columns += [few.min(axis=1), few.max(axis=1), few.std(axis=1)]
+        few = np.where(weights[:, :, None] > 0, labels[:, :, :1], np.nan)[:, : _COUNTS[2]]
+        columns += [few.min(axis=1), few.max(axis=1), few.std(axis=1)]
         table = np.hstack(columns, dtype=np.float32)
         return np.where(np.isfinite(table) & np.isfinite(distances[:, :1]), table, np.nan)
 

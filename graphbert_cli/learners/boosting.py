@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Self
@@ -37,6 +37,9 @@ _VARIANTS: tuple[dict[str, Any], ...] = (
 _TRIED = {"quick": 1, "standard": 2, "best": 4}  # of the variants, on a small table
 _NEARLY_AS_GOOD = 1.05
 _FEWEST_VALIDATED = 10
+# These metrics want a mean, and the mean of compressed numbers lies below that of the numbers. So
+# trees are also tried on the numbers themselves, and may then have this much more compressed loss.
+_OF_MEANS, _DEARER = ("loss", "rmse", "r2"), 1.25  # the loss stands in for RMSE by default
 
 
 @dataclass(frozen=True)
@@ -58,8 +61,10 @@ class Forest:
     """One variant's trees: a booster, or with several labels one for each."""
 
     parameters: dict[str, Any]
-    boosters: list[Any]
     rounds: list[int]
+    boosters: list[Any] = field(default_factory=list)  # none while it is only a plan
+    # The mean and deviation of numbers that were learned in their own units, not as scores.
+    units: list[float] | None = None
     loss: float = 0.0  # on validation
 
 
@@ -97,9 +102,19 @@ class Boosted:
             parts = np.hstack(
                 [b.predict(table, **asked).reshape(len(table), -1, depth) for b in forest.boosters]
             )
+            if forest.units:
+                parts = self._as_scores(parts[:, 0], *forest.units)[:, None]
             is_margin = parts.shape[1] < self.target.size  # two classes share one booster
             total += np.hstack([-parts, parts]) / 2 if is_margin else parts
         return (total / len(self.forests)).astype(np.float32)
+
+    def _as_scores(self, parts: np.ndarray, mean: float, deviation: float) -> np.ndarray:
+        """Parts of a z-score [n, parts], scaled to sum to its score. The last is the base."""
+        rest, base = parts[:, :-1].sum(axis=1, keepdims=True), parts[:, -1:]
+        whole, alone = (
+            self.target.encoded(mean + deviation * z[:, 0]) for z in (base + rest, base)
+        )
+        return np.hstack([parts[:, :-1] * (whole - alone) / np.where(rest == 0, 1, rest), alone])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,19 +141,19 @@ class Boosting:
             held = rng.permutation(len(train)) % 5 == 0
             validated = Boosted(target, self._search(train[~held], train[held], setup))
         if validated is None:
-            parameters = self._plans(len(train), columns, target.size)[0][0]
-            plans = [(parameters, [round(_USUAL_PATH / parameters["learning_rate"])])]
+            plan = self._plans(len(train), columns, target.size)[0]
+            plans = [replace(plan, rounds=[round(_USUAL_PATH / plan.parameters["learning_rate"])])]
         else:
-            plans = [(forest.parameters, forest.rounds) for forest in validated.forests]
-        return Boosted(target, [self._grow(train, None, setup, *plan) for plan in plans])
+            plans = validated.forests
+        return Boosted(target, [self._grow(train, None, setup, plan) for plan in plans])
 
     def most_rows(self, columns: int, outputs: int) -> int:
         """How many training rows there is time for."""
         per_row = _FEWEST_ROUNDS * _round_cost(1, 0, columns * _column_share(columns), outputs)
         return max(_FEWEST_ROWS, int(_WORK[self.effort] / per_row))
 
-    def _plans(self, rows: int, columns: int, outputs: int) -> list[tuple[dict[str, Any], int]]:
-        """The variants that there is time for: their parameters, and their most rounds."""
+    def _plans(self, rows: int, columns: int, outputs: int) -> list[Forest]:
+        """The variants that there is time for, with their most rounds."""
         work, leaves = _WORK[self.effort], int(np.clip(rows**0.5 / 5, 4, 63))
         slowest = _RATES[self.effort]
         is_small = _round_cost(rows, leaves, columns, outputs) * _USUAL_PATH / slowest < work / 2
@@ -155,33 +170,39 @@ class Boosting:
             "lambda_l2": 5 if rows > 500 else 1,
         }
         tried = _VARIANTS[: _TRIED[self.effort] if is_small else (_TRIED[self.effort] + 1) // 2]
-        return [(parameters | variant, int(min(rounds, _PATH / rate))) for variant in tried]
+        return [Forest(parameters | variant, [int(min(rounds, _PATH / rate))]) for variant in tried]
 
     def _search(self, train: Rows, val: Rows, setup: Setup) -> list[Forest]:
         plans = self._plans(len(train), train.table.shape[1], setup.target.size)
-        forests = [self._grow(train, val, setup, chosen, [rounds]) for chosen, rounds in plans]
+        forests = [self._grow(train, val, setup, plans[0])]
+        if setup.metric in _OF_MEANS and _is_compressed(setup.target, train.targets):
+            in_units = replace(plans[0], units=[train.targets.mean(), train.targets.std()])
+            forests.append(self._grow(train, val, setup, in_units))
+            usual, other = (_measured(forest, val, setup.target) for forest in forests)
+            is_better = other["rmse"] < usual["rmse"] and other["loss"] < _DEARER * usual["loss"]
+            forests = [forests[is_better]]
+        for plan in plans[1:]:
+            forests.append(self._grow(train, val, setup, replace(plan, units=forests[0].units)))
         least = min(forest.loss for forest in forests)
         return [forest for forest in forests if forest.loss <= _NEARLY_AS_GOOD * least]
 
-    def _grow(
-        self, train: Rows, val: Rows | None, setup: Setup, chosen: dict[str, Any], rounds: list[int]
-    ) -> Forest:
-        """`rounds` has a number for each booster, or else their mean serves all."""
-        lightgbm, target = _lightgbm(), setup.target
+    def _grow(self, train: Rows, val: Rows | None, setup: Setup, plan: Forest) -> Forest:
+        """The plan's `rounds` has a number for each booster, or else their mean serves all."""
+        lightgbm, target, chosen, rounds = _lightgbm(), setup.target, plan.parameters, plan.rounds
         parameters = _objective(target) | chosen
         parameters |= {"seed": setup.seed % 2**31, "num_threads": _safe(setup.host.thread_count)}
         # With these two, the number of threads changes no result.
         parameters |= {"deterministic": True, "force_col_wise": True, "verbosity": -1}
         parameters |= {"max_bin": _BINS, "min_data_in_bin": 1, "feature_pre_filter": False}
         parameters |= {"bin_construct_sample_cnt": 50_000}
-        labels = _labels(target, train.targets)
+        labels = _labels(target, train.targets, plan.units)
         if len(rounds) != len(labels):
             rounds = [round(np.mean(rounds))] * len(labels)
         binned = {"params": parameters, "categorical_feature": list(self.categories)}
         fitted = lightgbm.Dataset(train.table, labels[0], **binned).construct()
         if val:
             held = lightgbm.Dataset(val.table, reference=fitted, **binned).construct()
-            held_labels = _labels(target, val.targets)
+            held_labels = _labels(target, val.targets, plan.units)
         boosters, kept, losses = [], [], []
         with progress.track("Growing trees", sum(rounds)) as advance:
             for i, most in enumerate(rounds):
@@ -194,7 +215,7 @@ class Boosting:
                 boosters.append(_parsed(booster.model_to_string(num_iteration=best)))
                 kept.append(best)
                 losses.append(loss)
-        return Forest(chosen, boosters, kept, float(np.mean(losses)))
+        return replace(plan, rounds=kept, boosters=boosters, loss=float(np.mean(losses)))
 
     def _class_weights(self, target: Target, labels: np.ndarray) -> np.ndarray | None:
         if self.class_weight == "none" or target.activation == "identity":
@@ -239,8 +260,21 @@ def _objective(target: Target) -> dict[str, Any]:
     return {"objective": "binary", "max_delta_step": 3}
 
 
-def _labels(target: Target, values: np.ndarray) -> np.ndarray:
+def _is_compressed(target: Target, values: np.ndarray) -> bool:
+    if target.activation != "identity" or not np.ptp(values):
+        return False
+    return bool(np.corrcoef(values, target.encoded(values)[:, 0])[0, 1] < 0.999)
+
+
+def _measured(forest: Forest, val: Rows, target: Target) -> dict[str, float]:
+    scores = Boosted(target, [forest]).predict(val.table)
+    return target.measure_uncalibrated(scores, val.targets)
+
+
+def _labels(target: Target, values: np.ndarray, units: list[float] | None) -> np.ndarray:
     """[boosters, n]."""
+    if units:
+        return ((values - units[0]) / units[1]).astype(np.float32)[None]
     numbers = values[:, None] if target.activation == "softmax" else target.as_numbers(values)
     return np.ascontiguousarray(numbers.T, np.float32)
 

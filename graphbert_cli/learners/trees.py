@@ -61,7 +61,10 @@ class NodeTable:
         known = self.past.known.sample(_MOST_LOCATED)
         parts = np.array_split(known.subjects, 1 + len(known) // _ROWS_AT_ONCE)
         points = np.vstack([self.layout.points(self.data.features[part]) for part in parts])
-        return NearestLabels(known.subjects, points, self.target.as_numbers(known.targets))
+        labels = self.target.as_numbers(known.targets)
+        if self.target.activation == "identity":  # whose numbers may be compressed
+            labels = np.column_stack([labels, known.targets.clip(-1e30, 1e30)])
+        return NearestLabels(known.subjects, points, labels)
 
     def blocks(self, nodes: np.ndarray, blind: bool = False) -> Iterator[tuple[slice, np.ndarray]]:
         """`blind` rows are as in a graph without any known label."""

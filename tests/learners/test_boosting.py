@@ -27,7 +27,8 @@ CASES = {
 
 
 def fit(target, values, val=slice(500, 700), threads=1, validated=None, table=TABLE, **options):
-    setup = Setup(target=target, metric="loss", seed=0, host=SimpleNamespace(thread_count=threads))
+    host = SimpleNamespace(thread_count=threads)
+    setup = Setup(target=target, metric=options.pop("metric", "loss"), seed=0, host=host)
     rows = Rows(table, values)
     return Boosting(**{"effort": "quick"} | options).fit(rows[:500], rows[val], setup, validated)
 
@@ -66,3 +67,22 @@ def test_balanced_classes_have_even_odds_where_nothing_tells_them_apart():
 def test_too_many_classes_are_refused():
     with pytest.raises(InputError, match="up to 500 classes"):
         fit(Classes([str(i) for i in range(900)]), np.arange(900))
+
+
+def test_a_long_tail_is_learned_in_its_own_units_if_the_metric_wants_means(tmp_path):
+    # The noise is all among the giants, where compressing it lowers the mean most.
+    is_giant = (TABLE[:, 0] > 1) & (np.random.default_rng(7).random(900) < 0.7)
+    values = np.where(
+        is_giant, 100 + 30 * np.abs(TABLE[:, 2], dtype=float), 1 + np.abs(TABLE[:, 1])
+    )
+    target = Numbers(knee=20.0)
+    by_rank, by_mean = (fit(target, values, metric=metric) for metric in ("spearman", "rmse"))
+    assert by_mean.forests[0].units and not by_rank.forests[0].units
+    by_mean.save(tmp_path)
+    loaded = Boosted.load(tmp_path, target)
+    low, fair = (
+        target.numbers(boosted.predict(TABLE[:500])).mean() for boosted in (by_rank, loaded)
+    )
+    assert low < 0.9 * fair and fair == pytest.approx(values[:500].mean(), rel=0.05)
+    summed = loaded.contributions(TABLE[:9]).sum(2)
+    np.testing.assert_allclose(summed, by_mean.predict(TABLE[:9]), atol=1e-4)

@@ -1,0 +1,13 @@
+"""Trees choose their own parameters by the size of the table, so a network's settings are idle."""
+
+from graphbert_cli.recipes import networks
+from graphbert_cli.settings import Settings
+
+IDLE = (
+    *networks.idle_settings("mlp"),
+    *Settings().within("pretraining", "both"),
+    *("layers", "hidden", "block", "deep_layers", "readout"),
+    *("view_width", "token_views", "tuning_views", "head_views"),
+    *("probes", "probe_steps", "agreement", "self_training"),
+    *("epochs", "lr", "weight_decay", "batch_size", "validate_every", "patience", "selection"),
+)
