@@ -48,9 +48,7 @@ def embed(
         guard.protect(trained.dataset.source)
         graph, new, model = trained.dataset.graph, trained.novelties(), trained.stored.main
         if not model.width:
-            raise InputError(
-                f"{found.name} learned from raw features, so it has no vectors to give."
-            )
+            raise InputError(f"{found.name} trained no network, so it has no vectors to give.")
 
         def batches() -> Iterator[tuple[pa.Array, np.ndarray]]:
             done = 0

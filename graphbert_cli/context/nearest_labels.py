@@ -77,7 +77,7 @@ class NearestLabels:
         return distances[~is_own].reshape(-1, count), found[~is_own].reshape(-1, count)
 
     def table(self, nodes: np.ndarray, points: np.ndarray) -> np.ndarray:
-        """float32 [n, ...]: distances, the labels' means and kriged value, and the first's spread."""
+        """float32 [n, ...]: distances, means and kriged labels, and the first label's spread."""
         outputs = self.labels.shape[1]
         if not len(self.nodes):
             width = 2 + outputs * (len(_COUNTS) + 1) + 3

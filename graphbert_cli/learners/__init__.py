@@ -6,7 +6,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Literal
 
 from graphbert_cli.errors import InputError
-from graphbert_cli.recipes import graphbert, networks
+from graphbert_cli.recipes import graphbert, networks, trees
 from graphbert_cli.recipes.profile import Profile
 from graphbert_cli.settings import Settings
 
@@ -51,7 +51,7 @@ MODELS = {
     "gat": _stack("gat", "links"),
     "gcn": _stack("gcn", "links"),
     "mlp": _stack("mlp", "features"),
-    "trees": Model("Trees", ("graphbert_cli.learners.trees:Trees",), "links"),
+    "trees": Model("Trees", ("graphbert_cli.learners.trees:Trees",), "links", idle=trees.IDLE),
 }
 BASELINES = {
     "constant": "graphbert_cli.learners.constant:Constant",
