@@ -19,6 +19,8 @@ SHORTCUTS = ("words", "labels")
 _WITH_OPTION = frozenset(
     [
         "task",
+        "blend",
+        "effort",
         "model",
         "recipe",
         "k",
@@ -65,6 +67,8 @@ class Settings:
     recipe: str = _choice("run", "The set of settings to start from.",
                           "default", "official", "paper")
     task: str = _value("run", "What to predict.", "classify")
+    effort: str = _choice("run", "How much work the default recipe spends.",
+                          "standard", "quick", "best")
     seed: int = _value("run", "The first seed.", 0, high=2**31)
     repeats: int = _value("run", "The number of seeds.", 1, 1, 1000)
     split: str = _value("run", "Shares for training, validation and test, such as 60/20/20. "
@@ -111,6 +115,15 @@ class Settings:
     token_views: str = _value("encoder", "The views that a token reads, joined by `+`.", "own+deep")
     tuning_views: str = _value("training", "Further views that it reads in fine-tuning.", "")
     head_views: bool = _value("training", "The head reads the target's views too.", True)
+    pre_norm: bool = _value("encoder", "Layers normalise before each block, and not after.", False)
+    context_links: str = _value("encoder", "With pre_norm: how layers read the links in a context: "
+                                "as a `bias` on attention and as a `sum`, joined by `+`.", "")
+    nonlinear_tokens: bool = _value("encoder", "With views: numbers enter by bins and waves, and "
+                                    "each token passes a small network.", False)
+    label_tokens: bool = _value("training", "Tokens carry training labels, never the target's own.",
+                                False)
+    rare_words: bool = _value("training", "With views: the target's token also reads the single "
+                              "words and categories that the views lose.", False)
     output_heads: int = _value("training", "GAT: the heads of its last layer.", 1, 1, 256)
     block: str = _choice("encoder", "GAT, GCN and MLP: their paper's plain layers, layers with "
                          "skip connections and normalisation, or one normalised layer repeated.",
@@ -155,11 +168,17 @@ class Settings:
                              "agree.", True)
     self_training: bool = _value("training", "With views: one head learns from another's "
                                  "predictions for unlabelled nodes.", True)
-    shortcuts: str = _value("training", "What may go straight to the scores, if validation gains: "
-                            "a node's `words` and the `labels` around it, joined by `+`.", "")
+    blend: str = _value("training", "The other learners that may join the scores: `auto`, `none`, "
+                        "or names such as trees+linear+propagation+gcn.", "none")
+    shortcuts: str = _value("training", "Another way to name a blend: `words` for linear, and "
+                            "`labels` for propagation, joined by `+`.", "")
+    search: str = _value("training", "The settings that short trials choose, joined by `+`.", "")
+    ensemble: int = _value("training", "How many seeds of the model are averaged.", 1, 1, 100)
     epochs: int = _value("training", "Steps of fine-tuning.", 150)
     lr: float = _value("training", "Fine-tuning's learning rate.", 0.01, 1e-12)
-    weight_decay: float = _value("training", "Fine-tuning's L2 penalty.", 5e-4)
+    warmup: int = _value("training", "Steps over which the learning rate rises at first.", 0)
+    weight_decay: float = _value("training", "Fine-tuning's L2 penalty; with pre_norm, AdamW's "
+                                 "decay.", 5e-4)
     batch_size: int = _value("training", "Most nodes or links in a fine-tuning step.", 4096, 1)
     validate_every: int = _value("training", "Steps between validations.", 1, 1)
     patience: int = _value("training", "Stop after this many steps without gain. 0: never.", 0)
@@ -169,6 +188,8 @@ class Settings:
                              "both metric and loss were at their best.", "metric", "both")
     class_weight: str = _choice("training", "`balanced` weighs each class by its rarity.",
                                 "none", "balanced")
+    gentle_tails: bool = _value("training", "A label's heavy tail is squeezed only as far as it is "
+                                "heavy.", False)
     refit: bool = _value("training", "After scoring, train the delivered model on all labels.",
                          False)
     clusters: int = _value("training", "The number of clusters. 0: as many as classes.",
@@ -193,6 +214,7 @@ class Settings:
 
 FIELDS = {spec.name: spec for spec in fields(Settings)}
 _OPTIONAL_PARTS = {"tuning_views": VIEWS, "shortcuts": SHORTCUTS}
+_OPTIONAL_PARTS |= {"context_links": ("bias", "sum"), "search": ("lr", "dropout", "input_dropout")}
 _PARTS = {"embeddings": EMBEDDINGS, "token_views": VIEWS} | _OPTIONAL_PARTS
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 

@@ -97,12 +97,12 @@ def repeat(run, tables, cache):
     return command(*tables, config=summary.path / "settings.toml", cache=cache)
 
 
-def go_on(run, tables, cache):
+def go_on(run, tables, cache, **options):
     """Fine-tune a little from a run's weights."""
     (summary,) = gb.runs(run, cache=cache).runs
     steps = {"epochs": 2, "probe_steps": 2}
     reading = {"label": "topic"} if summary.stage == "pretrain" else {}
-    return gb.finetune(tables, from_run=run, cache=cache, **steps, **reading)
+    return gb.finetune(tables, from_run=run, cache=cache, **steps, **reading, **options)
 
 
 def seeded(options, tables, cache):

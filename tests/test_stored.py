@@ -107,20 +107,38 @@ def test_its_figures_are_drawn(tmp_path, home, stored):
     assert {path.stem for path in figures if path.stat().st_size} >= {*recorded(stored)["figures"]}
 
 
+def is_first_format(stored):
+    return stored.parents[1].name == "format-1"
+
+
+def assert_learns_as_before(before, result, settings):
+    """Shortcuts are now learned as a blend, which must do as well."""
+    if settings["shortcuts"]:
+        assert (
+            result.metrics["val"]["accuracy"]["mean"]
+            >= before["metrics"]["val"]["accuracy"]["mean"] - 0.02
+        )
+    else:
+        assert lost(before, outcome(result), TRAINING) == []
+
+
 @each_run_with("config")
 def test_its_settings_repeat_it(home, stored):
     tables = [home / name for name in recorded(stored)["tables"]]
     result = repeat(stored.name, tables, home / "cache")
     old, new = gb.runs(stored.name, result.run, cache=home / "cache").runs
     assert (new.settings, new.pretrained) == (old.settings, old.pretrained)
-    assert lost(recorded(stored)["config"], outcome(result), TRAINING) == []
+    assert_learns_as_before(recorded(stored)["config"], result, old.settings)
 
 
 @each_run_with("from")
 def test_training_goes_on_from_it(home, stored):
-    result = go_on(stored.name, home / recorded(stored)["tables"][0], home / "cache")
+    (old,) = gb.runs(stored.name, cache=home / "cache").runs
+    # The default recipe has gained a blend since format 1.
+    alone = {"blend": "none"} if is_first_format(stored) and not old.settings["shortcuts"] else {}
+    result = go_on(stored.name, home / recorded(stored)["tables"][0], home / "cache", **alone)
     assert result.pretrained == stored.name
-    assert lost(recorded(stored)["from"], outcome(result), TRAINING) == []
+    assert_learns_as_before(recorded(stored)["from"], result, old.settings)
 
 
 @each("stored", sorted(FIXTURES.glob("format-*/runs/refit")))

@@ -31,6 +31,7 @@ class FinetuneResult:
     decision: dict[str, Any] | None  # those `classes`, their test `cases`, `are_rare` and the `aim`
     predictions: Path | None
     warnings: list[str]
+    members: list[dict[str, Any]]  # each learner tried: its name, weight, seconds and metrics
 
 
 def finetune(
@@ -77,6 +78,7 @@ def result_of(run: Run) -> FinetuneResult:
         shortcuts=details.get("shortcuts", []),
         threshold=details.get("threshold"),
         decision=details.get("decision"),
+        members=details.get("members", []),
         predictions=predictions if predictions.exists() else None,
         warnings=progress.warnings_so_far(),
     )

@@ -90,13 +90,15 @@ READING = [
     *settings("text_model", panel=_READ),
 ]
 SETTINGS = [
-    *settings("task", "recipe", "model", "k", "split", "seed"),
+    *settings("task", "recipe", "model", "effort", "k", "split", "seed"),
     *option("set", _MANY, "KEY=VALUE", "Any setting. Repeatable.", "Settings"),
     *option("config", str, "FILE", "Settings in TOML, such as a run's own.", "Settings"),
 ]
 TRAINING = settings("repeats", "layers", "residual", "objective")
 FINETUNING = [
-    *settings("epochs", "lr", "pretrain_epochs", "metric", "class_weight", "labels_per_class"),
+    *settings(
+        "blend", "epochs", "lr", "pretrain_epochs", "metric", "class_weight", "labels_per_class"
+    ),
     *settings("refit", "clusters", "label_separator", "verbatim"),
     *option("scratch", bool, "", "Start from no pretraining."),
 ]

@@ -17,6 +17,7 @@ from graphbert_cli.context.contexts import Contexts
 from graphbert_cli.context.propagation import Operator, normalised_adjacency
 from graphbert_cli.data.features.encoders import FeatureEncoders
 from graphbert_cli.data.features.reduction import Reduction
+from graphbert_cli.data.features.structure import statistics
 from graphbert_cli.data.features.text_model import embed_texts
 from graphbert_cli.data.features.units import with_relative_weights
 from graphbert_cli.data.graph import Graph, Matrix, dense
@@ -156,10 +157,29 @@ class GraphData:
 
     @cached_property
     def numbers(self) -> np.ndarray:
-        """The columns of `encoded_features` that are plain numbers, dense [N, count]."""
-        places = self.fitted.encoders.number_places
-        key = key_of(self.features_key, "numbers")
-        return self._matrix("features", key, lambda: dense(self.encoded_features[:, places]))
+        """[N, 2·count + 4]: a node's plain numbers, its neighbours' mean of each, and then its
+        degree, clustering, and neighbours' mean and least degree. Empty without a plain number."""
+        if not (places := self.fitted.encoders.number_places):
+            return np.zeros((self.node_count, 0), np.float32)
+
+        def compute() -> np.ndarray:
+            own = dense(self.encoded_features[:, places])
+            columns = [
+                own,
+                self.neighbour_mean(own.clip(-1e4, 1e4)),
+                self.link_statistics[:, [0, 3, 4, 5]],
+            ]
+            return np.hstack(columns, dtype=np.float32)
+
+        return self._matrix(
+            "features", key_of(self.features_key, self.keys.links, "numbers"), compute
+        )
+
+    @cached_property
+    def link_statistics(self) -> np.ndarray:
+        """float32 [N, 8]: each node's degree, triangles and so on."""
+        key = key_of(code_key("data.features.structure"), self.keys.links)
+        return self._matrix("structure", key, lambda: statistics(self.adjacency).astype(np.float32))
 
     def neighbour_mean(self, values: np.ndarray) -> np.ndarray:
         """D⁻¹·A·values, as float16."""

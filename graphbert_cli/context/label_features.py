@@ -55,10 +55,9 @@ def label_features(data: GraphData, past: Past, as_numbers: AsNumbers) -> np.nda
             done += width
         np.save(folder / "features.npy", joined)
 
-    # The same labels can be scaled otherwise, and the same links weighted otherwise.
-    sample = as_numbers(known.targets[:1000], slice(None))
-    links = (data.keys.links, data.normalised_adjacency.data[:1000])
-    key = key_of(code_key(__name__), *links, known.subjects, known.targets, past.folds, sample)
+    scale = as_numbers(known.targets[:1000], slice(None))  # the same labels can be scaled otherwise
+    links = (data.keys.links, data.settings.normalise_inputs)
+    key = key_of(code_key(__name__), links, known.subjects, known.targets, past.folds, scale)
     title = "the labels around each node"
     folder = data.cache.chunked("labels around", key, size, width, compute, join, title=title)
     return read_array(folder / "features.npy")

@@ -12,7 +12,6 @@ from scipy import sparse
 from graphbert_cli import progress
 from graphbert_cli.context.graph_data import GraphData
 from graphbert_cli.data.compiled import Array, kernel
-from graphbert_cli.data.features.structure import statistics
 from graphbert_cli.store.code import code_key
 from graphbert_cli.store.files import key_of, read_array, release
 
@@ -26,7 +25,7 @@ def structure(data: GraphData) -> np.ndarray:
 
     def build(folder: Path) -> None:
         with progress.track("Measuring each node's place in the graph"):
-            columns = [statistics(data.adjacency), pagerank(data.adjacency)[:, None]]
+            columns = [data.link_statistics, pagerank(data.adjacency)[:, None]]
         np.save(folder / "structure.npy", np.hstack(columns, dtype=np.float32))
 
     key = key_of(code_key(__name__), data.keys.links)

@@ -1,7 +1,8 @@
-"""Scoring the simple learners that a model should beat, on the same split."""
+"""Scoring a blend's members, and the simple learners that a model should beat, on its split."""
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,35 +15,36 @@ from graphbert_cli.scores import Scores
 from graphbert_cli.store.code import code_key
 from graphbert_cli.store.files import key_of, read_json, release, write_json
 from graphbert_cli.tasks.base import Split, Task
+from graphbert_cli.tasks.targets import Target
 
-NETWORK_ALONE = "network alone"  # stands among the baselines of a model with shortcuts
 _MOST_SCORED = 50_000
 
 
-def scores(
-    task: Task, answers: Applied, split: Split, setup: Setup, own: Scores
-) -> dict[str, Scores]:
-    """By each baseline's title. `own` are the scores of the model itself."""
+def member_scores(task: Task, answers: Applied, split: Split) -> list[dict[str, Any]]:
+    """Each learner that a blend tried, on its own."""
+    parts = _scored_parts(task, answers.target, split) if answers.predictor.members else {}
+    return [
+        {"name": member.name, "weight": member.weight, "seconds": member.seconds}
+        | {"scores": _measured(member.predictor, answers.data, parts)}
+        for member in answers.predictor.members
+    ]
+
+
+def baseline_scores(task: Task, data: GraphData, split: Split, setup: Setup) -> dict[str, Scores]:
+    """By each baseline's title."""
     if not task.baselines:
         return {}
-    data, predictor, target = answers.data, answers.predictor, setup.target
-    parts = {name: task.examples(target, subjects) for name, subjects in split.scored.items()}
-    found = {}
-    if predictor.main is not predictor:
-        found[NETWORK_ALONE] = (
-            _measured(predictor.main, data, parts) if predictor.shortcuts else own
-        )
+    target = setup.target
+    parts = _scored_parts(task, target, split)
     train = task.examples(target, split.train)
 
     def build(folder: Path) -> None:
-        if max(map(len, parts.values())) > _MOST_SCORED:
-            progress.note(f"Each baseline is scored on a sample of up to {_MOST_SCORED:,}.")
-        samples, results = {name: part.sample(_MOST_SCORED) for name, part in parts.items()}, {}
+        results = {}
         with progress.track("Scoring the baselines"):
             for title, name in task.baselines.items():
                 learner = baseline_named(name, task.settings)
-                fitted = learner.fit(data, train, samples["val"], replace(setup, earlier=None))
-                results[title] = _measured(fitted, data, samples)
+                fitted = learner.fit(data, train, parts["val"], replace(setup, earlier=None))
+                results[title] = _measured(fitted, data, parts)
         release(data.encoded_features)
         write_json(folder / "scores.json", results)
 
@@ -54,7 +56,13 @@ def scores(
     ]
     asked = (setup.metric, task.settings.metric, task.settings.class_weight, target.size)
     key = key_of(code, data.keys.unlabelled, data.fitted.encoders_key, *asked, *examples)
-    return found | read_json(data.cache.artifact("yardsticks", key, build) / "scores.json")
+    return read_json(data.cache.artifact("yardsticks", key, build) / "scores.json")
+
+
+def _scored_parts(task: Task, target: Target, split: Split) -> dict[str, Examples]:
+    if max(map(len, split.scored.values())) > _MOST_SCORED:
+        progress.note(f"Baselines and members are scored on samples of up to {_MOST_SCORED:,}.")
+    return {n: task.examples(target, part).sample(_MOST_SCORED) for n, part in split.scored.items()}
 
 
 def _measured(predictor: Predictor, data: GraphData, parts: dict[str, Examples]) -> Scores:

@@ -13,7 +13,6 @@ import pyarrow.parquet as pq
 
 from graphbert_cli import progress
 from graphbert_cli.data.graph import LabelledGraph, dense
-from graphbert_cli.experiment.baselines import NETWORK_ALONE
 from graphbert_cli.experiment.job import Job
 from graphbert_cli.experiment.lifecycle import repeat_command
 from graphbert_cli.experiment.outcomes import Outcome
@@ -50,7 +49,7 @@ def deliver(
         tables = task.answer(answers, Question(), places)
         write_table(run.path / "predictions.csv", tables, job.settings.verbatim)
     write_map(run, dataset.graph, answers, outputs, places)
-    details = best.details | _over_seeds(outcomes, task.headline_metric)
+    details = best.details | _over_seeds(outcomes, best, task.headline_metric)
     details |= {"best_seed": best.seed, "counts": best.counts}
     write_records(run, outcomes, details | {"data": asdict(summarise(dataset, task, answers.data))})
     run.finish([StoredModel(best.seed, "model")])
@@ -112,24 +111,40 @@ def _map_vectors(answers: Applied, nodes: np.ndarray) -> np.ndarray:
     return dense(rows)
 
 
-def _over_seeds(outcomes: list[Outcome], metric: str) -> dict[str, Any]:
+def _members(outcomes: list[Outcome], best: Outcome) -> list[dict[str, Any]]:
+    """The weights are those of the delivered seed. Seconds and scores are means over the seeds."""
+    members = []
+    for member in best.members:
+        same = [own for o in outcomes for own in o.members if own["name"] == member["name"]]
+        members.append(
+            {
+                "name": member["name"],
+                "weight": member["weight"],
+                "seconds": round(statistics.fmean(own["seconds"] for own in same), 2),
+                "metrics": over_seeds([own["scores"] for own in same]),
+            }
+        )
+    return members
+
+
+def _over_seeds(outcomes: list[Outcome], best: Outcome, metric: str) -> dict[str, Any]:
     scores = over_seeds([outcome.scores for outcome in outcomes])
-    baselines = {
-        name: over_seeds([outcome.yardsticks[name] for outcome in outcomes])
-        for name in outcomes[0].yardsticks
-    }
-    if not any(outcome.details.get("shortcuts") for outcome in outcomes):
-        baselines.pop(NETWORK_ALONE, None)
+    members = _members(outcomes, best)
+    # Seeds that were finished before an upgrade may have had other baselines.
+    names = [name for name in best.yardsticks if all(name in own.yardsticks for own in outcomes)]
+    baselines = {name: over_seeds([own.yardsticks[name] for own in outcomes]) for name in names}
     part = "test" if "test" in scores else "val"
 
     def level(summary: Summary) -> float:
         return signed(metric, summary[part].get(metric, {}).get("mean", math.nan))
 
+    is_blended = any(own["weight"] for outcome in outcomes for own in outcome.members[1:])
     intervals = [outcome.interval for outcome in outcomes if outcome.interval]
     return {
         "metric": metric,
         "interval": [statistics.fmean(ends) for ends in zip(*intervals, strict=True)] or None,
-        "yardsticks": baselines,
+        "members": members,
+        "yardsticks": ({"network alone": members[0]["metrics"]} if is_blended else {}) | baselines,
         "not_beaten": [
             n for n, theirs in baselines.items() if level(theirs) >= level(scores) > -math.inf
         ],

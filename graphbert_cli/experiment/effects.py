@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from graphbert_cli import progress
 from graphbert_cli.experiment.planning import Plan
-from graphbert_cli.learners import model_named
+from graphbert_cli.learners import members_of, model_named
 from graphbert_cli.learners.base import Earlier, Learner, Predictor
-from graphbert_cli.settings import as_option
+from graphbert_cli.settings import Settings, as_option
 from graphbert_cli.tasks import TASKS, task_named
 
 _OF_A_FORM = {"direct": ("attribute_loss", "structure_loss"), "contrastive": ("corruption",)}
@@ -16,6 +16,8 @@ def tell_of_effects(plan: Plan, learner: Learner) -> None:
     settings, typed = plan.settings, plan.request.typed
     idle = learner.idle() | _idle_in_pretraining(plan) | _idle_in_task(settings.task)
     idle |= dict.fromkeys(model_named(settings.model).idle, f"with --model {settings.model}")
+    if settings.recipe != Settings.recipe:
+        idle["effort"] = f"with --recipe {settings.recipe}"
     if not any(column.kind == "text" for column in plan.dataset.graph.columns):
         idle["text_model"] = "without a text column. Name one with --text"
     for name in sorted(typed & idle.keys()):
@@ -24,6 +26,11 @@ def tell_of_effects(plan: Plan, learner: Learner) -> None:
         progress.note(
             f"--lr also unfreezes the encoder: it is fine-tuned for {settings.epochs} steps, where "
             "the recipe alone would take none. --epochs sets their number."
+        )
+    if settings.shortcuts and "shortcuts" not in idle:
+        progress.note(
+            f"shortcuts={settings.shortcuts} blends in {' and '.join(members_of(settings))}. A run "
+            "that was made before there were blends is not repeated exactly."
         )
     if "view_width" in typed and settings.probes and "probes" not in idle:
         progress.note("With views, probes are tried first. Set probes=false to leave them out.")

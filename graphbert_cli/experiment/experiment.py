@@ -5,6 +5,7 @@ seed that validation likes best. What differs between tasks is in `tasks/`, and 
 ways of learning is in `learners/`.
 """
 
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -46,6 +47,8 @@ def run_experiment(
     if name:
         workspace.runs.check_free(name)
     plan = make_plan(workspace, [dataset], request, ("text_model",) * (command == "run"))
+    if command == "finetune":
+        plan = pretraining.matching_what_is_there(workspace, plan)
     check_plan(plan)
     if command == "run":
         progress.found(summarise(plan.dataset, plan.task, prepare(workspace, plan)))
@@ -133,7 +136,10 @@ class Experiment(Job):
         task.check_metric(setup.target)
         train, val = (task.examples(setup.target, part) for part in (split.train, split.val))
 
+        began = time.perf_counter()
+
         def evaluate(predictor: Predictor) -> None:
+            seconds = time.perf_counter() - began
             tell_of_lost_shortcuts(setup.earlier, predictor)
             answers = Applied(predictor, data)
             if len(val):
@@ -141,10 +147,13 @@ class Experiment(Job):
             self._save(folder, answers, split, seed, refitted=False)
             evaluation = task.evaluate(answers, split)
             evaluation.details["shortcuts"] = predictor.shortcuts
+            alone = {"name": self.settings.model, "weight": 1.0, "seconds": seconds}
+            alone["scores"] = evaluation.scores
             Outcome(
                 seed=seed,
                 **vars(evaluation),
-                yardsticks=baselines.scores(task, answers, split, setup, evaluation.scores),
+                yardsticks=baselines.baseline_scores(task, data, split, setup),
+                members=baselines.member_scores(task, answers, split) or [alone],
                 history=predictor.steps.history,
                 kept_steps=predictor.steps.kept,
             ).write(folder)
@@ -156,7 +165,7 @@ class Experiment(Job):
         progress.note("The scores are from before refitting; the predictions are from after.")
         seed, folder = best.seed, self.run.work / "refit"
         scored = load_predictor(self.run, self.folder(seed) / "model", self.host)
-        scored.steps = Steps(kept=best.kept_steps)
+        scored.main.steps = Steps(kept=best.kept_steps)
         data, labelled = (
             self._visible_data(seed),
             np.flatnonzero(self.dataset.graph.label_codes() >= 0),

@@ -22,6 +22,7 @@ class Outcome:
     counts: dict[str, int] = field(default_factory=dict)
     interval: tuple[float, float] | None = None
     yardsticks: dict[str, Scores] = field(default_factory=dict)
+    members: list[dict[str, Any]] = field(default_factory=list)  # name, weight, seconds, scores
     details: dict[str, Any] = field(default_factory=dict)
     history: list[dict[str, Any]] = field(default_factory=list)
     kept_steps: dict[str, int] = field(default_factory=dict)

@@ -6,8 +6,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
-from scipy import sparse
-
 from graphbert_cli import progress
 from graphbert_cli.data.readers.options import Precedent
 from graphbert_cli.errors import InputError
@@ -15,7 +13,8 @@ from graphbert_cli.experiment.datasets import open_dataset, portable_options
 from graphbert_cli.experiment.request import FILES, Request
 from graphbert_cli.experiment.starts import encoder_settings, refuse_unfit
 from graphbert_cli.experiment.workspace import Workspace
-from graphbert_cli.learners import model_named
+from graphbert_cli.learners import members_of, model_named
+from graphbert_cli.recipes import blends
 from graphbert_cli.recipes.profile import Profile
 from graphbert_cli.settings import FIELDS, Settings
 from graphbert_cli.store.datasets import Dataset
@@ -27,6 +26,7 @@ from graphbert_cli.tasks.base import Task
 _QUESTION = ("metric", "class_weight", "clusters", "label_separator")
 # Off in `Settings` only for the sake of stored runs.
 _IN_EVERY_RECIPE: dict[str, Any] = {"normalise_inputs": True, "text_pooling": "model"}
+_IN_DEFAULT_RECIPES: dict[str, Any] = {"gentle_tails": True}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +34,7 @@ class Plan:
     request: Request
     datasets: list[Dataset]
     profile: Profile
+    given: dict[str, Any]  # all that beats the recipe
     settings: Settings
     start: Run | None  # the run named by `--from`
     # The roles that the columns were read with, if they are those of `start`.
@@ -77,10 +78,17 @@ def make_plan(
         request=request,
         datasets=opened,
         profile=profile,
+        given=given,
         settings=settings,
         start=start,
         roles=roles,
     )
+
+
+def with_other_layers(plan: Plan) -> Plan:
+    """The plan with the recipe's other encoder, which a pretraining run may have had."""
+    profile = replace(plan.profile, pre_norm=not plan.settings.pre_norm)
+    return replace(plan, profile=profile, settings=choose_settings(plan.given, profile))
 
 
 def choose_settings(given: dict[str, Any], profile: Profile) -> Settings:
@@ -89,28 +97,46 @@ def choose_settings(given: dict[str, Any], profile: Profile) -> Settings:
     if recipe not in (model := model_named(name)).recipes:
         others = ", ".join(model.recipes)
         raise InputError(f"--model {name} has no recipe {recipe!r}. Choose from: {others}.")
-    settings = replace(model.recipes[recipe](profile), **(_IN_EVERY_RECIPE | given))
+    in_default = _IN_DEFAULT_RECIPES if recipe == Settings.recipe else {}
+    settings = replace(model.recipes[recipe](profile), **(_IN_EVERY_RECIPE | in_default | given))
+    settings = _with_members(settings, given, profile)
     model.check(settings)
     return settings
 
 
+def _with_members(settings: Settings, given: dict[str, Any], profile: Profile) -> Settings:
+    """A run stores what `--blend` came to, and searches no setting that was given."""
+    search = [name for name in settings.search.split("+") if name not in given or "search" in given]
+    settings = replace(settings, search="+".join(search))
+    if "shortcuts" in given and "blend" not in given:  # then it alone says what else may be read
+        settings = replace(
+            settings,
+            blend="none",
+            label_tokens=given.get(
+                "label_tokens", settings.label_tokens and "labels" in settings.shortcuts
+            ),
+            rare_words=given.get(
+                "rare_words", settings.rare_words and "words" in settings.shortcuts
+            ),
+        )
+    if settings.blend == "auto":
+        settings = replace(settings, blend="+".join(blends.suited(profile)))
+    return replace(settings, blend="+".join(members_of(replace(settings, shortcuts=""))) or "none")
+
+
 def _profile(datasets: Sequence[Dataset], given: dict[str, Any]) -> Profile:
     """No recipe touches the settings that a split depends on, so the split can come first."""
-    graph = datasets[0].graph
-    task = task_on(graph, Settings(**given))
-    is_vector = [column.kind for column in graph.columns] == ["vector"]
-    return Profile(
+    task = task_on(datasets[0].graph, Settings(**given))
+    return Profile.of(
+        [dataset.graph for dataset in datasets],
+        len(task.split(task.settings.seed).train),
+        task.settings.effort,
         about_pairs=task.about_pairs,
         supervised=task.supervised,
         one_class_each=task.one_class_each,
-        nodes=sum(dataset.graph.node_count for dataset in datasets),
-        links=sum(dataset.graph.link_count for dataset in datasets),
-        labelled=len(task.split(task.settings.seed).train),
-        vector_is_sparse=is_vector and sparse.issparse(graph.columns[0].values),
-        has_text=any(column.kind == "text" for column in graph.columns),
         has_own_lr="lr" in given,
         has_own_shape="layers" in given or "block" in given,
-        vector_width=graph.columns[0].values.shape[1] if is_vector else 0,
+        pre_norm=given.get("pre_norm"),
     )
 
 
@@ -184,5 +210,5 @@ def _inherited(start: Run, request: Request) -> dict[str, Any]:
         return inherited
     training = earlier.within("training", "both")
     chosen = set(start.manifest.typed) - {"refit"} if is_alike else set()
-    chosen |= {*_QUESTION, *["shortcuts"] * bool(earlier.shortcuts)}
+    chosen |= {*_QUESTION, *["shortcuts"] * bool(earlier.shortcuts and "blend" not in given)}
     return inherited | {"task": earlier.task} | {n: v for n, v in training.items() if n in chosen}

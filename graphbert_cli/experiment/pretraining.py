@@ -1,5 +1,6 @@
 """Pretraining runs: finding one that fits, and making one on one graph or several."""
 
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from graphbert_cli.experiment import delivery, starts
 from graphbert_cli.experiment.job import Job
 from graphbert_cli.experiment.lifecycle import create_run, working_on
 from graphbert_cli.experiment.outcomes import Outcome
-from graphbert_cli.experiment.planning import Plan
+from graphbert_cli.experiment.planning import Plan, with_other_layers
 from graphbert_cli.experiment.preprocessing import summarise
 from graphbert_cli.experiment.saved_models import load_earlier, save_predictor
 from graphbert_cli.experiment.workspace import Workspace
@@ -18,6 +19,24 @@ from graphbert_cli.store.datasets import Dataset
 from graphbert_cli.store.manifest import StoredModel
 from graphbert_cli.store.runs import Run
 from graphbert_cli.tasks import task_on
+
+
+def matching_what_is_there(workspace: Workspace, plan: Plan) -> Plan:
+    """The default recipe has an encoder for few labels and one for many. Where only the other one
+    has been pretrained, as before `--labels-per-class`, that one serves."""
+
+    def finds(own: Plan) -> bool:
+        with progress.listening(progress.Listener()), progress.collecting_warnings():
+            return bool(
+                starts.newest_fitting(workspace, own.dataset, own.settings, own.request.settings)
+            )
+
+    if plan.start or plan.request.scratch or "pre_norm" in plan.given or finds(plan):
+        return plan
+    with suppress(InputError):  # the given settings may not suit it
+        if finds(other := with_other_layers(plan)):
+            return other
+    return plan
 
 
 def choose_start(workspace: Workspace, plan: Plan, command: str, name: str | None) -> Run | None:

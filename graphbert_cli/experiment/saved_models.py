@@ -10,6 +10,7 @@ from graphbert_cli.host import Host
 from graphbert_cli.learners import learner_for
 from graphbert_cli.learners.base import Earlier, Predictor
 from graphbert_cli.legacy import format1
+from graphbert_cli.legacy.shortcuts import with_shortcuts
 from graphbert_cli.store import known_labels
 from graphbert_cli.store.datasets import Dataset
 from graphbert_cli.store.features import FittedFeatures
@@ -49,7 +50,9 @@ def load_predictor(run: Run, folder: Path, host: Host) -> Predictor:
     stored = folder / _TARGET
     fields = read_json(stored) if stored.exists() else format1.target_fields(folder)
     target_type = task_named(run.settings.task).target_type
-    return learner_for(run.settings, target_type).load(folder, target_type(**fields), host)
+    predictor = learner_for(run.settings, target_type).load(folder, target_type(**fields), host)
+    old_shortcuts = folder / "shortcuts"
+    return with_shortcuts(predictor, old_shortcuts) if old_shortcuts.exists() else predictor
 
 
 def load_earlier(start: Start | None, host: Host) -> Earlier | None:

@@ -49,7 +49,14 @@ class Trained:
         if self.known is None:
             return self.stored
         graph = self.dataset.graph
-        return self.stored.with_labels_of(graph.ids.filter(self.known.use(graph) == TRAIN))
+        predictor = self.stored.with_labels_of(graph.ids.filter(self.known.use(graph) == TRAIN))
+        if 2 * predictor.label_count < self.stored.label_count:
+            progress.warn(
+                f"The model leans on the labels of its {self.stored.label_count:,} training nodes, "
+                f"and this graph has {predictor.label_count:,} of them. Where they are missing it "
+                "answers from features and links alone, so expect a lower score."
+            )
+        return predictor
 
     @property
     def is_elsewhere(self) -> bool:

@@ -60,7 +60,14 @@ BASELINES = {
     "common neighbours": "graphbert_cli.learners.shared_neighbours:CommonNeighbours",
     "Adamic-Adar": "graphbert_cli.learners.shared_neighbours:AdamicAdar",
 }
-_SHORTCUTS = "graphbert_cli.learners.shortcuts:Shortcuts"
+# Those that can join a blend, beside the models other than GRAPH-BERT.
+MEMBERS = {
+    "linear": "graphbert_cli.learners.linear:SparseLinear",
+    "propagation": "graphbert_cli.learners.propagation:LabelsNearby",
+}
+NEED_LABELS = ("propagation",)  # the members that know nothing without the training labels
+_BLEND = "graphbert_cli.learners.blend:Blend"
+_SHORTCUT_MEMBERS = {"words": "linear", "labels": "propagation"}
 
 
 def model_named(name: str) -> Model:
@@ -73,11 +80,33 @@ def baseline_named(name: str, settings: Settings) -> "Learner":
     return resolve_name(BASELINES[name]).configured(settings)
 
 
+def members_of(settings: Settings) -> list[str]:
+    """The learners that are to join the model."""
+    names = [name.strip() for name in settings.blend.replace(",", "+").split("+")]
+    names += [_SHORTCUT_MEMBERS[name] for name in settings.shortcuts.split("+") if name]
+    names = [name for name in dict.fromkeys(names) if name not in ("", "none", settings.model)]
+    # A model that reads contexts needs its own preprocessing, so it can only be the main one.
+    valid = [*MEMBERS, *(name for name, model in MODELS.items() if model.reads != "contexts")]
+    if unknown := [name for name in names if name not in valid]:
+        raise InputError(
+            f"--blend cannot hold {unknown[0]!r}. Give auto, none, or some of these joined by +: "
+            f"{', '.join(valid)}."
+        )
+    return names
+
+
+def member_learner(name: str, settings: Settings, target: "type[Target]") -> "Learner":
+    """A single learner: the first of those behind this name that suits the target."""
+    for path in [MEMBERS[name]] if name in MEMBERS else model_named(name).learners:
+        if (learner := resolve_name(path).configured(settings)).suits(target):
+            return learner
+    raise InputError(f"--model {name} cannot do --task {settings.task}.")
+
+
 def learner_for(settings: Settings, target: "type[Target]") -> "Learner":
     """The learner that these settings stand for."""
-    for path in model_named(settings.model).learners:
-        if (learner := resolve_name(path).configured(settings)).suits(target):
-            if not settings.shortcuts or target.form != "nodes":
-                return learner
-            return resolve_name(_SHORTCUTS).configured(settings, main=learner)
-    raise InputError(f"--model {settings.model} cannot do --task {settings.task}.")
+    main = member_learner(settings.model, settings, target)
+    is_alone = not (members_of(settings) or settings.search or settings.ensemble > 1)
+    if is_alone or target.form != "nodes":
+        return main
+    return resolve_name(_BLEND).configured(settings, main=main)

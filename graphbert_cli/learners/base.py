@@ -70,7 +70,17 @@ class Predictor(ABC):
 
     @property
     def shortcuts(self) -> list[str]:
-        """What it reads beside `main`."""
+        """What it reads beside features and links: single "words", and training "labels"."""
+        return ["labels"] * bool(self.label_count)
+
+    @property
+    def label_count(self) -> int:
+        """How many training labels it reads when it answers. They are in its field `labels`."""
+        return len(getattr(getattr(self, "labels", None), "ids", ()))
+
+    @property
+    def members(self) -> list["Member"]:
+        """Just after fitting a blend: each learner that was tried, the main one first."""
         return []
 
     def with_labels_of(self, ids: pa.Array) -> "Predictor":
@@ -106,6 +116,14 @@ class Predictor(ABC):
 
     def novelties(self, data: GraphData) -> dict[str, int]:
         return {}
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    predictor: Predictor
+    weight: float  # its share of the blend
+    seconds: float  # that its fitting took
 
 
 @dataclass(frozen=True)

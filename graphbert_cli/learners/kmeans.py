@@ -94,6 +94,7 @@ class KMeans(NetworkLearner):
 
     def idle(self) -> dict[str, str]:
         unused = [*(spec.name for spec in fields(Schedule)), "probes", "self_training"]
+        unused.remove("pre_norm")
         return dict.fromkeys(unused, f"with --task {self.network.task}") | super().idle()
 
     def fit(self, data: GraphData, train: Examples, val: Examples, setup: Setup) -> Clustering:

@@ -15,6 +15,7 @@ from graphbert_cli.context.graph_data import GraphData
 from graphbert_cli.host import Host
 from graphbert_cli.learners.base import Earlier, Learner, Predictor, Setup, Steps
 from graphbert_cli.models.base import Encoder, Encoding, NodeModel
+from graphbert_cli.models.label_map import NodeLabels
 from graphbert_cli.models.registry import MODELS, load_model, save_model
 from graphbert_cli.settings import Settings
 from graphbert_cli.tasks.targets import Target
@@ -37,8 +38,11 @@ class Network(Predictor):
     def encoder(self, data: GraphData) -> Encoder:
         assert self.model
         if self._encoder is None or self._encoder.graph is not data:
-            self._encoder = Encoder(self.model, data)
+            self._encoder = Encoder(self.model, data, self.node_labels(data))
         return self._encoder
+
+    def node_labels(self, data: GraphData) -> NodeLabels | None:
+        return None
 
     def predict(self, data: GraphData, subjects: np.ndarray) -> np.ndarray:
         raise NotImplementedError
@@ -83,7 +87,8 @@ class NetworkLearner(Learner):
     network: Settings  # its shape, and its pretraining
 
     def idle(self) -> dict[str, str]:
-        return {} if self.network.view_width else dict.fromkeys(_WITH_VIEWS, "with view_width=0")
+        unused = () if self.network.view_width else (*_WITH_VIEWS, "rare_words")
+        return dict.fromkeys(unused, "with view_width=0")
 
     def load_network(self, folder: Path, host: Host) -> NodeModel | None:
         if not (folder / "config.json").exists():
@@ -119,7 +124,7 @@ def starting_model(
     torch.default_generator.manual_seed(seed)
     model = MODELS[settings.model].create(settings, graphs, outputs, old)
     if earlier and old:
-        left_out = ("readout.",) if earlier.shares_features else ("readout.", "inputs.")
+        left_out = ("readout.", "labels.", *["inputs."] * (not earlier.shares_features))
         weights = {n: w for n, w in old.state_dict().items() if not n.startswith(left_out)}
         model.load_state_dict(weights, strict=False)
     return model

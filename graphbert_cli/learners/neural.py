@@ -1,15 +1,22 @@
 """Any network with a linear head, trained on labelled nodes through the one loop."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import torch
 from torch import Tensor, nn
 
 from graphbert_cli import progress
 from graphbert_cli.context.graph_data import GraphData
+from graphbert_cli.context.label_features import LabelsAround, label_features
 from graphbert_cli.data.examples import Examples
+from graphbert_cli.data.past import TrainingLabels
 from graphbert_cli.errors import InputError
+from graphbert_cli.host import Host
 from graphbert_cli.learners.base import Attribution, Setup
 from graphbert_cli.learners.network import (
     PROBE_SETTINGS,
@@ -21,6 +28,7 @@ from graphbert_cli.learners.network import (
 )
 from graphbert_cli.models.base import Encoder, NodeModel
 from graphbert_cli.models.heads import NodeHead, continue_outputs
+from graphbert_cli.models.label_map import NodeLabels
 from graphbert_cli.models.rows import to_device
 from graphbert_cli.models.surroundings import surroundings_of
 from graphbert_cli.tasks.targets import Target
@@ -28,11 +36,24 @@ from graphbert_cli.training.contrastive import ContrastivePretraining
 from graphbert_cli.training.losses import loss_of
 from graphbert_cli.training.phases import MOST_VALIDATED, Phase, Schedule, Step
 
+_VECTOR_SHARE = 10.0  # of the head's input, where each of the hop features has 1
+_HEAD_PACE = 20  # a new head learns this many times faster than the pretrained encoder
+_PRE_NORM_HEAD_PACE = 3  # such an encoder is quick itself
+
 
 @dataclass(kw_only=True)
 class NodeNetwork(Network):
     model: NodeModel
     head: NodeHead
+    labels: TrainingLabels | None = None  # those that the tokens carry
+
+    def node_labels(self, data: GraphData) -> NodeLabels | None:
+        if self.labels is None:
+            return None
+        past, rows = self.labels.past(data.graph.ids), np.full(data.node_count, -1, np.int32)
+        rows[past.known.subjects] = np.arange(len(past.known))
+        around = label_features(data, past, self.target.as_numbers)
+        return NodeLabels(rows, self.target.as_numbers(past.known.targets), around)
 
     def predict(self, data: GraphData, subjects: np.ndarray) -> np.ndarray:
         scores, done = np.empty((len(subjects), self.target.size), np.float32), 0
@@ -42,19 +63,31 @@ class NodeNetwork(Network):
         return scores
 
     def attribute(self, data: GraphData, node: int) -> Attribution:
-        around, (batch, row) = (
-            surroundings_of(self.model, data, node),
-            self.batch_around(data, node),
-        )
+        encoder, (batch, row) = self.encoder(data), self.batch_around(data, node)
+        around, traced = surroundings_of(self.model, data, node, encoder.labels), None
+        if self.labels:
+            past = self.labels.past(data.graph.ids)
+            traced = LabelsAround(data, past, self.target.as_numbers, node)
 
-        def scores(graph: GraphData, nodes: np.ndarray) -> np.ndarray:
-            return self.head.scores(Encoder(self.model, graph), nodes).cpu().numpy()
+        def scores(small: GraphData, unlabelled: Collection[int]) -> np.ndarray:
+            labels = encoder.labels and encoder.labels.among(around.members)
+            if labels and traced:
+                labels.rows[np.isin(around.members, list(unlabelled))] = -1
+                labels.around[around.place] = traced.features(without=unlabelled)
+            on_small = Encoder(self.model, small, labels)
+            return self.head.scores(on_small, np.array([around.place])).cpu().numpy()
 
-        return Attribution(
-            around=around,
-            answer=scores(data, batch)[row],
-            scores=lambda small, _: scores(small, np.array([around.place])),
-        )
+        answer = self.head.scores(encoder, batch).cpu().numpy()[row]
+        labelled = np.union1d(traced.nodes, around.members[1:]) if traced else None
+        return Attribution(around=around, answer=answer, scores=scores, labelled=labelled)
+
+    def with_labels_of(self, ids: pa.Array) -> "NodeNetwork":
+        return replace(self, labels=self.labels.among(ids)) if self.labels else self
+
+    def save(self, folder: Path) -> None:
+        super().save(folder)
+        if self.labels:
+            self.labels.save(folder)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +110,8 @@ class Neural(NetworkLearner):
         head = NodeHead(model, target.size, self.network.readout)
         continues = _continue_head(model, head, setup)
         network = NodeNetwork(target=target, model=model.to(device), head=head.to(device))
+        if model.reads_labels:
+            network.labels = TrainingLabels.of(data.graph.ids, train)
         encoder = network.encoder(data)
         val = _at_most(encoder.batch_limit(MOST_VALIDATED), val)
         phases = self.phases(encoder, head, train, val, setup)
@@ -114,7 +149,32 @@ class Neural(NetworkLearner):
             scores=partial(head.scores, encoder, val.subjects),
             measure=lambda scores: target.measure_uncalibrated(scores.cpu().numpy(), val.targets),
         )
-        return [self.schedule.phase(losses, validation if len(val) else None)]
+        phase = self.schedule.phase(losses, validation if len(val) else None)
+        if head.blend is None:
+            return [phase]
+        phase = replace(phase, decays=True)
+        network = self.network
+        if phase.steps and (network.tuning_views or network.pre_norm or not network.probes):
+            # There are labels enough for a new head on everything.
+            prepare = partial(self.widen, head, target.prior_scores(train.targets))
+            pace = _PRE_NORM_HEAD_PACE if network.pre_norm else _HEAD_PACE
+            phase = replace(phase, prepare=prepare, head=head, head_lr=pace * phase.lr)
+        return [phase]
+
+    @torch.no_grad()
+    def widen(self, head: NodeHead, prior: np.ndarray) -> None:
+        """A blank head that reads every block."""
+        assert head.blend and head.linear
+        views = dict.fromkeys(head.blend.widths, float(self.network.head_views))
+        head.blend.set_shares(views | {"vector": _VECTOR_SHARE})
+        head.linear.weight.zero_()
+        head.linear.bias.copy_(torch.from_numpy(prior))
+
+    def load(self, folder: Path, target: Target, host: Host) -> Network:
+        network = super().load(folder, target, host)
+        if isinstance(network, NodeNetwork) and network.model.reads_labels:
+            network.labels = TrainingLabels.load(folder)
+        return network
 
     def new_head(self, model: NodeModel, target: Target, weights: dict[str, Tensor]) -> NodeHead:
         return NodeHead(model, target.size, self.network.readout)
@@ -128,7 +188,8 @@ def _continue_head(model: NodeModel, head: NodeHead, setup: Setup) -> bool:
     if type(old.target) is not type(target) or not target.continues(old.target):
         return False
     continue_outputs(head, old.head)
-    continue_outputs(model.readout, old.model.readout)
+    for part in ("readout", "labels"):
+        continue_outputs(getattr(model, part, None), getattr(old.model, part, None))
     added = target.size - old.target.size
     progress.note("Kept its head too" + f". New classes: {added}" * (added > 0) + ".")
     return True

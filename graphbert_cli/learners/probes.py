@@ -50,8 +50,6 @@ _MOST_LABELS, _LABELS_A_STEP = 16_384, 1024
 _PAIRS, _PAIRS_A_STEP = 8192, 256
 _FEWEST_LABELS_IN_PENALTY = 140
 _RIDGE, _SPREAD = 0.2, 1.5
-_VECTOR_SHARE_IN_TUNING = 10.0
-_HEAD_PACE = 20  # a new head learns this many times faster than the pretrained encoder
 _WITH_STEPS = ("lr", "weight_decay", "batch_size", "patience", "validate_every")
 
 
@@ -79,10 +77,7 @@ class Probes(Neural):
         self, encoder: Encoder, head: NodeHead, train: Examples, val: Examples, setup: Setup
     ) -> list[Phase]:
         (whole,) = super().phases(encoder, head, train, val, setup)
-        probing, whole = Probing(self, encoder, head, train, setup), replace(whole, decays=True)
-        if self.network.tuning_views and whole.steps:  # labels enough for a head on everything
-            head_lr = _HEAD_PACE * whole.lr
-            whole = replace(whole, prepare=probing.widen_head, head=head, head_lr=head_lr)
+        probing = Probing(self, encoder, head, train, setup)
         return [*probing.phases(val.subjects, whole.validation), whole]
 
 
@@ -99,6 +94,7 @@ class Probing:
         self.loss = loss_of(self.target, train.targets, config.class_weight)
         self.targets = to_device(self.target.encoded(self.train.targets), encoder.device)
         self.pairs = sample_pairs(encoder.graph.contexts, _PAIRS, setup.seed)
+        self._level = to_device(self.target.prior_scores(self.train.targets), encoder.device)
         self.val_nodes = np.zeros(0, np.int64)
 
     def phases(self, val_nodes: np.ndarray, validation: Validation | None) -> list[Phase]:
@@ -138,25 +134,9 @@ class Probing:
             return "probe: deep", "probe: deep and own"
         return ("probe: student",) if len(self.train.subjects) < _FEW_LABELS else ()
 
-    @torch.no_grad()
-    def widen_head(self) -> None:
-        """A blank head that reads every block, for fine-tuning the whole model."""
-        views = dict.fromkeys(self.inputs.widths, float(self.config.head_views))
-        self.inputs.set_shares(views | {"vector": _VECTOR_SHARE_IN_TUNING})
-        self.linear.weight.zero_()
-        self.linear.bias.copy_(self._level)
-
     @cached_property
     def _numbers(self) -> Tensor:
         return to_device(self.target.as_numbers(self.train.targets), self.encoder.device)
-
-    @property
-    def _level(self) -> Tensor:
-        """The scores of a node of which nothing is known."""
-        targets = self._numbers
-        if self.target.activation == "identity":
-            return targets.mean(0)
-        return ((targets.sum(0) + 1) / (len(targets) + 2)).log()
 
     @cached_property
     def _nodes(self) -> np.ndarray:

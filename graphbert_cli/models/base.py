@@ -16,6 +16,7 @@ from transformers import PreTrainedModel
 from graphbert_cli import progress
 from graphbert_cli.context.graph_data import GraphData
 from graphbert_cli.host import has_bfloat16
+from graphbert_cli.models.label_map import NodeLabels
 from graphbert_cli.settings import Settings
 
 
@@ -71,6 +72,10 @@ class NodeModel(PreTrainedModel):
         """Counts of what the model has no weights for in this graph."""
         return {}
 
+    @property
+    def reads_labels(self) -> bool:
+        return False
+
     def batcher(self, graph: GraphData) -> Batcher:
         raise NotImplementedError
 
@@ -92,9 +97,11 @@ class Encoder:
 
     model: NodeModel
     graph: GraphData
+    labels: NodeLabels | None = None  # for a model that `reads_labels`
 
     def __post_init__(self) -> None:
-        self.batcher = self.model.batcher(self.graph)
+        given = (self.labels,) if self.labels else ()
+        self.batcher = self.model.batcher(self.graph, *given)
         self.device: torch.device = self.model.device
 
     def __call__(self, nodes: np.ndarray) -> Encoding:

@@ -1,14 +1,21 @@
-"""GRAPH-BERT's batches: each target and its context, with the links between them thrown away."""
+"""GRAPH-BERT's batches: each target and its context."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from graphbert_cli.models.base import Batcher, GraphData
+from graphbert_cli.context.graph_data import GraphData
+from graphbert_cli.context.kernels import Links
+from graphbert_cli.context.member_links import member_links
+from graphbert_cli.models.base import Batcher
+from graphbert_cli.models.label_map import NodeLabels
 from graphbert_cli.models.rows import FeatureTable, Rows, to_device
+
+if TYPE_CHECKING:
+    from graphbert_cli.models.graphbert import GraphBertConfig
 
 # Larger batches fall out of the processor's cache, and are no faster.
 _INFERENCE_VALUES = 2**20
@@ -29,6 +36,12 @@ class ContextBatch:
     # with the row sums of Â.
     residual_features: Rows | None = None  # [B, F]
     residual_scale: Tensor | None = None  # [B]
+    # What the paper's model does without.
+    links: Tensor | None = None  # [B, S, S]
+    numbers: Tensor | None = None  # [U, count]
+    words: Rows | None = None  # [B, F]: 1 for each feature that the target has
+    member_labels: Tensor | None = None  # [U, 1 + outputs]
+    labels_around: Tensor | None = None  # [B, ...]
 
 
 def frequent_codes(codes: np.ndarray, most: int) -> np.ndarray:
@@ -52,14 +65,17 @@ class ContextBatcher(Batcher):
         self,
         graph: GraphData,
         device: torch.device,
+        config: "GraphBertConfig",
         vocabulary: np.ndarray,
-        residual: str,
-        hidden: int,
-        token_views: Sequence[str] = (),
+        labels: NodeLabels | None = None,
     ) -> None:
-        self.device = device
+        residual, hidden, token_views = config.residual, config.hidden_size, config.token_views
+        self.device, self.labels = device, labels if config.label_size else None
+        self.links = Links.of(graph.adjacency) if config.context_links else None
+        self.numbers = FeatureTable(graph.numbers, device) if config.number_count else None
+        self.words = graph.features if config.rare_words else None
+        self.node_views = [*token_views, *["size"] * config.token_block]
         self.contexts = graph.contexts
-        self.token_views = token_views
         views = graph.hop_features if token_views else {}
         self.views = {name: FeatureTable(view, device) for name, view in views.items()}
         self.features = None if token_views else FeatureTable(graph.features, device)
@@ -80,9 +96,21 @@ class ContextBatcher(Batcher):
         distinct, slots = np.unique(np.where(mask, members, nodes[:, None]), return_inverse=True)
         hops = np.column_stack([np.zeros_like(nodes), self.contexts.hops[nodes]])
         residual, scale = self.residual_features, self.residual_scale
+        further: dict[str, Any] = {}
+        if self.links:
+            further["links"] = member_links(self.links, members)
+        if self.labels:
+            further["member_labels"] = self.labels.of_members(distinct)
+            further["labels_around"] = self.labels.around_targets(nodes)
+        further = {name: to_device(array, self.device) for name, array in further.items()}
+        if self.words is not None:
+            present = (self.words[nodes] > 0).astype(np.float32)
+            further["words"] = FeatureTable(present, self.device)[np.arange(len(nodes))]
         return ContextBatch(
+            **further,
+            numbers=None if self.numbers is None else self.numbers.dense(distinct),
             features=None if self.features is None else self.features[distinct],
-            views={name: self.views[name].dense(distinct) for name in self.token_views},
+            views={name: self.views[name].dense(distinct) for name in self.node_views},
             target_views={name: table.dense(nodes) for name, table in self.views.items()},
             roles=to_device(self.roles[distinct], self.device),
             slots=to_device(slots.reshape(members.shape), self.device),

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor, nn
 from transformers import PreTrainedConfig, initialization
 
@@ -18,6 +19,9 @@ from graphbert_cli.models.base import Encoding, GraphData, NodeModel
 from graphbert_cli.models.bert_layer import LAYER_NORM_EPS, BertLayer
 from graphbert_cli.models.context_batcher import ContextBatch, ContextBatcher, frequent_codes
 from graphbert_cli.models.kernels.dropout import dropout
+from graphbert_cli.models.label_map import LabelMap, NodeLabels
+from graphbert_cli.models.linked_layer import LinkedLayer
+from graphbert_cli.models.number_map import NumberMap, TokenBlock
 from graphbert_cli.models.rows import FeatureMap, drop_features
 from graphbert_cli.models.view_map import ViewMap
 from graphbert_cli.settings import VIEWS, Settings
@@ -25,6 +29,9 @@ from graphbert_cli.settings import VIEWS, Settings
 _INITIAL_DEVIATION = 0.02
 # So small that what pretraining learns soon outweighs the random start.
 _VIEW_DEVIATION = 0.002
+_PRE_NORM_VIEW_DEVIATION = 0.1
+_WORD_PACE = 0.3  # a word's vector learns this much slower than the rest
+_MOST_LABELS_READ = 200  # outputs
 _FEWEST_TO_DROP = 32  # fewer columns have no redundancy for dropout to lean on
 
 
@@ -44,6 +51,14 @@ class GraphBertConfig(PreTrainedConfig):
     fusion: str = "mean"
     view_size: int = 0  # above 0, tokens read these views of the features instead of the features
     token_views: list[str] | tuple[str, ...] = ()
+    # What the default recipe adds where labels are many.
+    pre_norm: bool = False
+    context_links: str = ""
+    token_block: bool = False
+    number_count: int = 0
+    own_numbers: int = 0
+    rare_words: bool = False
+    label_size: int = 0
     input_dropout: float = 0.0
     view_dropout: float = 0.0
     context_dropout: float = 0.0
@@ -82,21 +97,19 @@ class GraphBert(NodeModel):
             self.inputs["token"] = FeatureMap(config.feature_size, hidden)
         if config.residual != "none":
             self.inputs["residual"] = FeatureMap(config.feature_size, hidden)
+        if config.number_count:
+            self.inputs["numbers"] = NumberMap(config.number_count, hidden, config.own_numbers)
+        if config.token_block:
+            self.inputs["block"] = TokenBlock(hidden)
+        if config.rare_words:
+            self.inputs["words"] = FeatureMap(config.feature_size, hidden, bias=False)
+        self.labels = LabelMap(config.label_size, hidden) if config.label_size else None
         # A context is connected through nodes at least as close, so hops seldom pass k.
         sizes = {"role": len(config.role_codes) + 1, "rank": config.k + 1, "hop": config.k + 2}
         table = nn.Embedding if config.tables == "learned" else Sinusoids
         self.tables: Any = nn.ModuleDict({n: table(sizes[n], hidden) for n in sizes if n in used})
         self.token_norm = nn.LayerNorm(hidden, eps=LAYER_NORM_EPS)
-        self.layers = nn.ModuleList(
-            BertLayer(
-                hidden,
-                config.num_attention_heads,
-                config.intermediate_size,
-                config.dropout,
-                config.attention_dropout,
-            )
-            for _ in range(config.num_hidden_layers)
-        )
+        self.layers = nn.ModuleList(_layer(config) for _ in range(config.num_hidden_layers))
         self.readout = None
         if config.output_size and config.residual != "none":
             self.readout = FeatureMap(config.feature_size, config.output_size)
@@ -108,10 +121,13 @@ class GraphBert(NodeModel):
         tokens, mask = self.embed(batch), self._thinned(batch.mask)  # [B, S, H], [B, S]
         residual = self.residual(batch)  # [B, 1, H]
         by_target = self.config.fusion == "target"
+        seen = (mask, batch.links) if self.config.pre_norm else (mask,)
         for layer in self.layers:
-            tokens = layer(tokens, mask, target_only=by_target and layer is self.layers[-1])
+            tokens = layer(tokens, *seen, target_only=by_target and layer is self.layers[-1])
             if residual is not None:
                 tokens = tokens + residual
+        if self.config.pre_norm:
+            tokens = self.token_norm(tokens)
         if by_target:
             vectors = tokens[:, 0]
         else:  # the paper's fusion: the mean of the filled slots
@@ -133,6 +149,10 @@ class GraphBert(NodeModel):
         else:
             features = drop_features(batch.features, config.input_dropout, self.training)
             nodes = self.inputs["token"](features)
+        if "numbers" in self.inputs:
+            nodes = nodes + self.inputs["numbers"](batch.numbers)
+        if "block" in self.inputs:
+            nodes = self.inputs["block"](nodes, self.inputs["views"].sizes(batch.views))
         if "role" in self.tables:
             nodes = nodes + _gather(self.tables["role"].weight, batch.roles)
         tokens = _gather(nodes, slots)  # [B, S, H]
@@ -140,6 +160,14 @@ class GraphBert(NodeModel):
             tokens += self.tables["rank"].weight[: slots.shape[1]]
         if "hop" in self.tables:
             tokens += _gather(self.tables["hop"].weight, batch.hops.clamp(max=config.k + 1))
+        if self.labels and batch.member_labels is not None:
+            tokens += self.labels(batch.member_labels, batch.labels_around, slots)
+        if batch.numbers is not None and self.inputs["numbers"].place:
+            tokens[:, 0] += self.inputs["numbers"].of_place(batch.numbers[slots[:, 0]])
+        if batch.words is not None:
+            tokens[:, 0] += _WORD_PACE * self.inputs["words"](batch.words)
+        if config.pre_norm:  # its norm comes after the last layer instead
+            return tokens
         return dropout(self.token_norm(tokens), config.dropout, self.training)
 
     def _thinned(self, mask: Tensor) -> Tensor:
@@ -168,8 +196,16 @@ class GraphBert(NodeModel):
         learned = earlier.config.token_views if earlier else settings.token_views.split("+")
         added = [name for name in settings.tuning_views.split("+") if name and name not in learned]
         view_size = views["own"].shape[1] if views else 0
+        is_nonlinear = settings.nonlinear_tokens and bool(views)
         config = GraphBertConfig(
             fusion=settings.fusion,
+            pre_norm=settings.pre_norm,
+            context_links=settings.context_links,
+            token_block=is_nonlinear,
+            number_count=graphs[0].numbers.shape[1] if is_nonlinear else 0,
+            own_numbers=len(graphs[0].fitted.encoders.number_places) if is_nonlinear else 0,
+            rare_words=settings.rare_words and outputs > 0 and _loses_words(graphs[0], view_size),
+            label_size=outputs if settings.label_tokens and outputs <= _MOST_LABELS_READ else 0,
             view_size=view_size,
             token_views=[*learned, *added] if views else [],
             input_dropout=0.0 if 0 < view_size < _FEWEST_TO_DROP else settings.input_dropout,
@@ -192,11 +228,19 @@ class GraphBert(NodeModel):
         model = cls(config)
         if views:
             model.inputs["views"].measure(views)
+            view_start = _PRE_NORM_VIEW_DEVIATION if config.pre_norm else _VIEW_DEVIATION
             for name, linear in model.inputs["views"].maps.items():
                 # An added view starts at zero, which leaves the pretrained output as it is.
-                nn.init.normal_(linear.weight, std=_VIEW_DEVIATION * (name in learned))
+                start = view_start * (name in learned)
+                nn.init.normal_(linear.weight, std=start)
             for table in model.tables.parameters():  # they would drown so small a start
                 nn.init.zeros_(table)
+        if config.number_count:
+            model.inputs["numbers"].measure(graphs[0].numbers)
+        # What only fine-tuning adds starts at zero, too.
+        for added_part in (model.labels, config.rare_words and model.inputs["words"]):
+            for weights in added_part.parameters() if added_part else ():
+                nn.init.zeros_(weights)
         return model
 
     @property
@@ -214,13 +258,20 @@ class GraphBert(NodeModel):
         unknown = np.setdiff1d(graph.wl_codes, self.vocabulary)
         return {"WL codes outside the vocabulary": len(unknown)}
 
-    def batcher(self, graph: GraphData) -> ContextBatcher:
-        residual, views = self.config.residual, self.config.token_views
-        return ContextBatcher(graph, self.device, self.vocabulary, residual, self.width, views)
+    @property
+    def reads_labels(self) -> bool:
+        return self.labels is not None
+
+    def batcher(self, graph: GraphData, labels: NodeLabels | None = None) -> ContextBatcher:
+        return ContextBatcher(graph, self.device, self.config, self.vocabulary, labels)
 
     def _init_weights(self, module: nn.Module) -> None:
+        if isinstance(module, LinkedLayer) and module.link_bias is not None:
+            initialization.copy_(module.link_bias, module.first_biases())
         if isinstance(module, nn.LayerNorm):
             initialization.ones_(module.weight)
+        elif isinstance(module, nn.Linear) and self.config.pre_norm:
+            initialization.normal_(module.weight, std=(3 * module.in_features) ** -0.5)
         elif isinstance(module, nn.Linear | nn.Embedding | FeatureMap):
             initialization.normal_(module.weight, std=_INITIAL_DEVIATION)
         if getattr(module, "bias", None) is not None:
@@ -247,6 +298,17 @@ def _sinusoids(rows: int, width: int, device: torch.device) -> Tensor:
     angles = np.arange(rows)[:, None] / 10000 ** (np.arange(width) / width)
     table = np.where(np.arange(width) % 2 == 0, np.sin(angles), np.cos(angles))
     return torch.tensor(table, dtype=torch.float32, device=device)
+
+
+def _layer(config: GraphBertConfig) -> nn.Module:
+    sizes = (config.hidden_size, config.num_attention_heads, config.intermediate_size)
+    if config.pre_norm:
+        return LinkedLayer(*sizes, config.dropout, config.attention_dropout, config.context_links)
+    return BertLayer(*sizes, config.dropout, config.attention_dropout)
+
+
+def _loses_words(graph: GraphData, view_size: int) -> bool:
+    return sparse.issparse(graph.features) and graph.features.shape[1] > view_size > 0
 
 
 def _gather(table: Tensor, rows: Tensor) -> Tensor:

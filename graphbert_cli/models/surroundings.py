@@ -14,16 +14,18 @@ from graphbert_cli.context.member_features import MemberFeatures
 from graphbert_cli.context.surroundings import NewRows, Surroundings, small_graph
 from graphbert_cli.data.graph import dense
 from graphbert_cli.models.base import Encoder, NodeModel, watching
-from graphbert_cli.models.bert_layer import BertLayer
 from graphbert_cli.models.gat import Gat
 from graphbert_cli.models.graphbert import GraphBert
+from graphbert_cli.models.label_map import NodeLabels
 from graphbert_cli.models.stack import GraphStack
 
 
 class Context(Surroundings):
     """GRAPH-BERT reads the members' tokens, and the node's own row of Â·X and of each view."""
 
-    def __init__(self, graph: GraphData, node: int, model: GraphBert) -> None:
+    def __init__(
+        self, graph: GraphData, node: int, model: GraphBert, labels: NodeLabels | None
+    ) -> None:
         super().__init__(graph, node)
         contexts = graph.contexts
         filled = contexts.neighbours[node] >= 0
@@ -40,6 +42,9 @@ class Context(Surroundings):
             recall=contexts.recall,
         )
         self.views = MemberFeatures(graph, members) if model.view_widths else None
+        self.links = graph.adjacency[members][:, members].sorted_indices()
+        self.number_places = graph.fitted.encoders.number_places
+        self.numbers = graph.numbers[members] if model.config.number_count else None
         self.transition = None
         if model.config.residual == "graph-raw":
             self.transition = graph.normalised_adjacency[[node]]
@@ -47,16 +52,23 @@ class Context(Surroundings):
             self.weights = dense(self.transition[:, members])
         self.cost = self.features.size + len(members) * model.width * len(model.layers) * 8
         if len(model.layers):
-            self.attention = self._attention(model)[np.append(True, filled)]
+            self.attention = self._attention(model, labels)[np.append(True, filled)]
 
     def changed(self, rows: NewRows, absent: Collection[int] = ()) -> GraphData:
+        rows = {node: row for node, row in rows.items() if node in self.places}
         places, features = [self.places[node] for node in rows], self.features.copy()
         for place, row in zip(places, rows.values(), strict=True):
             features[place] = row
         slots = self.contexts.neighbours
-        slots = np.where(np.isin(slots, [self.places[node] for node in absent]), -1, slots)
+        slots = np.where(np.isin(slots, [self.places.get(node, -1) for node in absent]), -1, slots)
         views = self.views and self.views.changed(places, features)
-        parts: dict[str, Any] = {"hop_features": views}
+        parts: dict[str, Any] = {"hop_features": views, "adjacency": self.links}
+        if self.numbers is not None and self.views:
+            change = (features[places] - self.features[places])[:, self.number_places]
+            own, around = np.split(np.arange(2 * len(self.number_places)), 2)
+            parts["numbers"] = numbers = self.numbers.copy()
+            numbers[np.array(places, int)[:, None], own] += change
+            numbers[:, around] += self.views.matrices["one-hop"][:, places] @ change
         if self.transition is not None:
             change = self.weights[:, places] @ (features[places] - self.features[places])
             parts["propagated_features"] = self.propagated + change
@@ -69,10 +81,12 @@ class Context(Surroundings):
             **parts,
         )
 
-    def _attention(self, model: GraphBert) -> np.ndarray:
+    def _attention(self, model: GraphBert, labels: NodeLabels | None) -> np.ndarray:
         """What the node's own token pays to each slot: the mean over heads and layers."""
-        with watching(model.layers, BertLayer.attention) as weights:
-            Encoder(model, self.changed({})).vectors(np.array([self.place]))
+        with watching(model.layers, lambda layer, *given: layer.attention(*given)) as weights:
+            Encoder(model, self.changed({}), labels and labels.among(self.members)).vectors(
+                np.array([self.place])
+            )
         return torch.cat(weights)[:, :, 0].mean((0, 1)).cpu().numpy()
 
 
@@ -103,6 +117,7 @@ class Neighbourhood(Surroundings):
         self.attention = weights[order] if attends else None
 
     def changed(self, rows: NewRows, absent: Collection[int] = ()) -> GraphData:
+        rows = {node: row for node, row in rows.items() if node in self.near}
         features, places = self.features, np.searchsorted(self.near, list(rows))
         if rows and isinstance(features, np.ndarray):
             features = features.copy()
@@ -120,9 +135,11 @@ class Neighbourhood(Surroundings):
         )
 
 
-def surroundings_of(model: NodeModel | None, graph: GraphData, node: int) -> Surroundings:
+def surroundings_of(
+    model: NodeModel | None, graph: GraphData, node: int, labels: NodeLabels | None = None
+) -> Surroundings:
     if isinstance(model, GraphBert):
-        return Context(graph, node, model)
+        return Context(graph, node, model, labels)
     if isinstance(model, GraphStack):
         return Neighbourhood(graph, node, model)
     return Surroundings(graph, node)

@@ -45,9 +45,12 @@ class ViewMap(nn.Module):
 
     def scaled(self, views: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """Each view with rows of about length 1, and the two sizes standardised."""
-        mean, deviation = self.size_statistics
         scaled = {name: views[name] * self.scales[i] for i, name in enumerate(VIEWS)}
-        return scaled | {"size": (views["size"] - mean) / deviation}
+        return scaled | {"size": self.sizes(views)}
+
+    def sizes(self, views: Mapping[str, Tensor]) -> Tensor:
+        mean, deviation = self.size_statistics
+        return (views["size"] - mean) / deviation
 
     def measure(self, views: Mapping[str, np.ndarray]) -> None:
         def sample(name: str) -> np.ndarray:

@@ -6,7 +6,9 @@ from graphbert_cli.errors import InputError
 from graphbert_cli.recipes.profile import Profile
 from graphbert_cli.settings import Settings
 
-_MANY_LABELS = 1000
+_DENSE = 24  # links a node
+_PLENTY = 20_000  # training labels
+_HUGE = 500_000  # nodes, from which every member of a context costs minutes and much memory
 
 
 def official(profile: Profile) -> Settings:
@@ -41,7 +43,6 @@ def paper(profile: Profile) -> Settings:
 
 def default(profile: Profile) -> Settings:
     """Ours. docs/models.md gives the reason for each part."""
-    has_many_labels = profile.labelled >= _MANY_LABELS and not profile.about_pairs
     settings = Settings(
         add_structure=True,
         view_width=256,
@@ -61,17 +62,81 @@ def default(profile: Profile) -> Settings:
         pretrain_epochs=60,
         pretrain_batch_size=512,
         pretrain_weight_decay=0.0,
-        tuning_views="one-hop+two-hop" if has_many_labels else "",
-        shortcuts="words+labels" if has_many_labels and profile.supervised else "",
         # A few labels overfit an encoder that moves, so it stays frozen unless the user asks.
-        epochs=300 if has_many_labels else 50 * profile.has_own_lr,
-        validate_every=50 if has_many_labels else 10,
+        epochs=50 * (profile.has_own_lr or profile.effort == "best"),
+        validate_every=10,
         lr=0.001,
         weight_decay=0.0,
         batch_size=256,
+        blend="auto",
     )
     if profile.about_pairs:
-        return replace(settings, epochs=100, validate_every=20, batch_size=128)
+        settings = replace(settings, epochs=100, validate_every=20, batch_size=128)
+    is_linked = profile.has_many_labels if profile.pre_norm is None else profile.pre_norm
+    if is_linked:
+        settings = _with_linked_layers(settings, profile)
+    if profile.has_many_labels:
+        settings = _for_many_labels(settings, profile, is_linked)
+    return _at_effort(settings, profile)
+
+
+def _with_linked_layers(settings: Settings, profile: Profile) -> Settings:
+    """An encoder that can reason over the links and labels of a context."""
+    settings = replace(
+        settings,
+        pre_norm=True,
+        context_links="bias+sum",
+        nonlinear_tokens=True,
+        embeddings="features+rank+hop",
+        hidden=48,
+        feed_forward=96,
+        pretrain_epochs=20,
+        pretrain_batch_size=256,
+    )
+    if profile.nodes > _HUGE or profile.effort == "quick":
+        return replace(settings, k=6, layers=1)
+    if profile.has_words:  # each token is costly, and says much by itself
+        return replace(settings, k=10, layers=2, hidden=64, feed_forward=128)
+    settings = replace(settings, token_views="own+one-hop+two-hop", input_dropout=0.0)
+    if 2 * profile.links > _DENSE * profile.nodes:  # a context is a mere sample of the neighbours
+        return replace(settings, k=16, layers=2)
+    return replace(settings, k=24, layers=3, context_dropout=0.0)
+
+
+def _for_many_labels(settings: Settings, profile: Profile, is_linked: bool) -> Settings:
+    if not is_linked:
+        return replace(settings, tuning_views="one-hop+two-hop", epochs=300, validate_every=50)
+    steps = (700 if settings.layers > 2 else 600) * (2 if profile.labelled > _PLENTY else 1)
+    return replace(
+        settings,
+        label_tokens=True,
+        rare_words=True,
+        tuning_views="one-hop",
+        probes=profile.has_words,
+        epochs=steps,
+        warmup=steps // 8,
+        validate_every=steps // 5,
+        batch_size=128,
+        lr=0.004,
+        weight_decay=0.2,
+        dropout=0.1 if settings.layers > 2 else 0.2,
+    )
+
+
+def _at_effort(settings: Settings, profile: Profile) -> Settings:
+    def steps_times(share: float) -> Settings:
+        names = ("epochs", "warmup", "validate_every")
+        return replace(settings, **{n: max(1, round(share * getattr(settings, n))) for n in names})  # type: ignore[arg-type]
+
+    has_steps = profile.has_many_labels or profile.about_pairs
+    if profile.effort == "quick":
+        settings = replace(settings, pretrain_epochs=settings.pretrain_epochs // 4, probe_steps=20)
+        return replace(steps_times(1 / 3), probes=not settings.pre_norm) if has_steps else settings
+    if profile.effort == "best" and profile.supervised:
+        settings = steps_times(2) if has_steps else settings
+        if not profile.about_pairs:
+            search = "lr+dropout" if profile.has_many_labels else ""
+            return replace(settings, search=search, ensemble=2 if search else 3)
     return settings
 
 
@@ -84,6 +149,8 @@ def check(settings: Settings) -> None:
         raise InputError(f"hidden={settings.hidden} is not a multiple of heads={settings.heads}.")
     if settings.tables == "sinusoidal" and settings.hidden % 2:
         raise InputError(f"Sinusoidal tables need an even width, not hidden={settings.hidden}.")
+    if settings.context_links and not settings.pre_norm:
+        raise InputError("Only pre-norm layers read context_links: set pre_norm=true.")
     if settings.readout == "layer":
         raise InputError("readout=layer does not apply to the model graphbert.")
     if settings.objective_form == "contrastive" and not settings.view_width:

@@ -46,12 +46,15 @@ class Numbers(Target):
     is_never_negative: bool = False
 
     @classmethod
-    def fit(cls, numbers: np.ndarray) -> Self:
+    def fit(cls, numbers: np.ndarray, gently: bool = False) -> Self:
         target = cls(is_never_negative=bool(numbers.min() >= 0))
         if has_heavy_tail(numbers):
             target.origin = float(numbers.min() if numbers.min() >= 0 else np.median(numbers))
             distances = np.abs(numbers - target.origin)
             target.knee = float(np.quantile(distances[distances > 0], 0.25))
+            if gently:  # a tail that is only just heavy is hardly squeezed
+                mildness = _HEAVY_KURTOSIS / _kurtosis(numbers)
+                target.knee = max(target.knee, 2 * float(numbers.std()) * mildness**2)
         compressed = target._learned(numbers)
         target.mean, target.deviation = float(compressed.mean()), float(compressed.std())
         if target.knee:
@@ -171,7 +174,7 @@ class Regress(LabelTask):
                 f"The label {self.graph.label_name!r} is {numbers[0]:g} on every training and "
                 "validation node, so there is nothing to learn."
             )
-        return Numbers.fit(numbers)
+        return Numbers.fit(numbers, self.settings.gentle_tails)
 
     @property
     def selection_metric(self) -> str:
@@ -224,5 +227,8 @@ def label_numbers(graph: LabelledGraph) -> np.ndarray:
 
 
 def has_heavy_tail(numbers: np.ndarray) -> bool:
-    standardised = (numbers - numbers.mean()) / (numbers.std() or 1)
-    return bool(np.mean(standardised**4) > _HEAVY_KURTOSIS)
+    return _kurtosis(numbers) > _HEAVY_KURTOSIS
+
+
+def _kurtosis(numbers: np.ndarray) -> float:
+    return float(np.mean(((numbers - numbers.mean()) / (numbers.std() or 1)) ** 4))

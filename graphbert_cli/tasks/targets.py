@@ -47,6 +47,11 @@ class Target(ABC):
     def mean_numbers(self, values: np.ndarray) -> np.ndarray:
         return self.as_numbers(values).mean(0, dtype=np.float64).astype(np.float32)
 
+    def prior_scores(self, values: np.ndarray) -> np.ndarray:
+        """The scores of an example of which nothing is known."""
+        mean, count = self.mean_numbers(values), len(values)
+        return mean if self.activation == "identity" else np.log((count * mean + 1) / (count + 2))
+
     def scores_of_means(self, means: np.ndarray) -> np.ndarray:
         """Means of a few labels' `as_numbers`, on the scale of scores."""
         return means

@@ -138,7 +138,12 @@ class Trainer:
             for in_head, lr in ((False, phase.lr), (True, phase.head_lr))
         ]
         groups = [group for group in groups if group["params"]]
-        return torch.optim.Adam(groups, weight_decay=phase.weight_decay, fused=True)
+        return torch.optim.Adam(
+            groups,
+            weight_decay=phase.weight_decay,
+            fused=True,
+            decoupled_weight_decay=phase.decoupled,
+        )
 
     def _step(
         self,

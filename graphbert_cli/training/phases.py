@@ -46,11 +46,13 @@ class Schedule:
 
     epochs: int
     lr: float
+    warmup: int
     weight_decay: float
     batch_size: int
     validate_every: int
     patience: int
     selection: str
+    pre_norm: bool
 
     def validation(
         self,
@@ -74,6 +76,8 @@ class Schedule:
             name="finetune",
             steps=self.epochs,
             lr=self.lr,
+            warmup=self.warmup,
+            decoupled=self.pre_norm,
             weight_decay=self.weight_decay,
             losses=losses,
             validation=validation,
@@ -94,10 +98,13 @@ class Phase:
     prepare: Callable[[], None] | None = None
     frozen: tuple[nn.Module, ...] = ()
     validates_start: bool = False  # whether the first weights are a candidate too
+    decoupled: bool = False  # weight decay as in AdamW, and not as an L2 penalty
+    warmup: int = 0  # the learning rate rises over this many steps
     decays: bool = False  # the learning rate falls to zero over the second half
     head: nn.Module | None = None  # learns at `head_lr` instead
     head_lr: float = 0.0
     stop_after: int | None = None  # ends the phase early, on the same schedule
 
     def lr_share(self, index: int) -> float:
-        return min(1.0, 2 * (1 - index / self.steps)) if self.decays else 1.0
+        share = min(1.0, (index + 1) / (self.warmup + 1))
+        return min(share, 2 * (1 - index / self.steps)) if self.decays else share

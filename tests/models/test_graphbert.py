@@ -9,8 +9,9 @@ from torch.nn import functional
 from torch.testing import assert_close
 
 from benchmarks import literal
+from graphbert_cli.models.attention import fused_attention, mask_bias
 from graphbert_cli.models.base import Encoder
-from graphbert_cli.models.bert_layer import BertLayer, fused_attention
+from graphbert_cli.models.bert_layer import BertLayer
 from graphbert_cli.models.context_batcher import frequent_codes, role_rows
 from graphbert_cli.models.graphbert import GraphBert, Sinusoids
 from graphbert_cli.models.kernels.add_norm import add_norm
@@ -73,7 +74,7 @@ def test_layer_equals_transformers_bert_layer(batch, slots, heads, size, target_
 def test_compiled_attention_equals_the_fused_one_of_gpus_even_when_sharp():
     torch.manual_seed(0)
     query, key_value, mask = 8 * torch.randn(40, 6, 8), torch.randn(40, 6, 16), random_mask(40, 6)
-    expected = fused_attention(query, key_value, mask, 2, 0)
+    expected = fused_attention(query, key_value, mask_bias(mask), 2, 0)
     assert_close(short_attention(query, key_value, mask, 2, 0), expected, **CLOSE)
 
 

@@ -41,7 +41,7 @@ ENCODERS: dict[str, type[ColumnEncoder]] = {
     "structure": StructureEncoder,
 }
 
-_SHORT_VECTOR, _MOST_NUMBERS = 32, 64
+_SHORT_VECTOR, _MOST_NUMBERS = 32, 32
 # Of structural features that may be mere noise beside columns that tell the label.
 _WEIGHT_BESIDE_COLUMNS = 0.2
 _SPARSE_BELOW = 0.25  # the share of cells that are not zero

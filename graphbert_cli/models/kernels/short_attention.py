@@ -24,30 +24,43 @@ _f = np.float32
 
 
 def short_attention(
-    query: Tensor, key_value: Tensor, mask: Tensor, heads: int, dropout: float
+    query: Tensor,
+    key_value: Tensor,
+    mask: Tensor,
+    heads: int,
+    dropout: float,
+    links: Tensor | None = None,
+    bias: Tensor | None = None,
 ) -> Tensor:
-    """dropout(softmax(Q·Kᵀ/√d))·V. query [B, Q, H], key_value [B, S, 2H] -> [B, Q, H]."""
-    return _ShortAttention.apply(query.contiguous(), key_value.contiguous(), mask, heads, dropout)
+    """dropout(softmax(Q·Kᵀ/√d + bias·links))·V, with a bias for each head.
+
+    query [B, Q, H], key_value [B, S, 2H] and links [B, Q, S] -> [B, Q, H].
+    """
+    if links is None or bias is None:
+        links, bias = torch.empty(0, 0, 0), torch.empty(0)
+    tensors = (tensor.contiguous() for tensor in (query, key_value, bias, links, mask))
+    return _ShortAttention.apply(*tensors, heads, dropout)
 
 
 class _ShortAttention(torch.autograd.Function):
     @staticmethod
-    def forward(
-        ctx: Any, query: Tensor, key_value: Tensor, mask: Tensor, heads: int, dropout: float
-    ) -> Tensor:
+    def forward(ctx: Any, *given: Any) -> Tensor:
+        query, key_value, bias, links, mask = (tensor.detach().numpy() for tensor in given[:5])
+        heads, dropout = given[5:]
         shape = (-(-len(query) // _LANES), heads, query.shape[1], key_value.shape[1], _LANES)
-        weights, mixed = np.empty(shape, _f), torch.empty_like(query)
+        weights, mixed = np.empty(shape, _f), np.empty_like(query)
         kept = dropout_mask(weights.size, dropout).reshape(shape) if dropout else weights[:0]
-        inputs = (query.detach().numpy(), key_value.detach().numpy())
-        _forward(*inputs, mask.contiguous().numpy(), kept, weights, mixed.numpy())
-        ctx.arrays = (*inputs, kept, weights)
-        return mixed
+        _forward(query, key_value, bias, links, mask, kept, weights, mixed)
+        ctx.arrays = (query, key_value, bias, links, kept, weights)
+        return torch.from_numpy(mixed)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        query, key_value = (np.empty_like(array) for array in ctx.arrays[:2])
-        _backward(*ctx.arrays, gradients[0].contiguous().numpy(), query, key_value)
-        return torch.from_numpy(query), torch.from_numpy(key_value), None, None, None
+        query, key_value, bias, links, kept, weights = ctx.arrays
+        results = (np.empty_like(query), np.empty_like(key_value), np.zeros_like(bias))
+        given = gradients[0].contiguous().numpy()
+        _backward(query, key_value, links, kept, weights, given, *results)
+        return *map(torch.from_numpy, results), None, None, None, None
 
 
 @fast_kernel
@@ -169,25 +182,50 @@ def _dropped(weights: Array, kept: Array, out: Array) -> None:
 
 
 @fast_kernel
+def _add_scaled(total: Array, term: Array, factor: float) -> None:
+    total, term = total.ravel(), term.ravel()
+    for i in range(len(total)):
+        total[i] += factor * term[i]
+
+
+@fast_kernel
+def _inner(left: Array, right: Array) -> float:
+    left, right, total = left.ravel(), right.ravel(), _f(0)
+    for i in range(len(left)):
+        total += left[i] * right[i]
+    return float(total)
+
+
+@fast_kernel
 def _forward(
-    query: Array, key_value: Array, mask: Array, kept: Array, weights: Array, mixed: Array
+    query: Array,
+    key_value: Array,
+    bias: Array,
+    links: Array,
+    mask: Array,
+    kept: Array,
+    weights: Array,
+    mixed: Array,
 ) -> None:
     blocks, heads, queries, slots, _ = weights.shape
     hidden = query.shape[2]
     size = hidden // heads
     q, k = np.zeros((queries, size, _LANES), _f), np.zeros((slots, size, _LANES), _f)
-    dropped = np.empty((queries, slots, _LANES), _f)
+    dropped, linked = np.empty((queries, slots, _LANES), _f), np.zeros((queries, slots, _LANES), _f)
     filled = np.ones((slots, _LANES), _f)
     for block in range(blocks):
         first = block * _LANES
         for lane in range(min(_LANES, len(mask) - first)):
             for slot in range(slots):
                 filled[slot, lane] = mask[first + lane, slot]
+        _load(links, first, 0, linked)
         for head in range(heads):
             attention = weights[block, head]
             _load(query, first, head * size, q)
             _load(key_value, first, head * size, k)
             _product(q, _turned(k), attention)
+            if len(bias):
+                _add_scaled(attention, linked, _f(bias[head] * size**0.5))
             _softmax(attention, filled, size**-0.5)
             if len(kept):
                 _dropped(attention, kept[block, head], dropped)
@@ -202,21 +240,25 @@ def _forward(
 def _backward(
     query: Array,
     key_value: Array,
+    links: Array,
     kept: Array,
     weights: Array,
     d_mixed: Array,
     d_query: Array,
     d_key_value: Array,
+    d_bias: Array,
 ) -> None:
     blocks, heads, queries, slots, _ = weights.shape
     hidden = query.shape[2]
     size = hidden // heads
     q, k = np.zeros((queries, size, _LANES), _f), np.zeros((slots, size, _LANES), _f)
     d_q, d_k = np.empty_like(q), np.empty_like(k)
-    d = np.empty((queries, slots, _LANES), _f)
+    d, linked = np.empty((queries, slots, _LANES), _f), np.zeros((queries, slots, _LANES), _f)
     mean, scale = np.empty(_LANES, _f), _f(size**-0.5)
     for block in range(blocks):
         first = block * _LANES
+        linked[:] = 0  # the spare lanes of the last block must add nothing to the bias
+        _load(links, first, 0, linked)
         for head in range(heads):
             attention, offset = weights[block, head], head * size
             # dV = Pᵀ·dO and dP = dO·Vᵀ, through the dropout.
@@ -239,6 +281,8 @@ def _backward(
                     for lane in range(_LANES):
                         d[i, slot, lane] -= mean[lane]
                         d[i, slot, lane] *= attention[i, slot, lane] * scale
+            if len(d_bias):
+                d_bias[head] += _inner(d, linked) / scale
             # dQ = dS·K and dK = dSᵀ·Q.
             _load(key_value, first, offset, k)
             _product(d, k, d_q)

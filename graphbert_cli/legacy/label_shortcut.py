@@ -1,11 +1,10 @@
-"""The training labels around a node, averaged over three reaches: Â, Â² and Σₜ (0.9·Â)ᵗ.
+"""The label shortcut of format 1: the training labels around a node, under Â, Â² and Σₜ (0.9·Â)ᵗ.
 
 No node reads its own label. Training nodes are dealt into folds, and each reads only the others.
 A node that no label reaches keeps its answer, so the model still works on another graph.
 """
 
-import copy
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -19,8 +18,7 @@ from graphbert_cli import progress
 from graphbert_cli.context.propagation import Operator, column_blocks, label_seeds
 from graphbert_cli.data.examples import Examples
 from graphbert_cli.data.past import FOLDS, Past
-from graphbert_cli.learners.shortcuts.stacking import Stacker, stacked
-from graphbert_cli.store.files import read_json, write_json
+from graphbert_cli.store.files import read_json
 from graphbert_cli.tasks.targets import Target
 
 _STEPS, _DECAY = 10, 0.9
@@ -38,51 +36,6 @@ class LabelShortcut:
     prior: np.ndarray  # [outputs]: the labels' mean
     half_weights: np.ndarray  # [reaches]
     weights: np.ndarray  # of the terms
-
-    @classmethod
-    def fit(
-        cls, stacker: Stacker, transition: Operator, ids: pa.Array, train: Examples
-    ) -> Self | None:
-        target, blocks = stacker.target, column_blocks(len(ids), stacker.target.size)
-        with progress.track("Trying the label shortcut", len(blocks) * _STEPS) as advance:
-            parts = [
-                _spread(
-                    transition,
-                    _seeds(target, train, len(ids), block),
-                    advance,
-                    stacker.val.subjects,
-                )
-                for block in blocks
-            ]
-        sums = np.dstack([*(part[:, :, :-1] for part in parts), parts[0][:, :, -1:]])
-        medians = [np.median(mass[mass > 0]) if mass.any() else 1 for mass in sums[:, :, -1]]
-        shortcut = cls(
-            target=target,
-            unreached=target.calibrated(stacker.scores, stacker.val.targets),
-            ids=ids.take(train.subjects),
-            values=train.targets,
-            prior=target.mean_numbers(train.targets),
-            half_weights=_HALF_TRUST * np.array(medians, np.float32),
-            weights=np.zeros(0),
-        )
-        terms = list(shortcut._terms(stacker.scores, sums, slice(None)))
-        if not (verdict := stacker(terms)).is_worth_keeping:
-            return None
-        reached, scores = _is_reached(sums), stacked(stacker.scores, terms, verdict.weights)
-        calibrated = target.calibrated(scores[reached], stacker.val.targets[reached])
-        return replace(shortcut, target=calibrated, weights=verdict.weights)
-
-    def refitted(self, target: Target, ids: pa.Array, train: Examples) -> Self:
-        unreached = copy.copy(target)
-        unreached.adopt_calibration(self.unreached)
-        return replace(
-            self,
-            target=target,
-            unreached=unreached,
-            ids=ids.take(train.subjects),
-            values=train.targets,
-            prior=target.mean_numbers(train.targets),
-        )
 
     def among(self, ids: pa.Array) -> Self:
         """With the labels of these nodes alone."""
@@ -112,12 +65,6 @@ class LabelShortcut:
                     np.add(sums, spread, out=sums, where=readers[:, None])
                     del spread  # before the next is made
                 outputs[:, block] = self(outputs[:, block], sums, block)
-
-    def save(self, folder: Path) -> None:
-        pq.write_table(pa.table({"id": self.ids}), folder / "ids.parquet")
-        write_json(folder / "unreached.json", vars(self.unreached))
-        for name in _ARRAYS:
-            np.save(folder / f"{name}.npy", getattr(self, name))
 
     @classmethod
     def load(cls, folder: Path, target: Target) -> Self:
@@ -158,6 +105,13 @@ class LabelsAround:
     def sums(self, without: Collection[int] = ()) -> np.ndarray:
         shares = self._shares * ~np.isin(self.nodes, np.array(list(without), np.int64))
         return (shares @ self._seeds)[:, None]
+
+
+def stacked(scores: np.ndarray, terms: Iterable[np.ndarray], weights: np.ndarray) -> np.ndarray:
+    total = scores.copy()
+    for term, weight in zip(terms, weights, strict=True):
+        total += weight * term
+    return total
 
 
 def _is_reached(sums: np.ndarray) -> np.ndarray:

@@ -5,20 +5,12 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import sparse
-from scipy.special import expit
-from sklearn.linear_model import LogisticRegression
-from torch.nn import functional
 
 from graphbert_cli.context import propagation
-from graphbert_cli.data.examples import Examples
 from graphbert_cli.data.past import Past
-from graphbert_cli.learners.shortcuts.labels import LabelsAround, LabelShortcut
-from graphbert_cli.learners.shortcuts.stacking import Stacker
-from graphbert_cli.learners.shortcuts.words import WordShortcut
+from graphbert_cli.legacy.label_shortcut import LabelsAround, LabelShortcut
 from graphbert_cli.tasks.classify import Classes
 from graphbert_cli.tasks.multilabel import LabelSets
-from graphbert_cli.tasks.regress import Numbers
 from tests.graphs import dense_graph_data
 
 IDS = pa.array([f"n{i}" for i in range(30)], pa.large_string())
@@ -79,47 +71,6 @@ def test_no_node_reads_its_own_label_and_an_isolated_one_keeps_its_scores(seed):
     before, after = (applied(one, scores, transition) for one in (shortcut, changed))
     assert np.array_equal(before[nodes[0]], after[nodes[0]])
     assert np.array_equal(before[-1], scores[-1])
-
-
-def stacker_of(scores, values):
-    target = LabelSets(["yes"], ";", [0.0], always_one=False)
-    val = Examples(np.arange(len(values)), values)
-    loss = functional.binary_cross_entropy_with_logits
-    return Stacker(target, scores.astype(np.float32), val, loss, "micro_f1")
-
-
-def test_stacking_finds_the_weights_of_a_logistic_regression():
-    rng = np.random.default_rng(0)
-    scores, term = rng.normal(size=(2, 3000, 1))
-    values = rng.random((3000, 1)) < expit(0.5 * scores + 2 * term - 1)
-    verdict = stacker_of(scores, values)([scores, term, np.ones(1)])
-    theirs = LogisticRegression(C=1e6).fit(np.hstack([scores, term]), values[:, 0])
-    expected = [theirs.coef_[0, 0] - 1, theirs.coef_[0, 1], theirs.intercept_[0]]
-    assert verdict.weights == pytest.approx(expected, abs=0.02)
-    assert verdict.is_worth_keeping
-
-
-@pytest.mark.parametrize("seed", range(6))
-def test_noise_is_not_kept_even_where_it_mends_the_scale_of_the_scores(seed):
-    rng = np.random.default_rng(seed)
-    scores = rng.normal(size=(400, 1))
-    values = rng.random((400, 1)) < expit(scores)
-    terms = [4 * scores, np.ones(1), *rng.normal(size=(10, 400, 1))]
-    assert not stacker_of(4 * scores, values)(terms).is_worth_keeping
-
-
-def test_the_word_shortcut_finds_the_few_words_that_count():
-    rng = np.random.default_rng(0)
-    features = sparse.random_array((1200, 500), density=0.03, format="csr", rng=0, dtype=np.float32)
-    effects = np.zeros(500)
-    effects[:5] = [2, -2, 1.5, 1, -1]
-    values = (features > 0) @ effects + rng.normal(0, 0.1, 1200)
-    val, train = (Examples(rows, values[rows]) for rows in np.split(np.arange(1200), [400]))
-    stacker = Stacker(Numbers(), np.zeros((400, 1), np.float32), val, functional.huber_loss, "loss")
-    shortcut = WordShortcut.fit(stacker, features, train)
-    found = shortcut.coefficients[:, 0] * shortcut.weights[1]
-    assert found == pytest.approx(effects, abs=0.15)
-    assert WordShortcut.fit(stacker, features[rng.permutation(1200)], train) is None
 
 
 @given(st.integers(0, 999))

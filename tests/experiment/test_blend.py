@@ -1,13 +1,18 @@
-"""Shortcuts through the whole product, on a graph where the network has little to go on."""
+"""Blends through the whole product, on a graph where the network has little to go on."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from scipy import sparse
+from scipy.stats import spearmanr
 
 import graphbert_cli as gb
-from tests.graphs import QUICK, assert_same_table, read_csv, write_csv
+from graphbert_cli.experiment.trained import Trained
+from graphbert_cli.experiment.workspace import open_workspace
+from tests.graphs import QUICK, read_csv, write_csv
 
 NODES = 900
 PARTS = ("train", "train", "train", "val", "test")
@@ -55,14 +60,14 @@ def answers(path):
 
 @pytest.fixture(scope="module")
 def classifier(tmp_path_factory):
-    root = tmp_path_factory.mktemp("shortcuts")
+    root = tmp_path_factory.mktemp("blend")
     return train(tables(root / "villages", *villages()), cache=root / "cache")
 
 
 @pytest.mark.parametrize(
     ("task", "model"), [("classify", "gcn"), ("regress", "graphbert"), ("multilabel", "graphbert")]
 )
-def test_shortcuts_gain_and_predict_and_explain_agree_with_the_run(tmp_path, task, model):
+def test_a_blend_gains_and_predict_and_explain_agree_with_the_run(tmp_path, task, model):
     options = {"model": model} | ({"view_width": 0} if model == "gcn" else {})
     result = train(tables(tmp_path / "villages", *villages()), task, **options)
     assert "labels" in result.shortcuts
@@ -82,7 +87,7 @@ def test_shortcuts_gain_and_predict_and_explain_agree_with_the_run(tmp_path, tas
 
 
 def test_no_test_label_is_read_in_training_or_in_predicting(tmp_path, classifier):
-    assert classifier.shortcuts == ["words", "labels"]
+    assert classifier.shortcuts == ["labels"]
     nodes, links = villages()
     nodes = [row | {"topic": "a"} if row["part"] == "test" else row for row in nodes]
     folder = tables(tmp_path / "scrambled", nodes, links)
@@ -119,11 +124,15 @@ def test_an_unrelated_graph_with_the_same_ids_gets_the_answers_of_the_network_al
     other = tables(tmp_path / "other", *renamed(*mostly_alike(*villages(seed=1))))
     spreading, plain = (train(own, shortcuts=shortcuts) for shortcuts in ("labels", "none"))
     assert spreading.shortcuts == ["labels"]
-    result = gb.predict(spreading.run, other, output=tmp_path / "spreading.csv")
+    result = gb.predict(spreading.run, other, output=tmp_path / "spreading.csv", probabilities=True)
     assert any("this graph has 0 of them" in warning for warning in result.warnings)
     assert result.scored == NODES
-    gb.predict(plain.run, other, output=tmp_path / "plain.csv")
-    assert_same_table(read_csv(tmp_path / "spreading.csv"), read_csv(tmp_path / "plain.csv"))
+    gb.predict(plain.run, other, output=tmp_path / "plain.csv", probabilities=True)
+    ours, theirs = (
+        [float(row["p_rare"]) for row in read_csv(tmp_path / f"{name}.csv")]
+        for name in ("spreading", "plain")
+    )
+    assert spearmanr(ours, theirs).statistic > 0.99  # each has a calibration of its own
 
 
 def test_one_validation_node_of_a_rare_class_does_not_decide_the_weights(tmp_path, classifier):
@@ -136,12 +145,12 @@ def test_one_validation_node_of_a_rare_class_does_not_decide_the_weights(tmp_pat
 
 def test_going_on_from_a_model_keeps_its_shortcuts_or_warns(tmp_path, classifier):
     folder, quick = tables(tmp_path / "villages", *villages()), {"probe_steps": 2, "epochs": 0}
-    assert gb.finetune(folder, from_run=classifier.path, **quick).shortcuts == ["words", "labels"]
+    assert gb.finetune(folder, from_run=classifier.path, **quick).shortcuts == ["labels"]
     bare = gb.finetune(folder, from_run=classifier.path, shortcuts="none", **quick)
-    assert any("has not kept: words, labels" in warning for warning in bare.warnings)
+    assert any("has not kept: labels" in warning for warning in bare.warnings)
 
 
-def test_explain_counts_the_labels_and_the_telling_word(classifier):
+def test_explain_counts_the_labels(classifier):
     nodes, rows = villages()[0], read_csv(classifier.predictions)
     tested = [i for i in range(4, NODES, 5) if rows[i]["prediction"] == rows[i]["label"]]
     silent = [
@@ -150,15 +159,21 @@ def test_explain_counts_the_labels_and_the_telling_word(classifier):
     assert np.median([one.labels_around.effect for one in silent]) > 0.2
     labelled = [node.effect for one in silent for node in one.context if node.label]
     assert np.mean(labelled) > 0
-    telling = next(i for i in tested if "k" in nodes[i]["title"])
-    best = gb.explain(classifier.path, f"n{telling}").features[0]
+
+
+def test_without_links_the_telling_word_gains_and_explains(tmp_path):
+    nodes, links = villages()
+    result = train(tables(tmp_path / "apart", nodes, links[:1]))
+    assert result.shortcuts == ["words"]
+    telling = next(i for i in range(4, NODES, 5) if "k" in nodes[i]["title"])
+    best = gb.explain(result.path, f"n{telling}").features[0]
     assert best.name == f"title: {nodes[telling]['title'].split()[-1]}"
 
 
 def test_refit_spreads_every_label_and_keeps_the_scores(tmp_path, classifier):
     refit = train(tables(tmp_path / "villages", *villages()), refit=True)
     assert refit.metrics == classifier.metrics
-    assert len(np.load(refit.path / "model" / "shortcuts" / "labels" / "values.npy")) == NODES
+    assert {len(np.load(file)) for file in refit.path.rglob("known-targets.npy")} == {NODES}
     gb.predict(refit.run, output=tmp_path / "again.csv")
     assert answers(tmp_path / "again.csv") == answers(refit.predictions)
 
@@ -171,3 +186,94 @@ def test_where_nothing_is_gained_the_network_stands_alone(tmp_path):
     tried, plain = train(folder), train(folder, shortcuts="none")
     assert not tried.shortcuts and "network alone" not in tried.yardsticks
     assert answers(tried.predictions) == answers(plain.predictions)
+
+
+LINKED = {"pre_norm": True, "label_tokens": True, "rare_words": True, "k": 4, "layers": 2}
+LINKED |= {"shortcuts": None, "probes": False, "epochs": 40, "lr": 0.01, "batch_size": 64}
+
+
+@pytest.fixture(scope="module")
+def linked(tmp_path_factory):
+    root = tmp_path_factory.mktemp("linked")
+    nodes, links = villages()
+    nodes = [row | {"x": i % 7, "y": i % 11} for i, row in enumerate(nodes)]
+    folder = tables(root / "villages", nodes, links)
+    return folder, train(folder, cache=root / "cache", blend="none", **LINKED)
+
+
+def test_label_tokens_gain_and_never_carry_a_test_label_or_the_targets_own(tmp_path, linked):
+    folder, result = linked
+    assert result.shortcuts == ["labels"] and [one["weight"] for one in result.members] == [1]
+    blind = train(folder, blend="none", **LINKED | {"label_tokens": False})
+    ours, theirs = (one.metrics["val"]["accuracy"]["mean"] for one in (result, blind))
+    assert ours > theirs + 0.1
+    nodes, links = read_csv(folder / "nodes.csv"), read_csv(folder / "edges.csv")
+    nodes = [row | {"topic": "a"} if row["part"] == "test" else row for row in nodes]
+    scrambled = train(tables(tmp_path / "scrambled", nodes, links), blend="none", **LINKED)
+    assert answers(scrambled.predictions) == answers(result.predictions)
+
+    with open_workspace(None) as workspace:
+        trained = Trained.open(workspace, workspace.runs.find(result.path), None, {})
+        network, every = trained.predictor(), np.arange(NODES)
+        before = network.predict(trained.data, every)
+        values = (network.labels.values + (np.arange(len(network.labels.values)) == 0)) % 3
+        changed = replace(network, labels=replace(network.labels, values=values))
+        moved = (changed.predict(trained.data, every) != before).any(1)
+        own = trained.data.graph.ids.index(network.labels.ids[0]).as_py()
+    assert moved.any() and not moved[own]
+
+
+def test_a_linked_model_explains_embeds_and_does_without_labels(tmp_path, linked):
+    folder, result = linked
+    explained, row = gb.explain(result.path, "n4"), read_csv(result.predictions)[4]
+    assert (explained.prediction, explained.confidence) == (
+        row["prediction"],
+        float(row["confidence"]),
+    )
+    assert explained.labels_around.effect > 0
+    assert sum(node.attention for node in (explained.node, *explained.context)) == pytest.approx(1)
+    assert gb.embed(result.path, output=tmp_path / "vectors.npy").rows == NODES
+    nodes = [row | {"id": f"other-{row['id']}"} for row in read_csv(folder / "nodes.csv")]
+    links = [
+        {end: f"other-{id}" for end, id in row.items()} for row in read_csv(folder / "edges.csv")
+    ]
+    other = gb.predict(
+        result.path, tables(tmp_path / "other", nodes, links), output=tmp_path / "o.csv"
+    )
+    assert any("from features and links alone" in warning for warning in other.warnings)
+    assert other.metrics["accuracy"] > 0.45
+
+
+@pytest.mark.parametrize(("nodes", "seed"), [(150, 0), (150, 1), (600, 2)])
+def test_one_column_that_separates_two_classes_scores_all(nodes, seed):
+    rng = np.random.default_rng(seed)
+    kinds = rng.integers(2, size=nodes)
+    table = {"id": np.arange(nodes), "x": kinds + rng.uniform(0, 0.7, nodes), "label": kinds}
+    links = dict(zip(("source", "target"), rng.integers(nodes, size=(2, 4 * nodes)), strict=True))
+    result = gb.finetune((pa.table(table), pa.table(links)), scratch=True, probe_steps=10)
+    assert result.metrics["test"]["accuracy"]["mean"] == 1
+
+
+def test_members_are_shown_and_only_those_with_weight_are_stored(tmp_path):
+    options = {"shortcuts": None, "blend": "auto", "effort": "quick"}
+    result = train(tables(tmp_path / "villages", *villages()), **options)
+    assert [one["name"] for one in result.members] == ["graphbert", "linear", "propagation"]
+    assert gb.runs(result.run).runs[0].settings["blend"] == "linear+propagation"
+    assert sum(one["weight"] for one in result.members) == pytest.approx(1)
+    stored = {folder.name.partition("-")[2] for folder in result.path.glob("model/members/*")}
+    assert stored == {one["name"] for one in result.members[1:] if one["weight"]}
+    best = max(one["metrics"]["val"]["accuracy"]["mean"] for one in result.members)
+    assert result.metrics["val"]["accuracy"]["mean"] > best - 0.02
+    with pytest.raises(gb.InputError, match="cannot hold 'forest'"):
+        train(tmp_path / "villages", shortcuts=None, blend="trees+forest")
+
+
+def test_the_best_effort_searches_averages_seeds_and_refits(tmp_path):
+    options = LINKED | {"effort": "best", "search": "dropout", "ensemble": 2, "epochs": 8}
+    result = train(tables(tmp_path / "v", *villages()), blend="mlp+trees", refit=True, **options)
+    assert [one["name"] for one in result.members] == ["graphbert", "mlp", "trees"]
+    gb.predict(result.run, output=tmp_path / "again.csv")
+    assert answers(tmp_path / "again.csv") == answers(result.predictions)
+    alone = train(tmp_path / "v", blend="none", **options)
+    seeds = [file.read_bytes() for file in alone.path.rglob("model.safetensors")]
+    assert len(set(seeds)) == 2

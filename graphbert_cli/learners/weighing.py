@@ -1,0 +1,156 @@
+"""How much each member of a blend counts, judged by the loss on validation.
+
+Scores are joined as Σₘ cₘ·scoresₘ + offset, with no cₘ below 0. With few examples luck would
+pick the cₘ, so the members that validation cannot tell from the best are calibrated and averaged,
+unless fitted ones are clearly better on examples that they were not fitted on.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, log_softmax
+
+from graphbert_cli.tasks.targets import Target
+
+_MANY_VALIDATED = 1000  # with fewer, luck would pick the weights
+_FEW_VALIDATED = 100
+_SIGNIFICANT = 2.0  # standard errors
+_FOLDS = 4
+_LEAST_GAIN = 0.002  # of the loss; a member that gains less is not worth storing and running
+_LUCKY_GAIN = 3.0  # in the summed log loss; noise gains so much in one case of a hundred
+_FEWEST_CASES = 20  # or with balanced classes, one node of a rare class would decide
+
+
+@dataclass(frozen=True)
+class Weighing:
+    weights: np.ndarray  # [members], adding up to 1
+    coefficients: np.ndarray
+    offset: float
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """The members' scores on validation, [members, n, outputs], and what they should have said."""
+
+    target: Target
+    scores: np.ndarray
+    values: np.ndarray
+    balanced: bool = False
+
+    def weigh(self, trusted: np.ndarray) -> Weighing:
+        """The first member is the main one.
+
+        With very few examples, a member that is not `trusted` must clearly beat it to count.
+        """
+        count, examples = self.scores.shape[:2]
+        if examples < _MANY_VALIDATED:
+            alone = np.array([self._fit(used) for used in np.eye(count, dtype=bool)])
+            losses = np.array([self._losses(own)[0] for own in alone])
+            mean = self.target.scores_of_means(self._wanted.mean(0, keepdims=True))
+            trusted = trusted | (examples >= _FEW_VALIDATED)
+            kept = _tied_with_best(losses, trusted, guessing=self._losses_of(mean)[0])
+            equal = alone[kept].mean(0)
+            is_safest = examples < _FEW_VALIDATED or not _is_clearly_behind(
+                self._losses(equal)[0], self._cross_fitted_losses()
+            )
+            if is_safest:
+                return Weighing(kept / kept.sum(), equal[:-1], float(equal[-1]))
+        fitted = self._pruned()
+        moves = fitted[:-1] * self._spreads
+        weights = moves / moves.sum() if moves.any() else np.eye(count)[0]
+        return Weighing(weights, fitted[:-1], float(fitted[-1]))
+
+    @property
+    def _spreads(self) -> np.ndarray:
+        """How much each member's scores differ between examples."""
+        is_relative = self.target.activation == "softmax"
+        scores = self.scores - self.scores.mean(2, keepdims=True) if is_relative else self.scores
+        return np.sqrt(scores.var(1).mean(1))
+
+    def _pruned(self) -> np.ndarray:
+        """The best coefficients, less one member after another that adds next to nothing."""
+        used = np.ones(len(self.scores), bool)
+        fitted = self._fit(used)
+        while used.sum() > 1:
+            loss = self._losses(fitted)[0].mean()
+            unit = 2 * loss if self.target.activation == "identity" else 1
+            worthwhile = max(_LEAST_GAIN * loss, _LUCKY_GAIN * unit / len(self.values))
+            fewer = [used & (np.arange(len(used)) != out) for out in np.flatnonzero(used)[::-1]]
+            tried = [(rest, self._fit(rest)) for rest in fewer]
+            costs = [self._losses(own)[0].mean() - loss for _, own in tried]
+            if min(costs) > worthwhile:
+                break
+            used, fitted = tried[np.argmin(costs)]
+        return fitted
+
+    def _cross_fitted_losses(self) -> np.ndarray:
+        """Each example's loss under coefficients that were fitted without it."""
+        folds, losses = np.arange(len(self.values)) % _FOLDS, np.zeros(len(self.values))
+        for inside in (folds == fold for fold in range(_FOLDS)):
+            others = replace(self, scores=self.scores[:, ~inside], values=self.values[~inside])
+            losses[inside] = self._losses(others._fit(np.ones(len(self.scores), bool)))[0][inside]
+        return losses
+
+    def _fit(self, used: np.ndarray) -> np.ndarray:
+        """The coefficients, and then the offset."""
+
+        def cost(point: np.ndarray) -> tuple[float, np.ndarray]:
+            losses, slopes = self._losses(point)
+            by_member = np.tensordot(self.scores, slopes.astype(np.float32), 2)
+            return losses.mean(), np.append(by_member, slopes.sum()) / len(losses)
+
+        bounds = [(0, None if is_used else 0) for is_used in used] + [(None, None)]
+        return minimize(cost, np.append(used / used.sum(), 0), jac=True, bounds=bounds).x
+
+    def _losses(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self._losses_of(np.tensordot(point[:-1], self.scores, 1) + point[-1])
+
+    def _losses_of(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each example's loss, and the slope of that in its scores."""
+        wanted, weights = self._wanted, self._weights
+        if self.target.activation == "softmax":
+            logs = log_softmax(scores, axis=1)
+            losses, slopes = -wanted * logs, np.exp(logs) - wanted
+        elif self.target.activation == "sigmoid":
+            losses, slopes = np.logaddexp(0, scores) - wanted * scores, expit(scores) - wanted
+        else:
+            losses, slopes = np.square(scores - wanted) / 2, scores - wanted
+        return (weights * losses).sum(1), weights * slopes
+
+    @cached_property
+    def _wanted(self) -> np.ndarray:
+        """Labels are softened by one mistake in n + 2, so that none proves a member certain."""
+        numbers, doubt = self.target.as_numbers(self.values), 1 / (len(self.values) + 2)
+        if self.target.activation == "identity":
+            return numbers
+        kinds = self.target.size if self.target.activation == "softmax" else 2
+        return numbers * (1 - doubt) + doubt / kinds
+
+    @cached_property
+    def _weights(self) -> np.ndarray | float:
+        if not self.balanced or self.target.activation == "identity":
+            return 1.0
+        numbers = self.target.as_numbers(self.values)
+        cases = np.maximum(numbers.sum(0), _FEWEST_CASES)
+        if self.target.activation == "softmax":
+            return (numbers @ (cases.mean() / cases))[:, None]
+        return np.where(numbers > 0, np.maximum(len(numbers) - cases, 1) / cases, 1)
+
+
+def _is_clearly_behind(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Losses by example, for one member or several."""
+    gaps = first - second
+    return gaps.mean(-1) > _SIGNIFICANT * gaps.std(-1) / gaps.shape[-1] ** 0.5
+
+
+def _tied_with_best(losses: np.ndarray, trusted: np.ndarray, guessing: np.ndarray) -> np.ndarray:
+    """Which members get an equal share: those that validation cannot tell from the best."""
+
+    eligible = _is_clearly_behind(guessing, losses) & (
+        trusted | _is_clearly_behind(losses[0], losses)
+    )
+    eligible[0] = True
+    best = np.where(eligible, losses.mean(1), np.inf).argmin()
+    return eligible & ~_is_clearly_behind(losses, losses[best])

@@ -1,0 +1,59 @@
+"""Which learners join a blend, and the settings that they and a search run with."""
+
+from typing import Any
+
+from graphbert_cli.recipes.profile import Profile
+from graphbert_cli.settings import Settings
+
+# What belongs to the question or the run, and so holds for every member.
+_SHARED: tuple[str, ...] = (
+    "metric",
+    "class_weight",
+    "refit",
+    "label_separator",
+    "text_model",
+    "scaling",
+)
+_SHARED += ("gentle_tails", "normalise_inputs", "add_structure", "text_pooling")
+_OF_A_BLEND = ("blend", "shortcuts", "search", "ensemble")
+
+
+def suited(profile: Profile) -> list[str]:
+    """The members that `--blend auto` stands for."""
+    if profile.about_pairs or not profile.supervised:
+        return []
+    names = ["linear", "propagation"]
+    if profile.effort == "quick":
+        return names + ["trees"] * (not profile.is_wide)
+    # Trees make little of thousands of words, unless there are labels enough to choose among them.
+    names += ["trees"] * (
+        profile.has_many_labels or not profile.is_wide or profile.effort == "best"
+    )
+    return names + ["gcn"] * (profile.effort == "best")
+
+
+def is_trusted(name: str, profile: Profile) -> bool:
+    """Whether a member is safe to average in where there are too few labels to check it."""
+    return name in ("linear", "trees") and not profile.is_wide
+
+
+def member_settings(recipe: Settings) -> dict[str, Any]:
+    """From a run's settings to those of a member that has a recipe of its own."""
+    own = recipe.within("encoder", "training", "both", "pretraining")
+    return {name: value for name, value in own.items() if name not in _SHARED + _OF_A_BLEND}
+
+
+def trial_settings(settings: Settings) -> list[dict[str, Any]]:
+    """The recipe itself, and a change of it for each setting that is searched."""
+    others = {
+        "lr": [settings.lr / 3],
+        "dropout": [min(0.9, settings.dropout + 0.2)],
+        "input_dropout": [min(0.9, settings.input_dropout + 0.3)],
+    }
+    searched = [name for name in settings.search.split("+") if name and settings.epochs]
+    return [{}, *({name: value} for name in searched for value in others[name])]
+
+
+def shortened(settings: Settings, share: float) -> dict[str, Any]:
+    steps = max(1, round(share * settings.epochs))
+    return {"epochs": steps, "warmup": round(share * settings.warmup), "probes": False}
