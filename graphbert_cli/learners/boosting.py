@@ -25,7 +25,8 @@ _WORK = {"quick": 6e9, "standard": 3e10, "best": 1e11}
 _RATES = {"quick": 0.12, "standard": 0.06, "best": 0.03}  # where the work allows
 _PATH, _USUAL_PATH = 40, 6  # the most rounds and the usual number, times the rate
 _PATIENCE = 2  # rounds without gain, times the rate
-_FEWEST_ROUNDS, _FEWEST_ROWS, _FASTEST_RATE = 60, 5000, 0.2
+_FEWEST_ROUNDS, _FEWEST_ROWS, _FASTEST_RATE = 60, 5000, 0.3
+_ANSWER_COST, _FEWEST_ANSWERING = 60, 20  # the work of one row in one tree; rounds, even so
 _BINS = 127
 # Those that do about as well on validation as the best are averaged.
 _VARIANTS: tuple[dict[str, Any], ...] = (
@@ -122,6 +123,7 @@ class Boosting:
     effort: str = "standard"
     class_weight: str = "none"
     categories: Sequence[int] = ()  # the table's columns that hold categories
+    asked: int = 1  # how many rows will be predicted, which may be more work than the fit
 
     def fit(
         self, train: Rows, val: Rows, setup: Setup, validated: Boosted | None = None
@@ -160,6 +162,8 @@ class Boosting:
         # A tree that lacks the one telling column learns noise, so where it can, each sees all.
         share = 1 if is_small else _column_share(columns)
         rounds = max(_FEWEST_ROUNDS, work / _round_cost(rows, leaves, share * columns, outputs))
+        answering = work / (self.asked * _ANSWER_COST * _trees_a_round(outputs))
+        rounds = min(rounds, max(_FEWEST_ANSWERING, answering))
         rate = float(np.clip(2 * _USUAL_PATH / rounds, slowest, _FASTEST_RATE))
         parameters = {
             "learning_rate": rate,
@@ -292,8 +296,11 @@ def _column_share(columns: int) -> float:
 
 
 def _round_cost(rows: int, leaves: int, columns: float, outputs: int) -> float:
-    trees = 1 if outputs == 2 else outputs
-    return trees * (60 * rows + columns * (3 * rows + 10 * leaves * _BINS))
+    return _trees_a_round(outputs) * (60 * rows + columns * (3 * rows + 10 * leaves * _BINS))
+
+
+def _trees_a_round(outputs: int) -> int:
+    return 1 if outputs == 2 else outputs
 
 
 def _parsed(text: str) -> Any:

@@ -11,6 +11,7 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
+from threadpoolctl import threadpool_limits
 
 from graphbert_cli import progress
 from graphbert_cli.context.graph_data import GraphData
@@ -184,6 +185,7 @@ class Trees(Learner):
             effort=self.effort,
             class_weight=self.class_weight,
             categories=range(len(layout.columns.coded)),
+            asked=data.node_count,
         )
         most = min(boosting.most_rows(width, target.size), _MOST_CELLS // width)
         most -= most // _ROWS_PER_BLIND
@@ -199,7 +201,8 @@ class Trees(Learner):
 
     def _layout(self, data: GraphData, train: Examples, target: Target) -> Layout:
         some, few = train.sample(_MOST_SCREENED), train.sample(_MOST_SEARCHED)
-        with progress.track("Choosing columns for the trees"):
+        # With more threads the components' last digits would vary, and trees magnify those.
+        with progress.track("Choosing columns for the trees"), threadpool_limits(1, "blas"):
             rows, labels = data.features[some.subjects], target.as_numbers(some.targets)
             columns = TreeColumns.fit(data, rows, labels, self.effort)
             axes, places = np.zeros(rows.shape[1]), data.fitted.encoders.number_places
