@@ -77,7 +77,7 @@ def encoder_settings(run: Run) -> dict[str, Any]:
 def obstacle(run: Run, dataset: Dataset, settings: Settings) -> str | None:
     """Why training cannot start from this run, if it cannot."""
     if not run.has_network:
-        return "it learned from raw features, and has no encoder"
+        return "it has no encoder to start from. Name another run"
     differences = [
         f"{name}={value} (not {getattr(settings, name)})"
         for name, value in encoder_settings(run).items()

@@ -16,7 +16,7 @@ from graphbert_cli.host import Host
 from graphbert_cli.learners.base import Earlier, Learner, Predictor, Setup, Steps
 from graphbert_cli.models.base import Encoder, Encoding, NodeModel
 from graphbert_cli.models.label_map import NodeLabels
-from graphbert_cli.models.registry import MODELS, load_model, save_model
+from graphbert_cli.models.registry import MODELS, load_model
 from graphbert_cli.settings import Settings
 from graphbert_cli.tasks.targets import Target
 from graphbert_cli.training.loop import Trainer
@@ -74,7 +74,7 @@ class Network(Predictor):
 
     def save(self, folder: Path) -> None:
         if self.model:
-            save_model(self.model, folder)
+            self.model.save_pretrained(folder)
         if self.head:
             weights = {name: w.cpu().contiguous() for name, w in self.head.state_dict().items()}
             (folder / "head.safetensors").write_bytes(save(weights))

@@ -11,12 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import Module
-from transformers import PreTrainedModel
 
 from graphbert_cli import progress
 from graphbert_cli.context.graph_data import GraphData
 from graphbert_cli.host import has_bfloat16
 from graphbert_cli.models.label_map import NodeLabels
+from graphbert_cli.models.stored import StoredModule
 from graphbert_cli.settings import Settings
 
 
@@ -40,7 +40,7 @@ class Batcher:
         return self._remembered(nodes.astype(np.int64).tobytes())
 
 
-class NodeModel(PreTrainedModel):
+class NodeModel(StoredModule):
     """A batch of nodes in, an `Encoding` out.
 
     For transfer, whatever depends on the features is in the submodule `inputs`, and whatever

@@ -8,7 +8,6 @@ import math
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from transformers import initialization
 
 from graphbert_cli.models.base import watching
 from graphbert_cli.models.edges import Edges, attention_weights, weighted_sum
@@ -58,8 +57,8 @@ class GraphAttention(nn.Module):
         inputs, _, units = self.weight.shape
         fans = [(self.weight, inputs + units), (self.a_self, units + 1)]
         for weight, fan in [*fans, (self.a_neighbour, units + 1)]:
-            initialization.uniform_(weight, -math.sqrt(6 / fan), math.sqrt(6 / fan))
-        initialization.zeros_(self.bias)
+            nn.init.uniform_(weight, -math.sqrt(6 / fan), math.sqrt(6 / fan))
+        nn.init.zeros_(self.bias)
 
 
 def _blocks(vectors: Tensor) -> Tensor:

@@ -12,7 +12,6 @@ import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor, nn
-from transformers import PreTrainedConfig, initialization
 
 from graphbert_cli.host import require_memory
 from graphbert_cli.models.base import Encoding, GraphData, NodeModel
@@ -23,6 +22,7 @@ from graphbert_cli.models.label_map import LabelMap, NodeLabels
 from graphbert_cli.models.linked_layer import LinkedLayer
 from graphbert_cli.models.number_map import NumberMap, TokenBlock
 from graphbert_cli.models.rows import FeatureMap, drop_features
+from graphbert_cli.models.stored import Config
 from graphbert_cli.models.view_map import ViewMap
 from graphbert_cli.settings import VIEWS, Settings
 
@@ -35,7 +35,7 @@ _MOST_LABELS_READ = 200  # outputs
 _FEWEST_TO_DROP = 32  # fewer columns have no redundancy for dropout to lean on
 
 
-class GraphBertConfig(PreTrainedConfig):
+class GraphBertConfig(Config):
     model_type = "graphbert"
 
     feature_size: int = 1
@@ -267,15 +267,15 @@ class GraphBert(NodeModel):
 
     def _init_weights(self, module: nn.Module) -> None:
         if isinstance(module, LinkedLayer) and module.link_bias is not None:
-            initialization.copy_(module.link_bias, module.first_biases())
+            module.link_bias.copy_(module.first_biases())
         if isinstance(module, nn.LayerNorm):
-            initialization.ones_(module.weight)
+            nn.init.ones_(module.weight)
         elif isinstance(module, nn.Linear) and self.config.pre_norm:
-            initialization.normal_(module.weight, std=(3 * module.in_features) ** -0.5)
+            nn.init.normal_(module.weight, std=(3 * module.in_features) ** -0.5)
         elif isinstance(module, nn.Linear | nn.Embedding | FeatureMap):
-            initialization.normal_(module.weight, std=_INITIAL_DEVIATION)
+            nn.init.normal_(module.weight, std=_INITIAL_DEVIATION)
         if getattr(module, "bias", None) is not None:
-            initialization.zeros_(module.bias)
+            nn.init.zeros_(module.bias)
 
 
 class Sinusoids(nn.Module):

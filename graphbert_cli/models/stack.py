@@ -15,7 +15,6 @@ from typing import Self, TypeAlias
 import numpy as np
 from torch import Tensor, nn
 from torch.nn import functional
-from transformers import PreTrainedConfig, initialization
 
 from graphbert_cli import progress
 from graphbert_cli.host import free_memory
@@ -25,13 +24,14 @@ from graphbert_cli.models.graph_batcher import GraphBatch, GraphBatcher
 from graphbert_cli.models.kernels.dropout import dropout
 from graphbert_cli.models.rows import FeatureMap, Rows, drop_features
 from graphbert_cli.models.sampled_batcher import FANOUT, LayerByLayer, SampledBatcher
+from graphbert_cli.models.stored import Config
 from graphbert_cli.settings import Settings
 
 # (the senders' rows, edges, what the first stage read) -> the receivers' vectors
 Stage: TypeAlias = Callable[[Rows, Edges | None, Rows], Tensor]
 
 
-class StackConfig(PreTrainedConfig):
+class StackConfig(Config):
     model_type = "graphbert-stack"
 
     feature_size: int = 1
@@ -58,9 +58,9 @@ class Linear(FeatureMap):
         return super().forward(drop_features(rows, self.rate, self.training))
 
     def initialise(self) -> None:
-        initialization.xavier_uniform_(self.weight)
+        nn.init.xavier_uniform_(self.weight)
         if self.bias is not None:
-            initialization.zeros_(self.bias)
+            nn.init.zeros_(self.bias)
 
 
 class ResidualBlock(nn.Module):
@@ -209,8 +209,8 @@ class Stack(NodeModel):
 
     def _init_weights(self, module: nn.Module) -> None:
         if isinstance(module, nn.LayerNorm | nn.BatchNorm1d):
-            initialization.ones_(module.weight)
-            initialization.zeros_(module.bias)
+            nn.init.ones_(module.weight)
+            nn.init.zeros_(module.bias)
         elif initialise := getattr(module, "initialise", None):
             initialise()
 

@@ -181,3 +181,23 @@ def test_any_number_of_wl_codes_fits_the_role_table(codes, most):
     assert len(known) == min(most, sum(codes.count(code) > 1 for code in set(codes)))
     expected = [known.index(code) + 1 if code in known else 0 for code in codes]
     assert role_rows(np.array(codes, np.uint64), vocabulary).tolist() == expected
+
+
+def test_transformers_loads_the_stored_files(tmp_path):
+    from transformers import PreTrainedConfig, PreTrainedModel
+
+    model = GraphBert.create(Settings(k=4), [dense_graph_data()], 3, None)
+    model.save_pretrained(tmp_path)
+
+    class Theirs(PreTrainedModel):
+        config_class = type("Config", (PreTrainedConfig,), {"model_type": "graphbert"})
+
+        def __init__(self, config):
+            super().__init__(config)
+            for name, part in GraphBert(
+                GraphBert.config_class(**config.to_dict())
+            ).named_children():
+                self.add_module(name, part)
+            self.post_init()
+
+    assert_close(Theirs.from_pretrained(tmp_path).state_dict(), model.state_dict())

@@ -19,7 +19,7 @@ from graphbert_cli.models.edges import Edges, attention_weights
 from graphbert_cli.models.gat import GraphAttention
 from graphbert_cli.models.gcn import GraphConvolution
 from graphbert_cli.models.kernels.head_dropout import project_heads
-from graphbert_cli.models.registry import MODELS, load_model, save_model
+from graphbert_cli.models.registry import MODELS, load_model
 from graphbert_cli.models.rows import SparseRows
 from graphbert_cli.recipes.profile import Profile
 from graphbert_cli.settings import Settings
@@ -176,7 +176,7 @@ def test_parts_for_transfer_and_saving(model, block, tmp_path):
     assert all(n.startswith("readout.") and s[-1] == 4 for n, s in with_a_class_more.items())
     pretrained = set(create(graph, 0, **chosen).state_dict())
     assert {name for name in base.state_dict() if not name.startswith("readout.")} <= pretrained
-    save_model(base, tmp_path)
+    base.save_pretrained(tmp_path)
     models = (base, load_model(model, tmp_path))
     torch.testing.assert_close(*(Encoder(each, graph)(np.arange(30))[:2] for each in models))
 
