@@ -118,7 +118,7 @@ class Settings:
     pre_norm: bool = _value("encoder", "Layers normalise before each block, and not after.", False)
     context_links: str = _value("encoder", "With pre_norm: how layers read the links in a context: "
                                 "as a `bias` on attention and as a `sum`, joined by `+`.", "")
-    nonlinear_tokens: bool = _value("encoder", "With views: numbers enter by bins and waves, and "
+    nonlinear_tokens: bool = _value("encoder", "With views: numbers enter by bins, and "
                                     "each token passes a small network.", False)
     label_tokens: bool = _value("training", "Tokens carry training labels, never the target's own.",
                                 False)

@@ -15,7 +15,7 @@ from graphbert_cli.context.propagation import Operator, column_blocks, label_see
 from graphbert_cli.data.past import FOLDS, Past
 from graphbert_cli.store.cache import Chunk
 from graphbert_cli.store.code import code_key
-from graphbert_cli.store.files import key_of, read_array
+from graphbert_cli.store.files import key_of, read_array, release_all
 
 REACHES = ("one hop", "two hops", "far")
 _STEPS, _DECAY = 10, 0.9
@@ -36,6 +36,7 @@ def label_features(data: GraphData, past: Past, as_numbers: AsNumbers) -> np.nda
     width = column_blocks(count, size)[0].stop
 
     def compute(start: int, stop: int) -> Chunk:
+        release_all()
         block = slice(start, stop)
         seeds = label_seeds(count, known.subjects, as_numbers(known.targets, block))
         sums = np.zeros((count, len(REACHES), seeds.shape[1]), np.float32)

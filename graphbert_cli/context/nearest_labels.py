@@ -9,10 +9,13 @@ from itertools import combinations
 import numpy as np
 from scipy.spatial import KDTree
 
+MOST_SEARCHED = 2500  # training nodes that choose the axes
+_MOST_OUTPUTS = 50
 _COUNTS = (1, 3, 8, 20)  # of the nearest, whose labels are averaged
 _MOST_CANDIDATES, _MOST_AXES = 8, 4
 _FEWEST_SEARCHED, _SEARCH_COUNT = 200, 8
 _LEAST_GAIN = 0.95  # axes must leave at most this share of the error that fewer leave
+_NODES_AT_ONCE = 8192
 _STRETCHES = (1 / 3, 3.0)
 _RANGE, _NUGGET = 4.0, 0.03  # of kriging: in distances to the farthest of the nearest; the noise
 
@@ -24,7 +27,7 @@ def locating_axes(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """
     count, width = values.shape
     varied = [i for i in range(width) if len(np.unique(values[:, i])) > count // 10]
-    if count < _FEWEST_SEARCHED or len(varied) < 2:
+    if count < _FEWEST_SEARCHED or len(varied) < 2 or labels.shape[1] > _MOST_OUTPUTS:
         return np.zeros(width)
     units = np.eye(width) / np.maximum(values.std(axis=0, dtype=np.float64), 1e-30)
 
@@ -91,6 +94,14 @@ class NearestLabels:
         columns += [few.min(axis=1), few.max(axis=1), few.std(axis=1)]
         table = np.hstack(columns, dtype=np.float32)
         return np.where(np.isfinite(table) & np.isfinite(distances[:, :1]), table, np.nan)
+
+    def estimates(self, nodes: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """float32 [n, 2, outputs]: the widest mean, and the kriged labels. 0 without any label."""
+        outputs, blocks = self.labels.shape[1], 1 + len(nodes) // _NODES_AT_ONCE
+        columns = slice(2 + outputs * (len(_COUNTS) - 1), 2 + outputs * (len(_COUNTS) + 1))
+        parts = zip(np.array_split(nodes, blocks), np.array_split(points, blocks), strict=True)
+        table = np.vstack([self.table(*part)[:, columns] for part in parts])
+        return np.nan_to_num(table).reshape(len(nodes), 2, outputs)
 
 
 def _reach(distances: np.ndarray) -> np.ndarray:

@@ -21,7 +21,7 @@ from graphbert_cli.recipes import blends
 from graphbert_cli.recipes.profile import Profile
 from graphbert_cli.scores import signed
 from graphbert_cli.settings import Settings
-from graphbert_cli.store.files import read_json, read_record, write_json
+from graphbert_cli.store.files import read_json, read_record, release_all, write_json
 from graphbert_cli.tasks.targets import Target
 
 _MOST_OUTPUTS = 200
@@ -82,7 +82,7 @@ class Blend(Learner):
         trusted = np.array([blends.is_trusted(g[0].name, fitting.profile) for g in groups])
         candidates = Candidates(setup.target, scores, val_sample.targets, balanced)
         weighing = candidates.weigh(trusted)
-        if not weighing.weights[1:].any():  # then the main member's scores stay just as they are
+        if np.count_nonzero(weighing.weights) == 1:  # then its scores stay just as they are
             weighing = Weighing(weighing.weights, weighing.weights, 0.0)
         blended = Blended(target=setup.target, parts=[], offset=weighing.offset)
         spare = _without_labels(candidates, [group[0].name for group in groups], weighing, trusted)
@@ -208,6 +208,7 @@ class _Fitting:
             done, predictor = read_json(record), learner.load(folder, target, setup.host)
             predictor.steps, seconds = Steps(**done["steps"]), done["seconds"]
         elif learner.uses_ranks or setup.host.ranks.leads:
+            release_all()
             began = time.perf_counter()
             predictor = learner.fit(self.data, self.train, self.val, own)
             seconds = time.perf_counter() - began

@@ -11,7 +11,7 @@ import pyarrow as pa
 from graphbert_cli.context.graph_data import GraphData
 from graphbert_cli.context.surroundings import NewRows, Surroundings
 from graphbert_cli.learners.base import Attribution, Member, Predictor
-from graphbert_cli.store.files import write_json
+from graphbert_cli.store.files import release_all, write_json
 
 FILE = "blend.json"
 _FEW_LABELS_LEFT = 0.1
@@ -37,6 +37,7 @@ class Part:
             if np.array_equal(asked[rows], subjects):
                 return scores[rows]
         scores = self.predictor.predict(data, subjects)
+        release_all()
         if 0 < scores.size <= _MOST_REMEMBERED:
             self.answered[:] = data, subjects, scores
         return scores

@@ -13,8 +13,9 @@ from torch import Tensor, nn
 from graphbert_cli import progress
 from graphbert_cli.context.graph_data import GraphData
 from graphbert_cli.context.label_features import LabelsAround, label_features
+from graphbert_cli.context.nearest_labels import MOST_SEARCHED, NearestLabels, locating_axes
 from graphbert_cli.data.examples import Examples
-from graphbert_cli.data.past import TrainingLabels
+from graphbert_cli.data.past import Past, TrainingLabels
 from graphbert_cli.errors import InputError
 from graphbert_cli.host import Host
 from graphbert_cli.learners.base import Attribution, Setup
@@ -36,6 +37,7 @@ from graphbert_cli.training.contrastive import ContrastivePretraining
 from graphbert_cli.training.losses import loss_of
 from graphbert_cli.training.phases import MOST_VALIDATED, Phase, Schedule, Step
 
+_AXES = "axes.npy"
 _VECTOR_SHARE = 10.0  # of the head's input, where each of the hop features has 1
 _HEAD_PACE = 20  # a new head learns this many times faster than the pretrained encoder
 _PRE_NORM_HEAD_PACE = 3  # such an encoder is quick itself
@@ -46,6 +48,7 @@ class NodeNetwork(Network):
     model: NodeModel
     head: NodeHead
     labels: TrainingLabels | None = None  # those that the tokens carry
+    axes: np.ndarray | None = None  # of the plain numbers, where some of them mark a place
 
     def node_labels(self, data: GraphData) -> NodeLabels | None:
         if self.labels is None:
@@ -53,7 +56,21 @@ class NodeNetwork(Network):
         past, rows = self.labels.past(data.graph.ids), np.full(data.node_count, -1, np.int32)
         rows[past.known.subjects] = np.arange(len(past.known))
         around = label_features(data, past, self.target.as_numbers)
-        return NodeLabels(rows, self.target.as_numbers(past.known.targets), around)
+        nearest = self._nearest(data, past)
+        every = np.arange(data.node_count)
+        estimates = nearest.estimates(every, self._points(data)) if nearest else None
+        return NodeLabels(rows, self.target.as_numbers(past.known.targets), around, estimates)
+
+    def _nearest(self, data: GraphData, past: Past) -> NearestLabels | None:
+        if self.axes is None or not len(known := past.known):
+            return None
+        points, numbers = self._points(data)[known.subjects], self.target.as_numbers(known.targets)
+        return NearestLabels(known.subjects, points, numbers)
+
+    def _points(self, data: GraphData) -> np.ndarray:
+        assert self.axes is not None
+        places = np.flatnonzero(self.axes)
+        return data.numbers[:, places] * self.axes[places]
 
     def predict(self, data: GraphData, subjects: np.ndarray) -> np.ndarray:
         scores, done = np.empty((len(subjects), self.target.size), np.float32), 0
@@ -65,20 +82,29 @@ class NodeNetwork(Network):
     def attribute(self, data: GraphData, node: int) -> Attribution:
         encoder, (batch, row) = self.encoder(data), self.batch_around(data, node)
         around, traced = surroundings_of(self.model, data, node, encoder.labels), None
+        nearest, labelled = None, None
         if self.labels:
             past = self.labels.past(data.graph.ids)
             traced = LabelsAround(data, past, self.target.as_numbers, node)
+            nearest = self._nearest(data, past)
+            # Among the nearest, each label that is taken away lets another move up.
+            reached = past.known.subjects if nearest else [*traced.nodes, *around.members]
+            labelled = np.setdiff1d(reached, node)
 
         def scores(small: GraphData, unlabelled: Collection[int]) -> np.ndarray:
             labels = encoder.labels and encoder.labels.among(around.members)
             if labels and traced:
                 labels.rows[np.isin(around.members, list(unlabelled))] = -1
                 labels.around[around.place] = traced.features(without=unlabelled)
+            if labels and nearest and labels.nearest is not None:
+                place = self._points(small)[[around.place]]
+                labels.nearest[around.place] = nearest.without(unlabelled).estimates(
+                    np.array([node]), place
+                )
             on_small = Encoder(self.model, small, labels)
             return self.head.scores(on_small, np.array([around.place])).cpu().numpy()
 
         answer = self.head.scores(encoder, batch).cpu().numpy()[row]
-        labelled = np.union1d(traced.nodes, around.members[1:]) if traced else None
         return Attribution(around=around, answer=answer, scores=scores, labelled=labelled)
 
     def with_labels_of(self, ids: pa.Array) -> "NodeNetwork":
@@ -88,6 +114,8 @@ class NodeNetwork(Network):
         super().save(folder)
         if self.labels:
             self.labels.save(folder)
+        if self.axes is not None:
+            np.save(folder / _AXES, self.axes)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,6 +140,7 @@ class Neural(NetworkLearner):
         network = NodeNetwork(target=target, model=model.to(device), head=head.to(device))
         if model.reads_labels:
             network.labels = TrainingLabels.of(data.graph.ids, train)
+            network.axes = _axes(data, train, target) if model.config.number_count else None
         encoder = network.encoder(data)
         val = _at_most(encoder.batch_limit(MOST_VALIDATED), val)
         phases = self.phases(encoder, head, train, val, setup)
@@ -174,10 +203,17 @@ class Neural(NetworkLearner):
         network = super().load(folder, target, host)
         if isinstance(network, NodeNetwork) and network.model.reads_labels:
             network.labels = TrainingLabels.load(folder)
+            network.axes = np.load(folder / _AXES) if (folder / _AXES).exists() else None
         return network
 
     def new_head(self, model: NodeModel, target: Target, weights: dict[str, Tensor]) -> NodeHead:
         return NodeHead(model, target.size, self.network.readout)
+
+
+def _axes(data: GraphData, train: Examples, target: Target) -> np.ndarray | None:
+    few, count = train.sample(MOST_SEARCHED), len(data.fitted.encoders.number_places)
+    axes = locating_axes(data.numbers[few.subjects, :count], target.as_numbers(few.targets))
+    return axes if axes.any() else None
 
 
 def _continue_head(model: NodeModel, head: NodeHead, setup: Setup) -> bool:

@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 from graphbert_cli import progress
 from graphbert_cli.context.graph_data import GraphData
 from graphbert_cli.context.label_features import LabelsAround, label_features
-from graphbert_cli.context.nearest_labels import NearestLabels, locating_axes
+from graphbert_cli.context.nearest_labels import MOST_SEARCHED, NearestLabels, locating_axes
 from graphbert_cli.context.neighbours import Neighbours, new_rows
 from graphbert_cli.context.summaries import SummariesAround, structure
 from graphbert_cli.data.examples import Examples
@@ -29,9 +29,9 @@ from graphbert_cli.store.files import release
 from graphbert_cli.tasks.targets import Target
 
 _MOST_CELLS, _ROWS_AT_ONCE = 2**25, 4096  # of the table that is learned from; of any other
-_MOST_SCREENED, _MOST_SEARCHED = 20_000, 2500  # training nodes that choose columns, and axes
+_MOST_SCREENED = 20_000  # training nodes that choose columns
 _ROWS_PER_BLIND = 8
-_MOST_LOCATED, _MOST_LOCATED_OUTPUTS = 200_000, 50
+_MOST_LOCATED = 200_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -200,13 +200,12 @@ class Trees(Learner):
         return GrownTrees(target=target, layout=layout, labels=labels, boosted=boosted)
 
     def _layout(self, data: GraphData, train: Examples, target: Target) -> Layout:
-        some, few = train.sample(_MOST_SCREENED), train.sample(_MOST_SEARCHED)
+        some, few = train.sample(_MOST_SCREENED), train.sample(MOST_SEARCHED)
         # With more threads the components' last digits would vary, and trees magnify those.
         with progress.track("Choosing columns for the trees"), threadpool_limits(1, "blas"):
             rows, labels = data.features[some.subjects], target.as_numbers(some.targets)
             columns = TreeColumns.fit(data, rows, labels, self.effort)
             axes, places = np.zeros(rows.shape[1]), data.fitted.encoders.number_places
-            if target.size <= _MOST_LOCATED_OUTPUTS:
-                numbers = dense(data.features[few.subjects][:, places])
-                axes[places] = locating_axes(numbers, target.as_numbers(few.targets))
+            numbers = dense(data.features[few.subjects][:, places])
+            axes[places] = locating_axes(numbers, target.as_numbers(few.targets))
         return Layout(columns=columns, axes=axes)

@@ -6,7 +6,7 @@ Shapes: B targets, S = k + 1 slots, U distinct nodes, F features, H hidden units
 
 from collections.abc import Sequence
 from functools import cache
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import torch
@@ -56,7 +56,6 @@ class GraphBertConfig(Config):
     context_links: str = ""
     token_block: bool = False
     number_count: int = 0
-    own_numbers: int = 0
     rare_words: bool = False
     label_size: int = 0
     input_dropout: float = 0.0
@@ -98,7 +97,7 @@ class GraphBert(NodeModel):
         if config.residual != "none":
             self.inputs["residual"] = FeatureMap(config.feature_size, hidden)
         if config.number_count:
-            self.inputs["numbers"] = NumberMap(config.number_count, hidden, config.own_numbers)
+            self.inputs["numbers"] = NumberMap(config.number_count, hidden)
         if config.token_block:
             self.inputs["block"] = TokenBlock(hidden)
         if config.rare_words:
@@ -162,8 +161,6 @@ class GraphBert(NodeModel):
             tokens += _gather(self.tables["hop"].weight, batch.hops.clamp(max=config.k + 1))
         if self.labels and batch.member_labels is not None:
             tokens += self.labels(batch.member_labels, batch.labels_around, slots)
-        if batch.numbers is not None and self.inputs["numbers"].place:
-            tokens[:, 0] += self.inputs["numbers"].of_place(batch.numbers[slots[:, 0]])
         if batch.words is not None:
             tokens[:, 0] += _WORD_PACE * self.inputs["words"](batch.words)
         if config.pre_norm:  # its norm comes after the last layer instead
@@ -203,7 +200,6 @@ class GraphBert(NodeModel):
             context_links=settings.context_links,
             token_block=is_nonlinear,
             number_count=graphs[0].numbers.shape[1] if is_nonlinear else 0,
-            own_numbers=len(graphs[0].fitted.encoders.number_places) if is_nonlinear else 0,
             rare_words=settings.rare_words and outputs > 0 and _loses_words(graphs[0], view_size),
             label_size=outputs if settings.label_tokens and outputs <= _MOST_LABELS_READ else 0,
             view_size=view_size,
@@ -275,7 +271,7 @@ class GraphBert(NodeModel):
         elif isinstance(module, nn.Linear | nn.Embedding | FeatureMap):
             nn.init.normal_(module.weight, std=_INITIAL_DEVIATION)
         if getattr(module, "bias", None) is not None:
-            nn.init.zeros_(module.bias)
+            nn.init.zeros_(cast(Tensor, module.bias))
 
 
 class Sinusoids(nn.Module):

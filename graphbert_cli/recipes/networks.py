@@ -153,14 +153,13 @@ def recipes_of(model: str) -> dict[str, Callable[[Profile], Settings]]:
 
 
 def idle_settings(model: str) -> tuple[str, ...]:
-    of_graphbert: tuple[str, ...] = (
-        "k",
-        "alpha",
-        "normalisation",
-        "wl_rounds",
-        "roles",
+    of_graphbert: tuple[str, ...] = ("k", "alpha", "normalisation", "wl_rounds", "roles", "tables")
+    of_graphbert += (
         "feed_forward",
-        "tables",
+        "pre_norm",
+        "context_links",
+        "nonlinear_tokens",
+        "label_tokens",
     )
     of_graphbert += ("embeddings", "residual", "fusion", "context_dropout", "pretrain_residual")
     of_graphbert += ("fanout",) * (model == "mlp")

@@ -7,7 +7,7 @@ IDLE = (
     *networks.idle_settings("mlp"),
     *Settings().within("pretraining", "both"),
     *("layers", "hidden", "block", "deep_layers", "readout"),
-    *("view_width", "token_views", "tuning_views", "head_views"),
+    *("view_width", "token_views", "tuning_views", "head_views", "rare_words", "warmup"),
     *("probes", "probe_steps", "agreement", "self_training"),
     *("epochs", "lr", "weight_decay", "batch_size", "validate_every", "patience", "selection"),
 )

@@ -154,6 +154,12 @@ def release(matrix: Matrix) -> None:
         mapping.madvise(mmap.MADV_DONTNEED)
 
 
+def release_all() -> None:
+    """Before work that reads other arrays than the work before it did."""
+    for mapped in list(_MAPPED.values()):
+        release(mapped)
+
+
 def write_matrix(folder: Path, name: str, matrix: Matrix) -> None:
     if isinstance(matrix, np.ndarray):
         np.save(folder / f"{name}.npy", matrix)

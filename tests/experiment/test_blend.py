@@ -277,3 +277,17 @@ def test_the_best_effort_searches_averages_seeds_and_refits(tmp_path):
     alone = train(tmp_path / "v", blend="none", **options)
     seeds = [file.read_bytes() for file in alone.path.rglob("model.safetensors")]
     assert len(set(seeds)) == 2
+
+
+def test_the_network_reads_the_labels_of_the_nodes_that_lie_nearest(tmp_path):
+    rng = np.random.default_rng(0)
+    x, y = rng.random((2, 600))
+    nodes = {"id": np.arange(600), "x": x, "y": y, "label": np.sin(14 * x) * np.sin(14 * y)}
+    graph = pa.table(nodes), pa.table({"source": [0], "target": [1]})
+    result = gb.finetune(
+        graph, task="regress", blend="none", scratch=True, **QUICK | LINKED | {"epochs": 120}
+    )
+    assert result.metrics["val"]["r2"]["mean"] > 0.8
+    explained, row = gb.explain(result.run, 5), read_csv(result.predictions)[5]
+    assert explained.prediction == pytest.approx(float(row["prediction"]), abs=1e-4)
+    assert explained.labels_around.effect == pytest.approx(explained.prediction, abs=0.2)

@@ -65,7 +65,6 @@ def test_a_number_enters_by_its_rank_alone_at_the_edges_of_its_bins():
     tokens = []
     for values in (numbers, np.exp(3 * numbers)):
         torch.manual_seed(0)
-        (number_map := NumberMap(3, 4, own=3)).measure(values)
-        given = torch.from_numpy(values)
-        tokens.append(number_map(given) + number_map.of_place(given))
+        (number_map := NumberMap(3, 4)).measure(values)
+        tokens.append(number_map(torch.from_numpy(values)))
     assert_close(*tokens, atol=1e-3, rtol=1e-3)
