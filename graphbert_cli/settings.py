@@ -64,6 +64,8 @@ class Settings:
     """
 
     model: str = _value("encoder", "What learns.", "graphbert")
+    layout: str = _choice("encoder", "What the data is read as. The data sets it.",
+                          "graph", "database")
     recipe: str = _choice("run", "The set of settings to start from.",
                           "default", "official", "paper")
     task: str = _value("run", "What to predict.", "classify")
@@ -145,7 +147,8 @@ class Settings:
     objective: str = _choice("pretraining", "What pretraining learns. `none`: no pretraining.",
                              "both", "attributes", "structure", "none")
     objective_form: str = _choice("pretraining", "The paper's two losses in turn, or their "
-                                  "contrastive forms together.", "direct", "contrastive")
+                                  "contrastive forms together. On a database: the rows that come "
+                                  "next.", "direct", "contrastive", "next-rows")
     corruption: float = _value("pretraining", "Contrastive: the share of features, views and "
                                "context members that is dropped.", 0.3, high=0.99)
     attribute_loss: str = _choice("pretraining", "Mean squared error, or mean Euclidean distance.",
@@ -207,6 +210,11 @@ class Settings:
     def seeds(self) -> range:
         return range(self.seed, self.seed + self.repeats)
 
+    @property
+    def architecture(self) -> str:
+        """The network's name in `models/registry.py`."""
+        return self.model if self.layout == Settings.layout else f"{self.model}-rows"
+
     def within(self, *scopes: Scope) -> dict[str, Any]:
         """The settings that have one of these scopes."""
         return {k: v for k, v in asdict(self).items() if FIELDS[k].metadata["scope"] in scopes}
@@ -229,9 +237,7 @@ def parse_setting(name: str, value: Any) -> Any:
             raise InputError(f"{name} cannot be {text!r}. Choose from: {', '.join(choices)}.")
         return text
     if spec.type is bool:
-        if text.lower() not in _BOOLEANS:
-            raise InputError(f"{name} must be true or false, not {text!r}.")
-        return _BOOLEANS[text.lower()]
+        return parse_switch(name, text)
     if name in _PARTS:
         return _parse_parts(name, text)
     if name == "label_separator" and value == "":
@@ -248,6 +254,12 @@ def parse_setting(name: str, value: Any) -> Any:
         bounds = f"at least {low}" if high == math.inf else f"between {low} and {high}"
         raise InputError(f"{name} must be {bounds}, not {text}.")
     return number
+
+
+def parse_switch(name: str, value: Any) -> bool:
+    if (text := str(value).strip()).lower() not in _BOOLEANS:
+        raise InputError(f"{name} must be true or false, not {text!r}.")
+    return _BOOLEANS[text.lower()]
 
 
 def as_option(name: str) -> str:

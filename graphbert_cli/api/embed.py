@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import pyarrow as pa
 
 from graphbert_cli import progress
 from graphbert_cli.errors import InputError
+from graphbert_cli.experiment.asking import Asking
 from graphbert_cli.experiment.destinations import Guard
 from graphbert_cli.experiment.trained import Trained
 from graphbert_cli.experiment.workspace import PathLike, open_workspace
@@ -32,6 +34,7 @@ def embed(
     dataset: Any = None,
     *,
     output: PathLike,
+    at: str | date | None = None,
     verbatim: bool = False,
     cache: PathLike | None = None,
     device: str = "auto",
@@ -44,7 +47,7 @@ def embed(
         check_output(path, VECTOR_SUFFIXES)
         guard = Guard(workspace, [found])
         guard.check(path)
-        trained = Trained.open(workspace, found, dataset, options)
+        trained = Trained.open(workspace, found, dataset, options, Asking(at=at))
         guard.protect(trained.dataset.source)
         graph, new, model = trained.dataset.graph, trained.novelties(), trained.stored.main
         if not model.width:
@@ -53,7 +56,7 @@ def embed(
         def batches() -> Iterator[tuple[pa.Array, np.ndarray]]:
             done = 0
             for vectors in model.embed(trained.data, graph.user_order):
-                yield graph.ids.take(graph.user_order[done : done + len(vectors)]), vectors
+                yield graph.shown_ids.take(graph.user_order[done : done + len(vectors)]), vectors
                 done += len(vectors)
 
         with guard.writing(path, [ids_file(path)] if path.suffix.lower() == ".npy" else []):

@@ -3,18 +3,23 @@
 import hashlib
 import re
 from dataclasses import replace
+from datetime import date
 from pathlib import Path
 from typing import Any
 
 from graphbert_cli import progress
+from graphbert_cli.context.database_data import DatabaseData
 from graphbert_cli.errors import InputError
+from graphbert_cli.experiment.asking import Asking
 from graphbert_cli.experiment.destinations import Guard
 from graphbert_cli.experiment.trained import Trained
 from graphbert_cli.experiment.workspace import PathLike, open_workspace
 from graphbert_cli.explanation.ids import find_node
 from graphbert_cli.explanation.influence import measure_influences
 from graphbert_cli.explanation.result import ExplainResult
+from graphbert_cli.explanation.rows import find_example, measure_rows
 from graphbert_cli.figures import style
+from graphbert_cli.figures.database import draw_rows
 from graphbert_cli.figures.explanation import draw_explanation
 from graphbert_cli.store.files import user_path
 from graphbert_cli.store.runs import Run
@@ -27,6 +32,7 @@ def explain(
     dataset: Any = None,
     *,
     output: PathLike | None = None,
+    at: str | date | None = None,
     cache: PathLike | None = None,
     device: str = "auto",
     threads: int | None = None,
@@ -35,27 +41,39 @@ def explain(
     """Explain the prediction for the id `node` of `dataset`, or of the run's own graph.
 
     The picture goes to `output`, or into the run's `figures/`. The files are read as the run's
-    were, with any reading `options` on top.
+    were, with any reading `options` on top. A forecast is explained as of now, or `at` a date.
     """
     with open_workspace(cache, device=device, threads=threads) as workspace:
         found = workspace.runs.find(run).check()
         _check_explainable(found)
         path = _destination(found, str(node), output)
-        trained = Trained.open(workspace, found, dataset, options)
+        trained = Trained.open(workspace, found, dataset, options, Asking(at=at, only=str(node)))
         guard = Guard(workspace, [found])
         guard.protect(trained.dataset.source)
         guard.check(path)
-        index = find_node(trained.dataset.graph.ids, str(node), trained.dataset.name)
-        trained.novelties()
-        result = measure_influences(found, trained.predictor(), trained.data, trained.known, index)
+        result = _measured(trained, str(node))
+        draw = draw_explanation if result.rows is None else draw_rows
         try:
             with style.styled():
-                result = replace(result, figure=style.save(draw_explanation(result), path))
+                result = replace(result, figure=style.save(draw(result), path))
         except OSError as error:
             if output is not None:
                 raise
             progress.warn(f"The picture could not be written ({error}). Give --output FILE.")
         return replace(result, warnings=progress.warnings_so_far())
+
+
+def _measured(trained: Trained, node: str) -> ExplainResult:
+    data = trained.data
+    is_database = isinstance(data, DatabaseData)
+    index = (
+        find_example(data, node)
+        if is_database
+        else find_node(data.graph.ids, node, trained.dataset.name)
+    )
+    trained.novelties()
+    measure = measure_rows if is_database else measure_influences
+    return measure(trained.run, trained.predictor(), data, trained.known, index)
 
 
 def _check_explainable(run: Run) -> None:

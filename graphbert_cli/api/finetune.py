@@ -31,6 +31,7 @@ class FinetuneResult:
     decision: dict[str, Any] | None  # those `classes`, their test `cases`, `are_rare` and the `aim`
     predictions: Path | None
     warnings: list[str]
+    question: str | None = None  # of a database, in words
     members: list[dict[str, Any]]  # each learner tried: its name, weight, seconds and metrics
 
 
@@ -80,5 +81,6 @@ def result_of(run: Run) -> FinetuneResult:
         decision=details.get("decision"),
         members=details.get("members", []),
         predictions=predictions if predictions.exists() else None,
+        question=details["data"].get("question"),
         warnings=progress.warnings_so_far(),
     )

@@ -1,12 +1,14 @@
 """`predict`: a trained model's answers for its own graph, or for a changed or new one."""
 
 from dataclasses import dataclass, field
+from datetime import date
 from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 from graphbert_cli import progress
 from graphbert_cli.errors import InputError
+from graphbert_cli.experiment.asking import Asking
 from graphbert_cli.experiment.destinations import Guard
 from graphbert_cli.experiment.trained import Trained
 from graphbert_cli.experiment.workspace import PathLike, open_workspace
@@ -39,6 +41,8 @@ def predict(
     pairs: PathLike | None = None,
     top: int | None = None,
     threshold: float | None = None,
+    at: str | date | None = None,
+    examples: PathLike | None = None,
     verbatim: bool = False,
     cache: PathLike | None = None,
     device: str = "auto",
@@ -50,6 +54,8 @@ def predict(
     A link model scores the file `pairs`, or lists each node's `top` best new links. The files are
     read as the run's were, with any reading `options` on top. `threshold` replaces the probability
     from which the run predicts a rare or positive class, or each of several labels.
+
+    A forecast answers for every entity as of now, or `at` a date, or for the file `examples`.
     """
     with open_workspace(cache, device=device, threads=threads) as workspace:
         found, path = workspace.runs.find(run).check(), user_path(output, "output")
@@ -61,9 +67,10 @@ def predict(
         )
         _check_question(found, question)
         check_output(path)
-        guard = Guard(workspace, [found], pairs=pairs)
+        guard = Guard(workspace, [found], pairs=pairs, examples=examples)
         guard.check(path)
-        trained = Trained.open(workspace, found, dataset, options)
+        asking = Asking(at=at, examples=str(user_path(examples, "examples")) if examples else None)
+        trained = Trained.open(workspace, found, dataset, options, asking)
         guard.protect(trained.dataset.source)
         graph, known, new = trained.dataset.graph, trained.known, trained.novelties()
         task = task_on(graph, found.settings)

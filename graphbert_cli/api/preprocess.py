@@ -1,8 +1,12 @@
 """`preprocess`: read a graph, and cache all that training will need of it."""
 
+from pathlib import Path
 from typing import Any
 
 from graphbert_cli import progress
+from graphbert_cli.data.relational.database import LabelledDatabase
+from graphbert_cli.errors import InputError
+from graphbert_cli.experiment.database_summary import write_schema
 from graphbert_cli.experiment.destinations import Guard
 from graphbert_cli.experiment.planning import make_plan
 from graphbert_cli.experiment.preprocessing import (
@@ -14,6 +18,7 @@ from graphbert_cli.experiment.preprocessing import (
 from graphbert_cli.experiment.request import parse_request
 from graphbert_cli.experiment.workspace import PathLike, open_workspace
 from graphbert_cli.settings import Settings
+from graphbert_cli.store.datasets import Dataset
 from graphbert_cli.store.files import user_path
 from graphbert_cli.store.tables import check_output, write_table
 from graphbert_cli.tasks import task_named
@@ -23,6 +28,7 @@ def preprocess(
     dataset: Any = None,
     *,
     export: PathLike | None = None,
+    export_schema: PathLike | None = None,
     config: PathLike | None = None,
     force: bool = False,
     cache: PathLike | None = None,
@@ -32,7 +38,8 @@ def preprocess(
 ) -> PreprocessResult:
     """Read a graph and cache its features, WL codes, contexts and hops.
 
-    `options` are settings and reading options. `export` names a table to write the contexts to.
+    `options` are settings and reading options. `export` names a table to write the contexts to,
+    and `export_schema` a TOML file for a database's schema, to edit and give back as `schema`.
     """
     request = parse_request(options, config, scratch=True)
     with open_workspace(cache, force=force, device=device, threads=threads) as workspace:
@@ -48,9 +55,27 @@ def preprocess(
         if path:
             guard.protect(plan.dataset.source)
             guard.check(path)
+            plan.dataset.graph.check_asked()
+        if export_schema and workspace.host.ranks.leads:
+            _export_schema(user_path(export_schema, "export_schema"), plan.dataset, guard)
         data = prepare(workspace, plan)
         if path and workspace.host.ranks.leads:
             with guard.writing(path):
                 write_table(path, context_tables(data), plan.settings.verbatim)
             progress.note(f"Wrote the contexts to {export}")
         return summarise(plan.dataset, plan.task, data)
+
+
+def _export_schema(path: Path, dataset: Dataset, guard: Guard) -> None:
+    if not isinstance(dataset.graph, LabelledDatabase):
+        raise InputError(
+            f"--export-schema is for a database, and {dataset.name} is read as a plain graph. To "
+            "read its tables as a database, add --directed."
+        )
+    if path.suffix.lower() != ".toml":
+        raise InputError(f"--export-schema {path}: name a file that ends in .toml.")
+    guard.protect(dataset.source)
+    guard.check(path)
+    with guard.writing(path):
+        write_schema(path, dataset.graph)
+    progress.note(f"Wrote the schema to {path}")

@@ -33,6 +33,7 @@ COMMANDS = [
         "my-papers/ --label topic --text title",
         o.DATASET
         + option("export", str, "FILE", "Write the contexts as a table.")
+        + option("export_schema", str, "FILE", "Write a database's schema as TOML, to edit.")
         + o.READING
         + o.SETTINGS
         + o.settings("labels_per_class", "label_separator", "verbatim")
@@ -88,6 +89,8 @@ COMMANDS = [
         + option("threshold", float, "X", "Predict the rare or positive class from this chance.")
         + option("pairs", str, "FILE", "For links: score these pairs of ids.")
         + option("top", int, "N", "For links: each node's N best new ones. Default: 5.")
+        + o.AT
+        + option("examples", str, "FILE", "For a forecast: answer for these ids and times.")
         + o.VERBATIM
         + _APPLYING,
     ),
@@ -99,6 +102,7 @@ COMMANDS = [
         o.RUN
         + _OTHER_GRAPH
         + option("output", str, "FILE", "A .csv, .tsv, .parquet or .npy file.", needed=True)
+        + o.AT
         + o.VERBATIM
         + _APPLYING,
     ),
@@ -111,6 +115,7 @@ COMMANDS = [
         + argument("node", "The node's id.", needed=True)
         + _OTHER_GRAPH
         + option("output", str, "FILE", "The picture. Default: in the run's figures/.")
+        + o.AT
         + _APPLYING,
     ),
     Command(

@@ -6,13 +6,13 @@ from typing import Annotated, Any
 
 import typer
 
-from graphbert_cli.learners import MODELS
+from graphbert_cli.learners import DATABASE_MODELS, MODELS
 from graphbert_cli.settings import FIELDS
 from graphbert_cli.tasks import TASKS
 
 Parameters = list[inspect.Parameter]
 _parameter = partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY)
-_TABLES = {"model": MODELS, "task": TASKS}
+_TABLES = {"model": MODELS | DATABASE_MODELS, "task": TASKS}
 
 
 def argument(name: str, meaning: str, *, many: bool = False, needed: bool = False) -> Parameters:
@@ -79,8 +79,25 @@ FILES = [
     *option("encoding", str, "NAME", "Of text files that are not UTF-8, such as cp1251.", _READ),
     *option("unlabelled", _MANY, "VALUE", "A label that means unknown. Repeatable.", _READ),
 ]
+_DATABASE = "Databases"
+DATABASES = [
+    *option("entity", str, "TABLE", "Whom a forecast is about.", _DATABASE),
+    *option(
+        "forecast", str, "TEXT", 'Such as "count(orders) > 0" or "sum(orders.amount)".', _DATABASE
+    ),
+    *option("horizon", str, "30d", "How far a label looks ahead.", _DATABASE),
+    *option("examples", str, "FILE", "Ids, times and labels to learn from.", _DATABASE),
+    *option("val_from", str, "DATE", "Where validation starts.", _DATABASE),
+    *option("test_from", str, "DATE", "Where the test starts.", _DATABASE),
+    *option("time", _MANY, "TABLE.COLUMN", "A table's time, or TABLE=none. Repeatable.", _DATABASE),
+    *option("key", _MANY, "COLUMN=TABLE", "What a column refers to. Repeatable.", _DATABASE),
+    *option("schema", str, "FILE", "The columns' roles, from --export-schema.", _DATABASE),
+    *option("directed", bool, "", "Keep the links' direction, repeats and columns.", _DATABASE),
+]
+AT = option("at", str, "DATE", "For a forecast: as of this moment. Default: now.")
 READING = [
     *FILES,
+    *DATABASES,
     *option("text", _MANY, "COLUMN", "Read as text. Repeatable.", _READ),
     *option("category", _MANY, "COLUMN", "Read as categories. Repeatable.", _READ),
     *option("ignore", _MANY, "COLUMN", "Leave out. Repeatable.", _READ),

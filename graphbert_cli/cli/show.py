@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.filesize import decimal
 
 from graphbert_cli.cli import show_explain
+from graphbert_cli.cli.show_rows import show_schema
 from graphbert_cli.cli.terminal import plain, say, short, table
 from graphbert_cli.figures import summary
 from graphbert_cli.scores import METRIC_NAMES, format_score, format_summary
@@ -31,6 +32,8 @@ def _preprocess(console: Console, found: "PreprocessResult") -> None:
     rows = list(summary.data_rows(vars(found), _roles, "none (--label names their column)"))
     rows.append(("computed", ", ".join(found.computed) or "nothing: all was in the cache"))
     say(console, found.dataset, "bold")
+    if found.tables:
+        show_schema(console, found.tables)
     console.print(table(["", ""], [[plain(name, "dim"), value] for name, value in rows]))
 
 
@@ -82,7 +85,7 @@ def _supervised_scores(console: Console, result: "FinetuneResult") -> None:
         console.print()
         console.print(table(*members, numbers_from=1))
         console.print()
-    unit = task_named(result.task).unit
+    unit = task_named(result.task, "database" if result.question else "graph").unit
     for subject, sentence in summary.remarks(vars(result), part, part, unit).items():
         say(console, sentence, "yellow" * (subject == "defeat"))
 
@@ -102,7 +105,7 @@ def _run(console: Console, result: "RunResult") -> None:
 def _predict(console: Console, result: "PredictResult") -> None:
     if result.metrics:
         scores = (f"{METRIC_NAMES[n]} {format_score(n, s)}" for n, s in result.metrics.items())
-        nodes = f"{result.scored:,} labelled nodes that the model never learned from"
+        nodes = f"{result.scored:,} labels that the model never learned from"
         say(console, f"On {nodes}: {', '.join(scores)}.")
     say(console, f"Wrote {result.rows:,} rows to {short(result.path)}")
 

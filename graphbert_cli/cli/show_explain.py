@@ -13,12 +13,17 @@ if TYPE_CHECKING:
 
 _MOST_NODES, _MOST_FEATURES = 15, 10
 _SHORTEST_TEXT = 24  # with less room than this, a node's text gets a line of its own
-_PARTS = {"train": "a training node", "val": "a validation node", "test": "a test node"}
+_PARTS = {"train": "a training", "val": "a validation", "test": "a test"}
 
 
 def show(console: Console, result: "ExplainResult") -> None:
     node = result.node
-    about = [_PARTS[result.part]] if result.part else []
+    about = [f"as of {result.time}"] if result.time else []
+    about += (
+        [f"{_PARTS[result.part]} {'node' if result.rows is None else 'example'}"]
+        if result.part
+        else []
+    )
     about += [f"labelled {node.label}"] if node.label else []
     console.print(_line(node.id, "bold") + _line(f"  {', '.join(about)}".rstrip(), "dim"))
     if node.text:
@@ -36,7 +41,7 @@ def show(console: Console, result: "ExplainResult") -> None:
     if result.labels_around:
         totals.append(("all training labels around it", result.labels_around))
     _effects(console, result, "overall", totals + [(f"all of {c.name}", c) for c in result.columns])
-    _context(console, result)
+    (_context if result.rows is None else _rows)(console, result)
     if features := result.features[:_MOST_FEATURES]:
         _effects(console, result, "own feature", [(one.name, one) for one in features])
         _left_out(console, "features", len(features), len(result.features), result.feature_count)
@@ -45,7 +50,28 @@ def show(console: Console, result: "ExplainResult") -> None:
         say(console, f"Figure: {short(result.figure)}")
 
 
+def _rows(console: Console, result: "ExplainResult") -> None:
+    if not result.rows:
+        console.print()
+        console.print("No row that it may see refers to it.")
+        return
+    _effects(console, result, "all rows of a role", [(one.name, one) for one in result.roles], 70)
+    shown = result.rows[:_MOST_NODES]
+    console.print()
+    console.print(plain("single rows", "dim"))
+    width = max(len(result.shown(one.effect)) for one in shown)
+    for one in shown:
+        effect, room = _effect(result, one), console.width - width - 2
+        effect.align("right", width)
+        console.print(effect + Text("  ") + _line(f"{one.title} ({one.role})", width=room))
+        if one.text:
+            console.print(Text(" " * (width + 2)) + _line(one.text, "dim", room))
+    _left_out(console, "rows", len(shown), len(result.rows), result.context_size)
+
+
 def _kind(result: "ExplainResult") -> str:
+    if result.rows is not None:
+        return "rows"
     return "context nodes" if result.reads == "contexts" else "neighbours"
 
 
@@ -89,10 +115,14 @@ def _context(console: Console, result: "ExplainResult") -> None:
 
 
 def _effects(
-    console: Console, result: "ExplainResult", title: str, named: "list[tuple[str, Influence]]"
+    console: Console,
+    result: "ExplainResult",
+    title: str,
+    named: "list[tuple[str, Influence]]",
+    width: int = 40,
 ) -> None:
     rows = [
-        [_line(name, width=40), _effect(result, one), _line(_other(result, one), width=24)]
+        [_line(name, width=width), _effect(result, one), _line(_other(result, one), width=24)]
         for name, one in named
     ]
     flips = any(one.instead is not None for _, one in named)

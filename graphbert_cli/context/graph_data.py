@@ -106,6 +106,19 @@ class GraphData:
             return self.graph.columns[0].values
         return read_matrix(self._encoded, "matrix")
 
+    def release_features(self) -> None:
+        release(self.encoded_features)
+
+    def prepare(self, reads_contexts: bool) -> None:
+        """Cache all that training will need."""
+        needed = ["features"]
+        if reads_contexts:
+            needed += ["wl_codes", "contexts"]
+            needed += ["hop_features"] * (self.settings.view_width > 0)
+            needed += ["propagated_features"] * (self.settings.residual == "graph-raw")
+        for name in needed:
+            getattr(self, name)
+
     @cached_property
     def features(self) -> Matrix:
         """X, [N, F]."""
@@ -259,7 +272,7 @@ class GraphData:
             check_text_model(self.fitted.folder, self.settings)
             with progress.track("Encoding the features"), self.host.kernel_threads():
                 encoded = self.fitted.encoders.transform(
-                    graph, partial(_text_vectors, self.cache, self.host, self.settings)
+                    graph, partial(text_vectors, self.cache, self.host, self.settings)
                 )
             write_json(folder / "unseen.json", encoded.unseen)
             if graph.columns and encoded.matrix is graph.columns[0].values:
@@ -301,7 +314,7 @@ def fit_features(
 
     def build(folder: Path) -> None:
         graphs = [_as_learned(dataset, settings)[0] for dataset in datasets]
-        embed = partial(_text_vectors, cache, host, settings)
+        embed = partial(text_vectors, cache, host, settings)
         with progress.track("Fitting the feature encoders"):
             encoders = FeatureEncoders.fit(graphs, settings.text_model or None, embed, **switches)
         encoders.save(folder / "features")
@@ -336,7 +349,7 @@ def _as_learned(dataset: Dataset, settings: Settings) -> tuple[Graph, GraphKeys]
     return relative, replace(keys, links=key_of(code_key("data.features.units"), keys.links))
 
 
-def _text_vectors(
+def text_vectors(
     cache: Cache, host: Host, settings: Settings, fitted_name: str, texts: pa.Array
 ) -> np.ndarray:
     """The model is where the settings say, which may no longer be where it was when fitted."""

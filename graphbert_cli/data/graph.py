@@ -108,6 +108,14 @@ class Graph:
         return self.node_tables[0].ids
 
     @property
+    def shown_ids(self) -> pa.Array:
+        """As an output names the nodes."""
+        return self.ids
+
+    def check_asked(self) -> None:
+        """Refuse a graph that does not say what its examples are. A plain one's are its nodes."""
+
+    @property
     def user_order(self) -> np.ndarray:
         return self.node_tables[0].user_order
 

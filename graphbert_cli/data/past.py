@@ -1,4 +1,7 @@
-"""The known targets as an example may see them: never its own."""
+"""The known targets as an example may see them: never its own.
+
+Where examples have times, `relational/past_rows.py` does this, and for every other row too.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -66,6 +69,11 @@ class Past:
     def visible_to(self, node: int) -> np.ndarray:
         """bool, for each of `known`."""
         return self.folds[self.known.subjects] != self.folds[node]
+
+    def readable(self, nodes: np.ndarray, readers: np.ndarray) -> np.ndarray:
+        """`nodes` [n, m], with -1 in place of those whose target `readers[i]` may not read."""
+        folds = self.folds[nodes]
+        return np.where((folds >= 0) & (folds != self.folds[readers, None]), nodes, -1)
 
     def by_fold(self) -> Iterator[tuple[Examples, np.ndarray]]:
         """Each fold's examples, and the nodes that may read them, bool [N]."""

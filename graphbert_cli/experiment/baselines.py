@@ -13,7 +13,7 @@ from graphbert_cli.learners import BASELINES, baseline_named
 from graphbert_cli.learners.base import Applied, Predictor, Setup
 from graphbert_cli.scores import Scores
 from graphbert_cli.store.code import code_key
-from graphbert_cli.store.files import key_of, read_json, release, write_json
+from graphbert_cli.store.files import key_of, read_json, write_json
 from graphbert_cli.tasks.base import Split, Task
 from graphbert_cli.tasks.targets import Target
 
@@ -32,7 +32,7 @@ def member_scores(task: Task, answers: Applied, split: Split) -> list[dict[str, 
 
 def baseline_scores(task: Task, data: GraphData, split: Split, setup: Setup) -> dict[str, Scores]:
     """By each baseline's title."""
-    if not task.baselines:
+    if not task.own_baselines:
         return {}
     target = setup.target
     parts = _scored_parts(task, target, split)
@@ -41,15 +41,15 @@ def baseline_scores(task: Task, data: GraphData, split: Split, setup: Setup) -> 
     def build(folder: Path) -> None:
         results = {}
         with progress.track("Scoring the baselines"):
-            for title, name in task.baselines.items():
+            for title, name in task.own_baselines.items():
                 learner = baseline_named(name, task.settings)
                 fitted = learner.fit(data, train, parts["val"], replace(setup, earlier=None))
                 results[title] = _measured(fitted, data, parts)
-        release(data.encoded_features)
+        data.release_features()
         write_json(folder / "scores.json", results)
 
     code = code_key(
-        type(task).__module__, *(BASELINES[n].split(":")[0] for n in task.baselines.values())
+        type(task).__module__, *(BASELINES[n].split(":")[0] for n in task.own_baselines.values())
     )
     examples = [
         array for part in (train, *parts.values()) for array in (part.subjects, part.targets)

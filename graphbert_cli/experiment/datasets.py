@@ -1,6 +1,7 @@
 """From a DATASET argument to a graph: find its source, read it once, and remember how."""
 
 import os
+import shlex
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -15,12 +16,13 @@ from graphbert_cli.experiment.request import FILES, READING, Request, read_optio
 from graphbert_cli.experiment.workspace import Workspace
 from graphbert_cli.store.cache import is_whole
 from graphbert_cli.store.code import code_key
+from graphbert_cli.store.databases import keys_of, load_dataset, save_dataset
 from graphbert_cli.store.datasets import Dataset, Remembered, Source
 from graphbert_cli.store.files import file_key, key_of, user_path
-from graphbert_cli.store.graphs import GraphKeys, load_graph, save_graph
 
 # Graphs that were handed over in Python. Unlike other artifacts, they cannot be rebuilt.
 GIVEN_GRAPHS = "given-graphs"
+_QUESTION = ("label", "examples", "forecast", "entity", "horizon")
 _COLUMN_OPTIONS = ("id", "label", "text", "category", "ignore", "split_column", "group_by")
 
 
@@ -86,9 +88,9 @@ def reopen(
                 graph = builtin.read_builtin(source.location, workspace.data_folder, options, roles)
             else:
                 graph = formats.read(path, options, roles)
-            save_graph(graph, folder)
+            save_dataset(graph, folder)
 
-    code = code_key("data.readers.formats", "data.readers.builtin", "store.graphs")
+    code = code_key("data.readers.formats", "data.readers.builtin", "store.databases")
     name = source.location if source.kind == "builtin" else None
     unread = [file.name for file in unread_files(path, files)] if source.kind == "path" else []
     key = key_of(code, name, version, unread, asdict(options), roles and list(roles.items()))
@@ -107,7 +109,7 @@ def _source_key(file: Path) -> str:
 
 
 def _loaded(source: Source, folder: Path) -> Dataset:
-    graph, keys = load_graph(folder)
+    graph, keys = load_dataset(folder)
     for warning in graph.findings.warnings:
         progress.warn(warning)
     return Dataset(source, graph, keys)
@@ -121,10 +123,8 @@ def _open_given(
     precedent: Precedent | None,
 ) -> Dataset:
     graph = formats.read(dataset, _options(request.reading, precedent), roles)
-    key = key_of(
-        asdict(GraphKeys.of(graph)), graph.user_order, graph.label_name, asdict(graph.findings)
-    )
-    folder = workspace.cache.artifact(GIVEN_GRAPHS, key, lambda folder: save_graph(graph, folder))
+    key = key_of(asdict(keys_of(graph)), graph.user_order, graph.label_name, asdict(graph.findings))
+    folder = workspace.cache.artifact(GIVEN_GRAPHS, key, lambda folder: save_dataset(graph, folder))
     source = Source(name="graph", kind="python", location=key, options=request.reading, version="")
     return _loaded(source, folder)
 
@@ -187,6 +187,8 @@ def _on_top(request: Request, source: Source) -> dict[str, Any]:
     claimed = {c for name in _COLUMN_OPTIONS if name in given for c in columns(given[name])}
     kept = {}
     for name, value in source.options.items():
+        if name in _QUESTION and _is_another_question(name, given):
+            continue
         if name in _COLUMN_OPTIONS:
             free = [column for column in columns(value) if column not in claimed]
             value = free if isinstance(value, list) else "".join(free)
@@ -196,10 +198,21 @@ def _on_top(request: Request, source: Source) -> dict[str, Any]:
         elif isinstance(value, list) and (lost := set(value) - set(given.get(name, value))):
             flag = f"--{name.replace('_', '-')}"
             progress.warn(f"{flag} replaces the remembered {flag} {', '.join(sorted(lost))}.")
-    flags = [f"--{n.replace('_', '-')} {c}" for n, v in kept.items() for c in columns(v)]
+    flags = [
+        f"--{n.replace('_', '-')}" + f" {shlex.quote(str(c))}" * (c is not True)
+        for n, v in kept.items()
+        for c in columns(v)
+    ]
     if flags:
         progress.note(f"Remembered for {source.name}: {' '.join(flags)}")
     return kept | given
+
+
+def _is_another_question(remembered: str, given: Mapping[str, Any]) -> bool:
+    """A new forecast keeps the entity and horizon. Any other new question starts afresh."""
+    if "forecast" in given:
+        return remembered in ("examples", "label")
+    return "examples" in given or "label" in given
 
 
 def _remember(workspace: Workspace, source: Source, name: str | None) -> Source:

@@ -25,7 +25,7 @@ _DRAWINGS = (".png", ".svg", ".pdf", ".html", ".htm")
 # How predictions, vectors, their ids, scored pairs, contexts and a sweep's two tables begin.
 _OUR_HEADERS = re.compile(
     r"(id,prediction|id,v0|source,target,score,(rank|linked)|node,wl_code|rank,run)(,.*)?"
-    r"|id|# Sweep on .*"
+    r"|(id|source,target)(,time)?,(prediction|role,hops),.*|id|# Sweep on .*"
 )
 
 

@@ -15,10 +15,17 @@ _OF_A_FORM = {"direct": ("attribute_loss", "structure_loss"), "contrastive": ("c
 def tell_of_effects(plan: Plan, learner: Learner) -> None:
     settings, typed = plan.settings, plan.request.typed
     idle = learner.idle() | _idle_in_pretraining(plan) | _idle_in_task(settings.task)
-    idle |= dict.fromkeys(model_named(settings.model).idle, f"with --model {settings.model}")
+    idle |= dict.fromkeys(
+        model_named(settings.model, settings.layout).idle,
+        f"with --model {settings.model}" + " on a database" * plan.profile.is_database,
+    )
     if settings.recipe != Settings.recipe:
         idle["effort"] = f"with --recipe {settings.recipe}"
-    if not any(column.kind == "text" for column in plan.dataset.graph.columns):
+    if not any(
+        column.kind == "text"
+        for table in plan.dataset.graph.node_tables
+        for column in table.columns
+    ):
         idle["text_model"] = "without a text column. Name one with --text"
     for name in sorted(typed & idle.keys()):
         progress.warn(f"{as_option(name)} has no effect {idle[name]}.")
@@ -46,7 +53,7 @@ def tell_of_lost_shortcuts(earlier: Earlier | None, predictor: Predictor) -> Non
 
 
 def _lr_unfreezes(plan: Plan) -> bool:
-    recipe = model_named(plan.settings.model).recipes[plan.settings.recipe]
+    recipe = model_named(plan.settings.model, plan.settings.layout).recipes[plan.settings.recipe]
     return plan.profile.has_own_lr and not recipe(replace(plan.profile, has_own_lr=False)).epochs
 
 

@@ -5,7 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from graphbert_cli.context.graph_data import GraphData, fit_features
+from graphbert_cli.context.graph_data import GraphData
+from graphbert_cli.context.opening import data_of, fit_features
 from graphbert_cli.experiment.outcomes import Outcome
 from graphbert_cli.experiment.starts import Start
 from graphbert_cli.experiment.workspace import Workspace
@@ -33,7 +34,7 @@ class Job:
     def data(self, dataset: Dataset, fitted: FittedFeatures) -> GraphData:
         """The last one is kept, as the next seed most often needs it again."""
         last = self._data
-        data = GraphData.of(self.workspace.cache, self.host, dataset, self.settings, fitted)
+        data = data_of(self.workspace.cache, self.host, dataset, self.settings, fitted)
         is_same = last and (last.keys, last.fitted.key) == (data.keys, fitted.key)
         self._data = last if last and is_same else data
         return self._data

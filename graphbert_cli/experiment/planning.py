@@ -8,18 +8,19 @@ from typing import Any
 
 from graphbert_cli import progress
 from graphbert_cli.data.readers.options import Precedent
+from graphbert_cli.data.relational.database import Database
 from graphbert_cli.errors import InputError
 from graphbert_cli.experiment.datasets import open_dataset, portable_options
 from graphbert_cli.experiment.request import FILES, Request
 from graphbert_cli.experiment.starts import encoder_settings, refuse_unfit
 from graphbert_cli.experiment.workspace import Workspace
 from graphbert_cli.learners import members_of, model_named
-from graphbert_cli.recipes import blends
+from graphbert_cli.recipes import blends, database
 from graphbert_cli.recipes.profile import Profile
 from graphbert_cli.settings import FIELDS, Settings
 from graphbert_cli.store.datasets import Dataset
 from graphbert_cli.store.runs import Run
-from graphbert_cli.tasks import task_named, task_on
+from graphbert_cli.tasks import TASK_FOR_NUMBERS, task_named, task_on
 from graphbert_cli.tasks.base import Task
 
 # What a fine-tuned run was asked, which goes on holding under `--from`.
@@ -67,6 +68,7 @@ def make_plan(
             opened.append(_open_plainly(start, workspace, dataset, request, kept))
     given = {n: v for n, v in opened[0].source.options.items() if n in FIELDS}
     given |= (_inherited(start, request) if start else {}) | request.settings
+    given = _with_layout(opened[0], given)
     if task_named(given.get("task", Settings.task)).about_pairs and "split" not in request.settings:
         given.pop("split", None)  # what was remembered is a drawn split of nodes
     profile = _profile(opened, given)
@@ -94,7 +96,7 @@ def with_other_layers(plan: Plan) -> Plan:
 def choose_settings(given: dict[str, Any], profile: Profile) -> Settings:
     """The recipe's settings for this profile, with the given ones on top."""
     name, recipe = given.get("model", Settings.model), given.get("recipe", Settings.recipe)
-    if recipe not in (model := model_named(name)).recipes:
+    if recipe not in (model := model_named(name, given.get("layout", Settings.layout))).recipes:
         others = ", ".join(model.recipes)
         raise InputError(f"--model {name} has no recipe {recipe!r}. Choose from: {others}.")
     in_default = _IN_DEFAULT_RECIPES if recipe == Settings.recipe else {}
@@ -124,6 +126,19 @@ def _with_members(settings: Settings, given: dict[str, Any], profile: Profile) -
     return replace(settings, blend="+".join(members_of(replace(settings, shortcuts=""))) or "none")
 
 
+def _with_layout(dataset: Dataset, given: dict[str, Any]) -> dict[str, Any]:
+    """A database's question also says whether its answer is a number."""
+    if not isinstance(graph := dataset.graph, Database):
+        if given.get("objective_form") == database.OBJECTIVE_FORM:
+            raise InputError(f"These settings are for a database, and {dataset.name} is none.")
+        return {name: value for name, value in given.items() if name != "layout"}
+    if graph.asked.is_number and "task" not in given:
+        given = given | {"task": TASK_FOR_NUMBERS}
+        if not graph.asked.forecast:
+            progress.note("The label is learned as a number. For classes, use --task classify.")
+    return given | {"layout": database.LAYOUT}
+
+
 def _profile(datasets: Sequence[Dataset], given: dict[str, Any]) -> Profile:
     """No recipe touches the settings that a split depends on, so the split can come first."""
     task = task_on(datasets[0].graph, Settings(**given))
@@ -134,6 +149,7 @@ def _profile(datasets: Sequence[Dataset], given: dict[str, Any]) -> Profile:
         about_pairs=task.about_pairs,
         supervised=task.supervised,
         one_class_each=task.one_class_each,
+        is_database=task.settings.layout == database.LAYOUT,
         has_own_lr="lr" in given,
         has_own_shape="layers" in given or "block" in given,
         pre_norm=given.get("pre_norm"),

@@ -1,12 +1,17 @@
 """Caching all that training will need of a graph, and summing the graph up."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import pyarrow as pa
 
 from graphbert_cli import progress
-from graphbert_cli.context.graph_data import GraphData, fit_features
+from graphbert_cli.context.database_data import DatabaseData
+from graphbert_cli.context.graph_data import GraphData
+from graphbert_cli.context.opening import data_of, fit_features
+from graphbert_cli.data.relational.database import LabelledDatabase
+from graphbert_cli.experiment.database_summary import context_rows, described
 from graphbert_cli.experiment.planning import Plan
 from graphbert_cli.experiment.starts import Start
 from graphbert_cli.experiment.workspace import Workspace
@@ -37,6 +42,11 @@ class PreprocessResult:
     notes: list[str]
     warnings: list[str]
     computed: list[str]  # what was not in the cache
+    # Of a database, whose `nodes` are all its rows, and whose `edges` are its filled keys.
+    tables: list[dict[str, Any]] = field(default_factory=list)
+    question: str | None = None
+    examples: int | None = None
+    balance: str | None = None  # of the training and validation labels, in words
 
 
 def prepare(workspace: Workspace, plan: Plan) -> GraphData:
@@ -44,13 +54,8 @@ def prepare(workspace: Workspace, plan: Plan) -> GraphData:
     visible = plan.dataset.with_links(plan.task.visible_links(settings.seed))
     kept = plan.start and Start.of(plan.start, visible, settings, settings.seed).fitted
     fitted = kept or fit_features(cache, host, [visible], settings)
-    data, needed = GraphData.of(cache, host, visible, settings, fitted), ["features"]
-    if model_named(settings.model).reads == "contexts":
-        needed += ["wl_codes", "contexts"]
-        needed += ["hop_features"] * (settings.view_width > 0)
-        needed += ["propagated_features"] * (settings.residual == "graph-raw")
-    for name in needed:
-        getattr(data, name)
+    data = data_of(cache, host, visible, settings, fitted)
+    data.prepare(model_named(settings.model).reads == "contexts")
     return data
 
 
@@ -58,19 +63,20 @@ def summarise(dataset: Dataset, task: Task, data: GraphData) -> PreprocessResult
     graph, settings, findings = dataset.graph, data.settings, dataset.graph.findings
     codes, split = graph.label_codes(), task.split(settings.seed)
     has_contexts = model_named(settings.model).reads == "contexts"
-    return PreprocessResult(
+    by_intimacy = has_contexts and not isinstance(graph, LabelledDatabase)
+    result = PreprocessResult(
         dataset=dataset.name,
         nodes=graph.node_count,
         edges=graph.link_count,
         features=data.fitted.encoders.width,
-        classes=int(codes.max()) + 1,
+        classes=int(codes.max(initial=-1)) + 1,
         labelled=int((codes >= 0).sum()),
         isolated=int((graph.degrees == 0).sum()),
         split={} if split.source == "none" else task.sizes(split),
         split_source=split.source,
         k=settings.k if has_contexts else None,
-        recall=round(data.contexts.recall, 4) if has_contexts else None,
-        wl_codes=len(pa.array(data.wl_codes).unique()) if has_contexts else None,
+        recall=round(data.contexts.recall, 4) if by_intimacy else None,
+        wl_codes=len(pa.array(data.wl_codes).unique()) if by_intimacy else None,
         node_roles=findings.node_roles,
         edge_roles=findings.edge_roles,
         counts=findings.counts,
@@ -78,10 +84,15 @@ def summarise(dataset: Dataset, task: Task, data: GraphData) -> PreprocessResult
         warnings=progress.warnings_so_far(),
         computed=list(dict.fromkeys(data.cache.built)),
     )
+    is_database = isinstance(graph, LabelledDatabase)
+    return replace(result, **described(graph, split)) if is_database else result  # type: ignore[arg-type]
 
 
 def context_tables(data: GraphData) -> Iterator[pa.Table]:
     """A row for each filled slot. A node without any gets one row, for its WL code."""
+    if isinstance(data, DatabaseData):
+        yield from context_rows(data)
+        return
     graph, contexts = data.graph, data.contexts
     for start in range(0, graph.node_count, _NODES_AT_ONCE):
         block = graph.user_order[start : start + _NODES_AT_ONCE]

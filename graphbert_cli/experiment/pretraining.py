@@ -70,6 +70,7 @@ def choose_start(workspace: Workspace, plan: Plan, command: str, name: str | Non
 def create(workspace: Workspace, plan: Plan, name: str | None) -> Run:
     if not model_named(plan.settings.model).pretrains:
         raise InputError(f"--model {plan.settings.model} has nothing to pretrain. Use `finetune`.")
+    plan.dataset.graph.check_asked()
     plan = _with_objective(plan)
     key = None if plan.start else starts.pretraining_key(plan.datasets, plan.settings)
     code = starts.pretraining_code()

@@ -1,5 +1,6 @@
 """What the caller asked for: a `--config` file, with single options on top."""
 
+import os
 import tomllib
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field, fields
@@ -10,7 +11,7 @@ from graphbert_cli.data.readers.options import ReadOptions
 from graphbert_cli.errors import InputError, suggestion
 from graphbert_cli.experiment.workspace import PathLike
 from graphbert_cli.learners import model_named
-from graphbert_cli.settings import FIELDS, Settings, parse_settings
+from graphbert_cli.settings import FIELDS, Settings, parse_settings, parse_switch
 from graphbert_cli.store.files import user_path
 from graphbert_cli.store.ownership import IN_EVERY_RUN
 from graphbert_cli.tasks import task_named
@@ -102,7 +103,16 @@ def read_options(reading: Mapping[str, Any]) -> ReadOptions:
     return ReadOptions(**options)
 
 
-def _reading_value(name: str, value: Any) -> str | list[str]:
+def _reading_value(name: str, value: Any) -> str | bool | list[str]:
+    if READING[name].default is False:
+        return parse_switch(name, value)
+    if name == "examples" and not isinstance(value, str | os.PathLike):
+        raise InputError(
+            "`examples` names a file, or one of the database's own tables. Put the frame in the "
+            "dictionary of frames, and give its name."
+        )
+    if name == "schema" or (name == "examples" and user_path(value, name).exists()):
+        return str(user_path(value, name).resolve())
     if name in LISTS:
         return [_text(name, item) for item in (value if _is_several(value) else [value])]
     return str(user_path(value, name).resolve()) if name in FILES else _text(name, value)

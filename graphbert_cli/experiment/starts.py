@@ -6,6 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from graphbert_cli import progress
+from graphbert_cli.data.relational.database import LabelledDatabase
+from graphbert_cli.data.relational.moments import iso
+from graphbert_cli.data.relational.periods import cutoff_of
 from graphbert_cli.errors import InputError
 from graphbert_cli.experiment.workspace import Workspace
 from graphbert_cli.settings import Settings
@@ -88,6 +91,10 @@ def obstacle(run: Run, dataset: Dataset, settings: Settings) -> str | None:
     fitted = Start.of(run, dataset, settings, settings.seed).fitted
     if fitted and fitted.is_text_model(settings) is False:
         return "its text model has changed since. Name the original with --text-model"
+    if isinstance(dataset.graph, LabelledDatabase):
+        return _database_obstacle(
+            Start.of(run, dataset, settings, settings.seed), dataset.graph, settings
+        )
     holds_out_links = task_named(settings.task).about_pairs
     for seed in settings.seeds if holds_out_links else [settings.seed]:
         seen = read_seen(Start.of(run, dataset, settings, seed).folder)
@@ -100,6 +107,14 @@ def obstacle(run: Run, dataset: Dataset, settings: Settings) -> str | None:
     return None
 
 
+def _database_obstacle(start: Start, database: LabelledDatabase, settings: Settings) -> str | None:
+    if start.fitted is None:
+        return "it read other tables, keys or columns. Ask the same kind of question of the same"
+    if start.fitted.encoders.layout.cutoff > (cutoff := cutoff_of(database, settings.split)):
+        return f"it has seen rows from after {iso(cutoff)}, where validation starts. Pretrain again"
+    return None
+
+
 def refuse_unfit(run: Run, dataset: Dataset, settings: Settings) -> None:
     if cause := obstacle(run, dataset, settings):
         raise InputError(f"--from {run.name} does not fit: {cause}, or use --scratch.")
@@ -109,6 +124,8 @@ def pretraining_key(datasets: Sequence[Dataset], settings: Settings) -> str:
     """Equal for two pretraining runs from scratch whose common seeds give the same weights."""
     shaping = settings.within("encoder", "pretraining", "both")
     held_out = settings.split if task_named(settings.task).about_pairs else None
+    if isinstance(database := datasets[0].graph, LabelledDatabase):
+        held_out = str(cutoff_of(database, settings.split))
     shaping["text_model"] = settings.text_model, text_model_version(settings)
     return key_of(pretraining_code(), [d.keys.unlabelled for d in datasets], shaping, held_out)
 

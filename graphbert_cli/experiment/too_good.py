@@ -15,10 +15,11 @@ _NEARLY_NONE, _FEW = 0.02, 0.15
 def warn_if_too_good(task: Task, outcome: Outcome) -> None:
     """By validation. The linear baseline counts too, since a network may miss a plain leak."""
     graph, own, count = task.graph, outcome.scores["val"], outcome.counts.get("val", 0)
-    theirs = {task.baselines.get(title): s["val"] for title, s in outcome.yardsticks.items()}
+    theirs = {task.own_baselines.get(title): s["val"] for title, s in outcome.yardsticks.items()}
     metric = next((name for name in _METRICS if name in theirs.get("constant", ())), None)
     is_said = any(FLATTERS in warning for warning in graph.findings.warnings)
-    if not metric or not graph.columns or is_said or count < _ENOUGH_EXAMPLES:
+    has_columns = any(table.columns for table in graph.node_tables)
+    if not metric or not has_columns or is_said or count < _ENOUGH_EXAMPLES:
         return
     errors = 1 - theirs["constant"][metric]
     by_links = theirs.get("propagation", theirs["constant"])[metric]

@@ -5,10 +5,13 @@ from pathlib import Path
 from typing import Any, Self
 
 from graphbert_cli import progress
+from graphbert_cli.context.database_data import DatabaseData
 from graphbert_cli.context.graph_data import GraphData
+from graphbert_cli.context.opening import data_of
 from graphbert_cli.data.graph import TRAIN
 from graphbert_cli.errors import InputError
 from graphbert_cli.experiment import drift
+from graphbert_cli.experiment.asking import Asking
 from graphbert_cli.experiment.datasets import open_dataset, portable_options, reopen
 from graphbert_cli.experiment.request import Request, parse_request
 from graphbert_cli.experiment.saved_models import load_predictor
@@ -33,14 +36,16 @@ class Trained:
     known: KnownLabels | None  # the labels that it has met
 
     @classmethod
-    def open(cls, workspace: Workspace, run: Run, dataset: Any, reading: dict[str, Any]) -> Self:
+    def open(
+        cls, workspace: Workspace, run: Run, dataset: Any, reading: dict[str, Any], asking: Asking
+    ) -> Self:
         """Without `dataset`, the graph is the one that the run was trained on."""
         request = parse_request(reading)
-        opened = _read_as_trained(workspace, run, dataset, request)
+        opened = asking.put_to(_read_as_trained(workspace, run, dataset, request), run)
         folder = Start.of(run, opened, run.settings, run.settings.seed).folder
         fitted = FittedFeatures(folder / "features")
         settings = _with_text_model(run, fitted, request.settings.get("text_model"))
-        data = GraphData.of(workspace.cache, workspace.host, opened, settings, fitted)
+        data = data_of(workspace.cache, workspace.host, opened, settings, fitted)
         predictor = load_predictor(run, folder, workspace.host)
         return cls(run, opened, data, predictor, KnownLabels.read(folder, opened))
 
@@ -72,10 +77,11 @@ class Trained:
         if not self.is_elsewhere:
             return {}
         manifest, graph, fitted = self.run.manifest, self.dataset.graph, self.data.fitted
-        if len(manifest.sources) == 1:
-            drift.warn_of_columns(manifest.columns, graph, fitted.encoders)
-            drift.warn_of_links(self.run, graph, fitted.encoders)
-        drift.warn_of_ids(read_seen(fitted.folder.parent), self.dataset, fitted.encoders)
+        if not isinstance(self.data, DatabaseData):
+            if len(manifest.sources) == 1:
+                drift.warn_of_columns(manifest.columns, graph, fitted.encoders)
+                drift.warn_of_links(self.run, graph, fitted.encoders)
+            drift.warn_of_ids(read_seen(fitted.folder.parent), self.dataset, fitted.encoders)
         counts = self.data.unseen | self.stored.main.novelties(self.data)
         counts = {what: count for what, count in counts.items() if count}
         if counts:

@@ -44,3 +44,11 @@ def _nearest(ids: pa.Array, given: str, place: int) -> list[str]:
         return SequenceMatcher(None, given.lower(), id[:_LONGEST_COMPARED].lower()).ratio()
 
     return sorted(dict.fromkeys(found), key=likeness, reverse=True)[:5]
+
+
+def find_row(ids: pa.Array, given: str, table: str) -> int:
+    """As `find_node`, among ids in any order."""
+    if (place := pc.index(ids, given.encode(errors="replace").decode()).as_py()) >= 0:
+        return place
+    near = ", ".join(map(repr, _nearest(ids.drop_null(), given[:_LONGEST_COMPARED], 0)))
+    raise InputError(f"Among {table} there is no {given!r}. The nearest ids: {near}.")

@@ -1,7 +1,7 @@
 """What `explain` returns. An effect is the explained value less what it is without the thing."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from graphbert_cli.learners import model_named
@@ -22,6 +22,22 @@ class NodeInfluence(Influence):
     intimacy: float | None
     hops: int
     attention: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RowInfluence(Influence):
+    table: str
+    id: str | None  # None in a table without ids
+    row: int  # its place in the user's table, from 1
+    time: str | None
+    role: str  # how it is tied to the example
+    hops: int
+    text: str  # its first cells
+
+    @property
+    def title(self) -> str:
+        name = f"{self.table} {self.id}" if self.id else f"{self.table}, row {self.row}"
+        return f"{name}, {self.time[:10]}" if self.time else name
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +66,10 @@ class ExplainResult:
     columns: list[FeatureInfluence]  # each column that holds several features, as a whole
     figure: Path | None
     warnings: list[str]
+    # Of a database, whose `context` is empty.
+    time: str | None = None
+    rows: list[RowInfluence] | None = None
+    roles: list[FeatureInfluence] = field(default_factory=list)  # all rows of each role at once
 
     @property
     def is_probability(self) -> bool:
@@ -70,6 +90,7 @@ class ExplainResult:
     def shown(self, effect: float) -> str:
         """An effect for people. All get the same decimals; a probability's are in points."""
         scale = 100 if self.is_probability else 1
-        largest = scale * max(abs(one.effect) for one in (self.node, *self.context, *self.features))
+        every = (self.node, *self.context, *self.features, *(self.rows or ()), *self.roles)
+        largest = scale * max(abs(one.effect) for one in every)
         decimals = min(max(2 - math.floor(math.log10(largest or 1)), int(self.is_probability)), 12)
         return f"{scale * effect:+,.{decimals}f}"

@@ -7,7 +7,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from graphbert_cli.figures import summary
+from graphbert_cli.figures import schema_words, summary
 from graphbert_cli.figures.markup import Markup, joined, note, table, tag
 from graphbert_cli.figures.node_map import NodeMap
 from graphbert_cli.figures.report_map import map_section
@@ -34,14 +34,14 @@ def write_report(path: Path, run: Run, node_map: NodeMap, pictures: Mapping[str,
 
     is_clustering = not task_of(run).supervised
     sections = {
-        "Scores": _scores(run) + shown("scores", "predicted") if run.metrics else [],
+        "Scores": _scores(run) + shown("score", "predicted") if run.metrics else [],
         "Warnings": _warnings(run),
         "Map": map_section(node_map),
         "Clusters" if is_clustering else "Classes": _classes(run) + shown("confusion", "f1"),
         "Probabilities": shown("precision", "reliability"),
         "Curves": shown("learning", "compared", "pretraining"),
         "Mistakes": _mistakes(run),
-        "Data": _data(run.details["data"]),
+        "Data": _data(run.details["data"]) + shown("schema"),
         "Settings": _settings(run),
     }
     sections = {title: parts for title, parts in sections.items() if parts}
@@ -173,7 +173,11 @@ def _mistakes(run: Run) -> list[Markup]:
 
 def _data(data: dict[str, Any]) -> list[Markup]:
     rows = [row for row in summary.data_rows(data, _roles, "none") if row[0] != "WL codes"]
-    return [table([], [("dataset", data["dataset"]), *rows])]
+    found = [table([], [("dataset", data["dataset"]), *rows])]
+    if listed := list(schema_words.table_rows(data.get("tables", []))):
+        cells = [[joined(tag("div", line) for line in cell) for cell in row] for row in listed]
+        found.append(table(list(schema_words.HEADER), cells))
+    return found
 
 
 def _roles(roles: dict[str, str]) -> Markup:

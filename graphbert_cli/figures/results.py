@@ -35,7 +35,7 @@ def scored_examples(run: Run) -> str:
 
 
 def task_of(run: Run) -> type[Task]:
-    return task_named(run.settings.task)
+    return task_named(run.settings.task, run.settings.layout)
 
 
 def draw_scores(name: str, run: Run) -> Figure:

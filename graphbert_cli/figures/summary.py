@@ -23,6 +23,9 @@ def data_rows(
     data: Mapping[str, Any], show_roles: Callable[[dict[str, str]], object], unlabelled: str
 ) -> Iterator[tuple[str, object]]:
     """`data` has the fields of a `PreprocessResult`."""
+    if data.get("tables"):
+        yield from _database_rows(data, show_roles)
+        return
     yield "nodes", f"{data['nodes']:,} ({data['isolated']:,} isolated)"
     yield "links", f"{data['edges']:,}"
     yield "features", f"{data['features']:,}"
@@ -38,6 +41,26 @@ def data_rows(
         if roles:
             yield f"{kind} columns", show_roles(roles)
     yield from (("cleaned", f"{count:,} {what}") for what, count in data["counts"].items())
+    yield from (("note", note) for note in data["notes"])
+
+
+def _database_rows(
+    data: Mapping[str, Any], show_roles: Callable[[dict[str, str]], object]
+) -> Iterator[tuple[str, object]]:
+    yield "question", data["question"] or "none (--label, --forecast or --examples asks one)"
+    if data["question"]:
+        yield "examples", f"{data['examples']:,}, of which {data['labelled']:,} have a label"
+    if data["balance"]:
+        yield "labels", f"{data['balance']} (before the test)"
+    if data["split"]:
+        sizes = " / ".join(f"{count:,} {part}" for part, count in data["split"].items())
+        yield "split", f"{sizes} ({data['split_source']})"
+    if data["k"] and data["question"]:
+        yield "contexts", f"up to {data['k']} rows"
+    for table in data["tables"]:
+        shown = (table["key"], table["time"], table["time_of_day"], *table["references"])
+        if roles := {name: role for name, role in table["columns"].items() if name not in shown}:
+            yield table["name"], show_roles(roles)
     yield from (("note", note) for note in data["notes"])
 
 

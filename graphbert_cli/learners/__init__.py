@@ -6,6 +6,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Literal
 
 from graphbert_cli.errors import InputError
+from graphbert_cli.recipes import database as on_database
 from graphbert_cli.recipes import graphbert, networks, trees
 from graphbert_cli.recipes.profile import Profile
 from graphbert_cli.settings import Settings
@@ -53,7 +54,29 @@ MODELS = {
     "mlp": _stack("mlp", "features"),
     "trees": Model("Trees", ("graphbert_cli.learners.trees:Trees",), "links", idle=trees.IDLE),
 }
+# On a database, no other model could keep to each example's time.
+_ON_SUMMARIES = {"default": on_database.on_summaries}
+DATABASE_MODELS = {
+    "graphbert": Model(
+        "GRAPH-BERT",
+        ("graphbert_cli.learners.database.network:RowNetwork",),
+        "contexts",
+        True,
+        {"default": on_database.network},
+        on_database.check,
+        on_database.IDLE,
+    ),
+    "trees": Model(
+        "Trees", ("graphbert_cli.learners.database.trees:SummaryTrees",), recipes=_ON_SUMMARIES
+    ),
+    "linear": Model(
+        "Linear model",
+        ("graphbert_cli.learners.database.linear:SummaryLinear",),
+        recipes=_ON_SUMMARIES,
+    ),
+}
 BASELINES = {
+    "own past": "graphbert_cli.learners.database.own_past:OwnPast",
     "constant": "graphbert_cli.learners.constant:Constant",
     "linear": "graphbert_cli.learners.linear:Linear",
     "propagation": "graphbert_cli.learners.propagation:Propagation",
@@ -70,10 +93,26 @@ _BLEND = "graphbert_cli.learners.blend:Blend"
 _SHORTCUT_MEMBERS = {"words": "linear", "labels": "propagation"}
 
 
-def model_named(name: str) -> Model:
-    if name not in MODELS:
-        raise InputError(f"model cannot be {name!r}. Choose from: {', '.join(MODELS)}.")
-    return MODELS[name]
+def models_for(layout: str) -> dict[str, Model]:
+    return DATABASE_MODELS if layout == on_database.LAYOUT else MODELS
+
+
+def model_named(name: str, layout: str | None = None) -> Model:
+    """Without `layout`, for whichever kind of data it serves."""
+    every = MODELS | {own: model for own, model in DATABASE_MODELS.items() if own not in MODELS}
+    if name not in every:
+        raise InputError(f"model cannot be {name!r}. Choose from: {', '.join(every)}.")
+    models = models_for(layout) if layout else every
+    if name not in models:
+        cause = "is for a database"
+        if layout == on_database.LAYOUT:
+            cause = "cannot tell kinds of rows, directions or times apart, and this is a database"
+        raise InputError(f"--model {name} {cause}. Choose from: {', '.join(models)}.")
+    return models[name]
+
+
+def _plain_members(settings: Settings) -> dict[str, str]:
+    return {} if settings.layout == on_database.LAYOUT else MEMBERS
 
 
 def baseline_named(name: str, settings: Settings) -> "Learner":
@@ -86,7 +125,8 @@ def members_of(settings: Settings) -> list[str]:
     names += [_SHORTCUT_MEMBERS[name] for name in settings.shortcuts.split("+") if name]
     names = [name for name in dict.fromkeys(names) if name not in ("", "none", settings.model)]
     # A model that reads contexts needs its own preprocessing, so it can only be the main one.
-    valid = [*MEMBERS, *(name for name, model in MODELS.items() if model.reads != "contexts")]
+    others = (n for n, model in models_for(settings.layout).items() if model.reads != "contexts")
+    valid = [*_plain_members(settings), *others]
     if unknown := [name for name in names if name not in valid]:
         raise InputError(
             f"--blend cannot hold {unknown[0]!r}. Give auto, none, or some of these joined by +: "
@@ -97,7 +137,8 @@ def members_of(settings: Settings) -> list[str]:
 
 def member_learner(name: str, settings: Settings, target: "type[Target]") -> "Learner":
     """A single learner: the first of those behind this name that suits the target."""
-    for path in [MEMBERS[name]] if name in MEMBERS else model_named(name).learners:
+    members = _plain_members(settings)
+    for path in [members[name]] if name in members else model_named(name, settings.layout).learners:
         if (learner := resolve_name(path).configured(settings)).suits(target):
             return learner
     raise InputError(f"--model {name} cannot do --task {settings.task}.")

@@ -46,6 +46,7 @@ class Predictor(ABC):
 
     target: Target
     steps: Steps = field(default_factory=Steps)
+    has_single_words: ClassVar[bool] = True  # among its inputs, and not only texts reduced
 
     @abstractmethod
     def predict(self, data: GraphData, subjects: np.ndarray) -> np.ndarray:

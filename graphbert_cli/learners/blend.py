@@ -13,7 +13,7 @@ from graphbert_cli.context.graph_data import GraphData
 from graphbert_cli.data.examples import Examples
 from graphbert_cli.errors import InputError
 from graphbert_cli.host import Host
-from graphbert_cli.learners import MODELS, NEED_LABELS, member_learner, members_of
+from graphbert_cli.learners import NEED_LABELS, member_learner, members_of, models_for
 from graphbert_cli.learners.base import Learner, Member, Predictor, Setup, Steps
 from graphbert_cli.learners.blended import FILE, Blended, Part
 from graphbert_cli.learners.weighing import Candidates, Weighing
@@ -63,11 +63,11 @@ class Blend(Learner):
         fitting = _Fitting(self.settings, data, train, val, setup)
         if isinstance(setup.validated, Blended):
             return fitting.again(setup.validated)
-        groups = [fitting.main_member()]
+        groups, models = [fitting.main_member()], models_for(self.settings.layout)
         for name in self._others(setup.target):
             changes = (
-                blends.member_settings(MODELS[name].recipes["default"](fitting.profile))
-                if name in MODELS
+                blends.member_settings(models[name].recipes["default"](fitting.profile))
+                if name in models
                 else {}
             )
             try:

@@ -43,6 +43,10 @@ class Part:
         return scores
 
 
+def _reads_words(part: Part) -> bool:
+    return part.name == "linear" and part.predictor.has_single_words
+
+
 @dataclass(kw_only=True)
 class Blended(Predictor):
     parts: list[Part]  # the main one first, even without weight: its vectors serve `embed`
@@ -63,7 +67,7 @@ class Blended(Predictor):
 
     @property
     def shortcuts(self) -> list[str]:
-        return ["words"] * any(part.name == "linear" for part in self.weighted) + super().shortcuts
+        return ["words"] * any(map(_reads_words, self.weighted)) + super().shortcuts
 
     @property
     def label_count(self) -> int:

@@ -93,7 +93,7 @@ class NetworkLearner(Learner):
     def load_network(self, folder: Path, host: Host) -> NodeModel | None:
         if not (folder / "config.json").exists():
             return None
-        return load_model(self.network.model, folder).to(host.device).eval()
+        return load_model(self.network.architecture, folder).to(host.device).eval()
 
     def load(self, folder: Path, target: Target, host: Host) -> Network:
         model = self.load_network(folder, host)
@@ -122,7 +122,7 @@ def starting_model(
     network = earlier_network(earlier)
     old = network.model if network else None
     torch.default_generator.manual_seed(seed)
-    model = MODELS[settings.model].create(settings, graphs, outputs, old)
+    model = MODELS[settings.architecture].create(settings, graphs, outputs, old)
     if earlier and old:
         left_out = ("readout.", "labels.", *["inputs."] * (not earlier.shares_features))
         weights = {n: w for n, w in old.state_dict().items() if not n.startswith(left_out)}

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from graphbert_cli.context.graph_data import GraphData
 from graphbert_cli.host import Host
@@ -12,7 +13,14 @@ from graphbert_cli.models.base import Encoder, NodeModel
 from graphbert_cli.models.registry import load_model
 from graphbert_cli.settings import Settings
 from graphbert_cli.training.contrastive import ContrastivePretraining
+from graphbert_cli.training.next_rows import NextRowsPretraining
 from graphbert_cli.training.objectives import Pretraining
+
+_FORMS: dict[str, Any] = {
+    "direct": Pretraining,
+    "contrastive": ContrastivePretraining,
+    "next-rows": NextRowsPretraining,
+}
 
 
 @dataclass(frozen=True)
@@ -36,14 +44,13 @@ def pretrain(groups: Sequence[Group], settings: Settings, setup: Setup) -> list[
                 setattr(model, name, part)
         models.append(model.to(device))
     encoders = [Encoder(m, graph) for i, m in enumerate(models) for graph in groups[i].graphs]
-    form = ContrastivePretraining if settings.objective_form == "contrastive" else Pretraining
-    objectives = form(encoders, settings).to(device)
+    objectives = _FORMS[settings.objective_form](encoders, settings).to(device)
     steps = train_phases(objectives.phases(), [*models, objectives], setup)
     return [Network(model=model, steps=steps) for model in models]
 
 
 def load_pretrained(folder: Path, settings: Settings, host: Host) -> Network:
-    return Network(model=load_model(settings.model, folder).to(host.device).eval())
+    return Network(model=load_model(settings.architecture, folder).to(host.device).eval())
 
 
 def as_in_pretraining(settings: Settings) -> Settings:

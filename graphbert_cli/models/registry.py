@@ -7,9 +7,11 @@ from graphbert_cli.models.gat import Gat
 from graphbert_cli.models.gcn import Gcn
 from graphbert_cli.models.graphbert import GraphBert
 from graphbert_cli.models.mlp import Mlp
+from graphbert_cli.models.rowbert import RowBert
 
 MODELS: dict[str, type[NodeModel]] = {
     "graphbert": GraphBert,
+    "graphbert-rows": RowBert,
     "gat": Gat,
     "gcn": Gcn,
     "mlp": Mlp,

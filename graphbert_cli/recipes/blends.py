@@ -22,6 +22,8 @@ def suited(profile: Profile) -> list[str]:
     """The members that `--blend auto` stands for."""
     if profile.about_pairs or not profile.supervised:
         return []
+    if profile.is_database:
+        return ["trees", "linear"]
     names = ["linear", "propagation"]
     if profile.effort == "quick":
         return names + ["trees"] * (not profile.is_wide)

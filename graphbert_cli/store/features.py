@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
+from graphbert_cli.data.features import database
 from graphbert_cli.data.features.encoders import FeatureEncoders
 from graphbert_cli.data.graph import Graph
 from graphbert_cli.errors import InputError
@@ -17,8 +19,10 @@ class FittedFeatures:
     folder: Path
 
     @cached_property
-    def encoders(self) -> FeatureEncoders:
-        return FeatureEncoders.load(self.folder)
+    def encoders(self) -> Any:
+        """`FeatureEncoders`, or for a database `DatabaseEncoders`."""
+        is_database = (self.folder / database.FILE).exists()
+        return (database.DatabaseEncoders if is_database else FeatureEncoders).load(self.folder)
 
     @cached_property
     def key(self) -> str:

@@ -18,13 +18,25 @@ TASKS = {
     "regress": "graphbert_cli.tasks.regress:Regress",
     "multilabel": "graphbert_cli.tasks.multilabel:Multilabel",
 }
+TASK_FOR_NUMBERS = "regress"
+_ON_DATABASE = {
+    "classify": "graphbert_cli.tasks.database:ClassifyRows",
+    "regress": "graphbert_cli.tasks.database:RegressRows",
+    "multilabel": "graphbert_cli.tasks.database:MultilabelRows",
+}
 
 
-def task_named(name: str) -> "type[Task]":
+def task_named(name: str, layout: str = "graph") -> "type[Task]":
     if name not in TASKS:
         raise InputError(f"task cannot be {name!r}. Choose from: {', '.join(TASKS)}.")
-    return resolve_name(TASKS[name])
+    tasks = _ON_DATABASE if layout == "database" else TASKS
+    if name not in tasks:
+        raise InputError(
+            f"--task {name} is for one kind of node and of link, and this is read as a database. "
+            f"Choose from: {', '.join(tasks)}; or name two tables with --nodes and --edges."
+        )
+    return resolve_name(tasks[name])
 
 
 def task_on(graph: "LabelledGraph", settings: "Settings") -> "Task":
-    return task_named(settings.task)(settings, graph)
+    return task_named(settings.task, settings.layout)(settings, graph)

@@ -176,6 +176,11 @@ class Task(ABC):
     # Scores
 
     @property
+    def own_baselines(self) -> Mapping[str, str]:
+        """Those that apply to this data."""
+        return self.baselines
+
+    @property
     def metric(self) -> str:
         return self.metrics[0] if self.settings.metric == "auto" else self.settings.metric
 

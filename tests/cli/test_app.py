@@ -50,15 +50,21 @@ def test_the_stages_print_the_promised_json():
 
 
 def test_the_tutorial_works(tmp_path, monkeypatch):
-    shutil.copytree(ROOT / "data" / "example", tmp_path / "data" / "example")
+    for name in ("example", "shop"):
+        shutil.copytree(ROOT / "data" / name, tmp_path / "data" / name)
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("GRAPHBERT_CACHE")
     commands = re.findall(r"^graphbert (.*)$", (ROOT / "docs" / "tutorial.md").read_text(), re.M)
     assert len(commands) > 5
     for command in commands:
-        done = graphbert(*shlex.split(command))
+        brief = ["--epochs", "25", "--pretrain-epochs", "2", "--k", "12"] * (
+            "--forecast" in command
+        )
+        done = graphbert(*shlex.split(command), *brief)
         assert done.exit_code == 0, f"{command}\n{done.stderr}"
-    assert len(read_csv(tmp_path / "topics.csv")) == 600
+    assert (
+        len(read_csv(tmp_path / "topics.csv")) == len(read_csv(tmp_path / "next-buyers.csv")) == 600
+    )
     assert gb.runs("topics").runs[0].metrics["test"]["accuracy"]["mean"] > 0.8
 
 

@@ -93,6 +93,8 @@ def read_delimited(path: Path, wanted: str, options: ReadOptions) -> Table:
         header.cells.insert(0, "")
     columns = _regular_columns(text, utf8, dialect, header)
     if columns is None:
+        if wanted == "rows" and text.endswith(("\n", "\r")):  # so it is not cut off
+            records = _padded(records, header, path, warnings)
         columns = gather(records, header, str(path))
 
     def line_of(row: int) -> int:
@@ -109,6 +111,23 @@ def read_delimited(path: Path, wanted: str, options: ReadOptions) -> Table:
             "comment, but could be a row. If it is, put quotation marks around its first cell."
         )
     return replace(table, first_comment=skipped.first_comment)
+
+
+def _padded(
+    records: Iterator[Record], header: Record, path: Path, warnings: list[str]
+) -> Iterator[Record]:
+    """Some exports of databases leave out the blank cells at the end of a row."""
+    width, short = len(header.cells), []
+    for line, cells in records:
+        if 1 < len(cells) < width:
+            short.append(line)
+            cells += [""] * (width - len(cells))
+        yield Record(line, cells)
+    if short:
+        warnings.append(
+            f"{path}, line {short[0]}: the row has fewer cells than the header, and its last "
+            f"columns are read as blank. Such rows: {len(short):,}."
+        )
 
 
 def delimited_names(path: Path) -> list[str]:

@@ -8,10 +8,13 @@ from typing import Any, NamedTuple
 
 from graphbert_cli.data.graph import LabelledGraph
 from graphbert_cli.data.readers import linqs, networks, npz, ogb, planetoid, table_files, tables
+from graphbert_cli.data.readers.database import sources
+from graphbert_cli.data.readers.database.schema import IS_DATABASE
 from graphbert_cli.data.readers.files import suffix
 from graphbert_cli.data.readers.objects import read_object
 from graphbert_cli.data.readers.options import ReadOptions, Roles
 from graphbert_cli.data.readers.parts import parts_of
+from graphbert_cli.data.readers.two_sided import TwoSidedLinks
 from graphbert_cli.errors import InputError
 
 
@@ -44,11 +47,49 @@ FORMATS = (
 )
 
 
+NEEDS_TABLES = (
+    "Keys, times, direction and forecasts need tables, and this dataset is a whole graph in "
+    "another format. Save its nodes and links as CSV or Parquet."
+)
+
+
 def read(source: Any, options: ReadOptions, roles: Roles = None) -> LabelledGraph:
     """Read a folder, a file, the files that `options` names (`source` is None) or an object."""
     if source is not None and not isinstance(source, str | os.PathLike):
-        return read_object(source, options, roles)
+        frames = sources.frames_of(source)
+        if frames and (IS_DATABASE in roles if roles else sources.are_a_database(frames, options)):
+            return sources.read_frames(frames, options, roles)
+        try:
+            return _plain(read_object(source, options, roles), options, roles)
+        except TwoSidedLinks:
+            if roles or not frames:
+                raise
+        return sources.read_frames(frames, options, roles)
     path = None if source is None else Path(source)
+    if IS_DATABASE in roles if roles else _database_files(path, options):
+        return sources.read(path, options, roles)
+    try:
+        return _plain(_read_files(path, options, roles), options, roles)
+    except TwoSidedLinks:
+        if roles:
+            raise
+    return sources.read(path, options, roles)
+
+
+def _plain(graph: LabelledGraph, options: ReadOptions, roles: Roles) -> LabelledGraph:
+    if options.asks_for_database or IS_DATABASE in (roles or {}):
+        raise InputError(NEEDS_TABLES)
+    findings = graph.findings
+    unread = [name for name, role in findings.edge_roles.items() if role == "ignored"]
+    if unread := [name for name in unread if name not in options.ignore and not name.isdigit()]:
+        findings.notes.append(
+            f"With --directed, the links' direction, repeats and {', '.join(unread[:5])} would "
+            "reach the model too."
+        )
+    return graph
+
+
+def _read_files(path: Path | None, options: ReadOptions, roles: Roles) -> LabelledGraph:
     found, files = _find(path, options)
     if found.read is tables.read:
         _refuse_whole_graphs(files)
@@ -78,7 +119,17 @@ def _refuse_whole_graphs(tables: list[Path]) -> None:
 
 def source_files(path: Path | None, options: ReadOptions) -> list[Path]:
     """The files that `read` would open, found without reading more than their headers."""
-    return list(dict.fromkeys(part for file in _find(path, options)[1] for part in parts_of(file)))
+    files = _database_files(path, options) or _find(path, options)[1]
+    return list(dict.fromkeys(part for file in files for part in parts_of(file)))
+
+
+def _database_files(path: Path | None, options: ReadOptions) -> list[Path]:
+    """None where the dataset is a whole graph in a format of its own."""
+    with suppress(InputError):
+        if _find(path, options)[0].read is not tables.read:
+            return []
+    is_there = path.exists() if path else bool(options.nodes or options.edges)
+    return sources.find(path, options) if is_there else []
 
 
 def _find(path: Path | None, options: ReadOptions) -> tuple[Format, list[Path]]:

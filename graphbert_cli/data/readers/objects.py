@@ -35,9 +35,9 @@ def read_object(source: Any, options: ReadOptions, roles: Roles) -> LabelledGrap
         return from_networkx(source, options, roles)
     if sparse.issparse(source):
         source = {"adjacency": source}
-    elif isinstance(source, tuple | list) and len(source) == 2 and _is_frame(source[1]):
+    elif isinstance(source, tuple | list) and len(source) == 2 and is_frame(source[1]):
         source = dict(zip(TABLE_KEYS, source, strict=True))
-    elif _is_frame(source):
+    elif is_frame(source):
         source = {"edges": source}
     if not isinstance(source, Mapping):
         raise InputError(
@@ -59,17 +59,17 @@ def read_object(source: Any, options: ReadOptions, roles: Roles) -> LabelledGrap
                 "Give each a row of one length for every node."
             ) from error
         return choose_parts(graph, options, roles)
-    nodes, edges = (_table(given[key], key) if key in given else None for key in TABLE_KEYS)
+    nodes, edges = (frame_table(given[key], key) if key in given else None for key in TABLE_KEYS)
     return assemble(*graph_parts(nodes, edges, options, roles))
 
 
-def _is_frame(source: Any) -> bool:
+def is_frame(source: Any) -> bool:
     return hasattr(source, "iloc") or hasattr(source, "__arrow_c_stream__")
 
 
-def _table(frame: Any, key: str) -> Table:
+def frame_table(frame: Any, key: str) -> Table:
     origin = f"The {key} frame"
-    if not hasattr(frame, "columns") or not _is_frame(frame):
+    if not hasattr(frame, "columns") or not is_frame(frame):
         raise InputError(f"{origin} is a {type(frame).__name__}. Give a data frame or Arrow table.")
     if not hasattr(frame, "iloc"):
         return typed_table(pa.table(frame), origin)

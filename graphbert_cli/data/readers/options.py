@@ -9,6 +9,10 @@ from graphbert_cli.errors import InputError, suggestion
 # A trained run's `Findings.node_roles`. With them, no column's role is inferred.
 Roles: TypeAlias = Mapping[str, str] | None
 
+OF_A_DATABASE = (
+    *("directed", "key", "time", "schema", "examples", "entity", "forecast", "horizon"),
+    *("val_from", "test_from"),
+)
 CHOICES = {
     "unknown_nodes": ("drop", "add", "stop"),
     "decimal": ("point", "comma"),
@@ -54,7 +58,22 @@ class ReadOptions:
     date_order: str | None = None  # where 01/02/2024 could be either: day-first, month-first
     encoding: str | None = None  # of text files that are not UTF-8
     unlabelled: tuple[str, ...] = ()  # labels that mean unknown
+    # Of a database.
+    directed: bool = False
+    key: tuple[str, ...] = ()
+    time: tuple[str, ...] = ()
+    schema: str | None = None
+    examples: str | None = None
+    entity: str | None = None
+    forecast: str | None = None
+    horizon: str | None = None
+    val_from: str | None = None
+    test_from: str | None = None
     precedent: Precedent = field(default_factory=Precedent)
+
+    @property
+    def asks_for_database(self) -> bool:
+        return any(getattr(self, name) for name in OF_A_DATABASE)
 
     def __post_init__(self) -> None:
         try:

@@ -33,11 +33,33 @@ MAX_CELLS_A_FILLED_ONE = 100
 def read(path: Path, wanted: str, options: ReadOptions) -> Table:
     with _sheets(path) as sheets:
         sheet, *rivals = _fitting(sheets, wanted)
-        origin = f"{path}, sheet {sheet.title!r}" if len(sheets) > 1 else str(path)
-        rows = list(sheet.rows(mark_uncalculated=not options.precedent.first_release))
-        doubts = [f"{origin}: {doubt}" for doubt in sheet.doubts]
+        table = _table(path, sheet, len(sheets) > 1, options)
         used = [sheet, *(_both_tables(sheets) or ())]
         unread = [repr(other.title) for other in sheets if other not in used]
+    if rivals:
+        table.warnings.append(
+            f"{path} has several sheets that could hold the {wanted}, and {sheet.title!r} is "
+            f"read. To choose another, name it {wanted!r}."
+        )
+    if unread:
+        table.notes.append(f"Sheets of {path.name} that are not read: {', '.join(unread)}.")
+    return table
+
+
+def read_sheets(path: Path, options: ReadOptions) -> dict[str, Table]:
+    with _sheets(path) as sheets:
+        return {sheet.title: _table(path, sheet, len(sheets) > 1, options) for sheet in sheets}
+
+
+def sheet_headers(path: Path) -> dict[str, list[str]]:
+    with _sheets(path) as sheets:
+        return {sheet.title: _header(sheet) for sheet in sheets}
+
+
+def _table(path: Path, sheet: "Sheet", has_others: bool, options: ReadOptions) -> Table:
+    origin = f"{path}, sheet {sheet.title!r}" if has_others else str(path)
+    rows = list(sheet.rows(mark_uncalculated=not options.precedent.first_release))
+    doubts = [f"{origin}: {doubt}" for doubt in sheet.doubts]
     check_unpacked_size(path, sum(len(cell) for _, cells in rows for cell in cells.values()))
     records = _records(rows, origin)
     position = header_position(records[:HEAD_ROWS], origin)
@@ -46,13 +68,6 @@ def read(path: Path, wanted: str, options: ReadOptions) -> Table:
     columns = gather(iter(body), header, origin)
     table = text_table(origin, records[:position], header, columns, lines.__getitem__)
     table.warnings.extend(doubts)
-    if rivals:
-        table.warnings.append(
-            f"{path} has several sheets that could hold the {wanted}, and {sheet.title!r} is "
-            f"read. To choose another, name it {wanted!r}."
-        )
-    if unread:
-        table.notes.append(f"Sheets of {path.name} that are not read: {', '.join(unread)}.")
     return replace(table, day_zero=(sheet.epoch - datetime(1970, 1, 1)).days)
 
 

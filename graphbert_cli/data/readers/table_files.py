@@ -18,7 +18,7 @@ from graphbert_cli.errors import InputError
 
 
 class TableFormat(NamedTuple):
-    read: Callable[[Path, str, ReadOptions], Table]  # the file, and "nodes" or "edges"
+    read: Callable[[Path, str, ReadOptions], Table]  # it is to hold "nodes", "edges" or "rows"
     column_names: Callable[[Path], list[str]]
 
 
@@ -60,7 +60,7 @@ def unread_files(path: Path | None, read: list[Path]) -> list[Path]:
         if file.resolve() not in opened
         and (file.is_dir() or suffix(file) in (*TABLE_FORMATS, *_UNREADABLE, *_OTHER_DATA))
         and Path(plain_name(file)).stem not in _PAPERWORK
-        and not (suffix(file) in TABLE_FORMATS and _is_output(file))
+        and not (suffix(file) in TABLE_FORMATS and is_output(file))
     ]
 
 
@@ -81,7 +81,7 @@ def tell_of_unread_files(unread: list[Path], findings: Findings) -> None:
 
 def find_named(path: Path | None, options: ReadOptions) -> list[Path]:
     """As `find`, but only where a table's name says what it is."""
-    named = _named(_candidates(path), names.EDGE_TABLES) if path and path.is_dir() else []
+    named = _named(candidates(path), names.EDGE_TABLES) if path and path.is_dir() else []
     return find(path, options) if named else []
 
 
@@ -91,7 +91,7 @@ def find(path: Path | None, options: ReadOptions) -> list[Path]:
     edges = _given(options.edges, path, "--edges")
     if path is not None and path.is_dir() and not is_table_folder(path, is_dataset=True):
         files = [
-            f for f in _candidates(path) if not any(g and g.samefile(f) for g in (nodes, edges))
+            f for f in candidates(path) if not any(g and g.samefile(f) for g in (nodes, edges))
         ]
         if not (files or nodes or edges):
             return []
@@ -116,7 +116,7 @@ def _given(name: str | None, path: Path | None, option: str) -> Path | None:
     raise InputError(f"{option} {name}: there is no such file. Check the path.")
 
 
-def _candidates(folder: Path) -> list[Path]:
+def candidates(folder: Path) -> list[Path]:
     # A nodes.xls is better refused than passed over, unless it was saved again beside itself.
     stems = {Path(plain_name(f)).stem for f in files_at(folder) if suffix(f) in TABLE_FORMATS}
     stranded = {stem + end for stem in set(names.TABLES) - stems for end in ("", *_UNREADABLE)}
@@ -137,7 +137,7 @@ def _named(files: list[Path], usual: tuple[str, ...]) -> list[Path]:
     """`edges.csv` before `links.csv`, and either before `paper_edges.csv`."""
     exact = [file for file in files if names.plain(Path(plain_name(file)).stem) in usual]
     return exact or [
-        file for file in files if set(names.words(file.name)) & set(usual) and not _is_output(file)
+        file for file in files if set(names.words(file.name)) & set(usual) and not is_output(file)
     ]
 
 
@@ -145,12 +145,12 @@ def _edge_file(files: list[Path], folder: Path) -> Path:
     found = _named(files, names.EDGE_TABLES)
     if not found:
         named_nodes = _named(files, names.NODE_TABLES)
-        rest = [file for file in files if file not in named_nodes and not _is_output(file)]
+        rest = [file for file in files if file not in named_nodes and not is_output(file)]
         found = (
-            [file for file in rest if names.end_names(_column_names(file))]
+            [file for file in rest if names.end_names(column_names(file))]
             or [file for file in rest if not _has_id(file)]
             # The user's own links may look like scored pairs.
-            or [file for file in files if _column_names(file) == _SCORED_PAIRS]
+            or [file for file in files if column_names(file) == _SCORED_PAIRS]
             or (rest if len(rest) == 1 else [])
         )
     if len(found) == 1:
@@ -167,11 +167,11 @@ def _node_file(files: list[Path], folder: Path, options: ReadOptions) -> Path | 
     found = _named(files, names.NODE_TABLES)
     if not found:
         other_links = _named(files, names.EDGE_TABLES)
-        rest = [file for file in files if file not in other_links and not _is_output(file)]
-        rest = [file for file in rest if not names.end_names(_column_names(file))]
+        rest = [file for file in files if file not in other_links and not is_output(file)]
+        rest = [file for file in rest if not names.end_names(column_names(file))]
         found = list(filter(_has_id, rest)) or [file for file in rest if suffix(file) != ".txt"]
         if not found and not options.precedent.first_release:
-            labels = [file for file in rest if names_labels(file) and len(_column_names(file)) == 2]
+            labels = [file for file in rest if names_labels(file) and len(column_names(file)) == 2]
             found = labels if len(labels) == 1 else []
     if len(found) > 1:
         raise InputError(
@@ -185,7 +185,7 @@ def names_labels(file: Path) -> bool:
     return bool(_LABEL_FILES & set(names.words(file.name)))
 
 
-def _column_names(file: Path) -> list[str]:
+def column_names(file: Path) -> list[str]:
     try:
         return _format(file).column_names(file)
     except InputError:
@@ -193,12 +193,12 @@ def _column_names(file: Path) -> list[str]:
 
 
 def _has_id(file: Path) -> bool:
-    return any(names.plain(name) in names.ID for name in _column_names(file))
+    return any(names.plain(name) in names.ID for name in column_names(file))
 
 
-def _is_output(file: Path) -> bool:
+def is_output(file: Path) -> bool:
     """Whether this program wrote the file: predictions, vectors, scored pairs or contexts."""
-    columns = _column_names(file)
+    columns = column_names(file)
     is_vectors = columns[:1] == ["id"] and bool({"vector", "v7"} & set(columns))
     is_vectors &= all(re.fullmatch(r"vector|v\d+", name) for name in columns[1:])
     return (
@@ -206,5 +206,6 @@ def _is_output(file: Path) -> bool:
         or columns == _SCORED_PAIRS
         or file.name.endswith(".ids.csv")
         or {"prediction", "confidence"} <= set(columns)
+        or {"role", "hops", "row_time"} <= set(columns)
         or {"intimacy", "hops"} <= set(columns)
     )

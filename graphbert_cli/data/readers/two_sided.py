@@ -25,7 +25,7 @@ _KINDS = (
     "disease",
 )
 # Words for a node's part in a link, which say nothing of its kind.
-_PARTS = {
+PARTS = {
     *("friend", "follower", "followed", "following", "followee", "neighbor", "neighbour", "other"),
     *(
         "manager",
@@ -68,7 +68,7 @@ _PARTS = {
 
 
 class TwoSidedLinks(InputError):
-    """The ends of the links are two kinds of node, which a plain graph would mix up."""
+    """The links' ends are two kinds of node, so their tables are read as a database instead."""
 
 
 def refuse_two_sided_links(
@@ -79,7 +79,7 @@ def refuse_two_sided_links(
         next(name for name, role in findings.edge_roles.items() if role == end)
         for end in ("source", "target")
     )
-    is_sure = are_two_kinds(source, target) or bool(re.match(r"% *bip\b", table.first_comment))
+    is_sure = are_two_kinds(source, target) or says_two_sided(table)
     if not (is_sure or _are_two_keys(source, target)):
         return
     shared = np.zeros((2, len(named.names)), bool)
@@ -102,6 +102,11 @@ def refuse_two_sided_links(
         findings.warnings.append(f"{problem}, unless they are one kind.")
 
 
+def says_two_sided(table: Table) -> bool:
+    """As KONECT's files do in their first line."""
+    return bool(re.match(r"% *bip\b", table.first_comment))
+
+
 def are_two_kinds(source: str, target: str) -> bool:
     """Whether the names of two columns are those of different things."""
     one, other = (
@@ -113,7 +118,7 @@ def are_two_kinds(source: str, target: str) -> bool:
 def _are_two_keys(source: str, target: str) -> bool:
     one, other = _stem(source), _stem(target)
     are_keys = all(names.words(name)[-1:] == ["id"] for name in (source, target))
-    is_one_kind = one & other or (one | other) & _PARTS or names.end_names([source, target])
+    is_one_kind = one & other or (one | other) & PARTS or names.end_names([source, target])
     return bool(are_keys and one and other and not is_one_kind)
 
 

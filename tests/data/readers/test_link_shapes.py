@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from graphbert_cli.data.readers import formats
 from graphbert_cli.data.readers.options import Precedent, ReadOptions
 from graphbert_cli.data.readers.pairs import read_pairs
-from graphbert_cli.data.readers.two_sided import TwoSidedLinks
 from graphbert_cli.errors import InputError
 
 CLUB = nx.Graph(nx.karate_club_graph().edges)
@@ -127,8 +126,9 @@ def test_nodes_and_links_in_one_table(read, links):
 
 def test_two_kinds_of_id_that_share_numbers(read):
     for head in ("userId,movieId\n", "user,item\n", "% bip unweighted\n"):
-        with pytest.raises(TwoSidedLinks, match="two kinds of id"):
-            read(edges=head + rows("{},{}"))
+        links, *kinds = sorted(read(edges=head + rows("{},{}")).tables, key=lambda t: t["name"])
+        assert sorted(links["references"].values()) == [kind["name"] for kind in kinds]
+        assert len(kinds) == 2
     assert not read(edges="userId,movieId\n" + rows("u{},m{}")).findings.warnings
     assert "two kinds" in read(edges="bee_id,flower_id\n" + rows("{},{}")).findings.warnings[0]
     chosen = read(edges="user,item\n" + rows("{},{}"), edge_source="user", edge_target="item")

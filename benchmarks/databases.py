@@ -1,0 +1,68 @@
+"""The figures for databases.
+
+python -m benchmarks.databases scores          # needs GRAPHBERT_DATA
+python -m benchmarks.databases scale FOLDER    # writes two generated shops there
+"""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from benchmarks.results import DATA, markdown, pretrained_and_tuned
+from graphbert_cli.scores import format_summary
+
+SEEDS = 3
+CHURN = {"entity": "customers", "forecast": "count(orders) > 0", "horizon": "30d"}
+SHOPS = {"small": 8_000, "large": 80_000}  # customers
+
+
+def f1(task, metric):
+    return DATA / "f1", {"examples": DATA / "f1-labels" / f"{task}.csv"}, metric
+
+
+QUESTIONS = {
+    "driver-dnf": f1("driver-dnf", "roc_auc"),
+    "driver-top3": f1("driver-top3", "roc_auc"),
+    "driver-position": f1("driver-position", "mae"),
+    "bitcoin-otc": (DATA / "bitcoin-otc", {"label": "rating"}, "rmse"),
+    "acm": (DATA / "acm", {"label": "papers.area"}, "accuracy"),
+    "shop": (Path(__file__).parent.parent / "data" / "shop", CHURN, "roc_auc"),
+}
+
+
+def scores(*names):
+    """GRAPH-BERT as a member is the very model that --blend none gives."""
+    rows = []
+    for name in names or QUESTIONS:
+        dataset, options, metric = QUESTIONS[name]
+        run = pretrained_and_tuned(name, dataset, repeats=SEEDS, **options)
+        members = {member["name"]: member["metrics"] for member in run.details["members"]}
+        baselines = run.details["yardsticks"]
+        constant = baselines.get("constant") or baselines["commonest class"]
+        each = [run.metrics, *members.values(), baselines.get("its own past"), constant]
+        cells = [format_summary(metric, own["test"][metric]) if own else "" for own in each]
+        rows.append([name, metric, *cells])
+    print(markdown(["", "", "default", *members, "own past", "constant"], rows))
+
+
+def scale(folder, *names):
+    rows = []
+    for name in names or SHOPS:
+        shop, cache = Path(folder, name), Path(folder, f"{name}-cache")
+        if not shop.exists():
+            sizes = [f"--customers={SHOPS[name]}", "--orders-a-month=4.5"]
+            subprocess.run([sys.executable, "-m", "benchmarks.make_shop", shop, *sizes], check=True)
+        words = [f"--{option}={value}" for option, value in CHURN.items()]
+        began = time.monotonic()
+        command = [sys.executable, "-m", "graphbert_cli", "run", shop, *words, f"--cache={cache}"]
+        _, status, used = os.wait4(subprocess.Popen([*command, "--force"]).pid, 0)
+        assert status == 0
+        seconds = (time.monotonic() - began, used.ru_utime + used.ru_stime)
+        rows.append([name, *(f"{own:.0f}" for own in seconds), f"{used.ru_maxrss / 2**20:.2f}"])
+    print(markdown(["shop", "seconds", "processor seconds", "peak GiB"], rows))
+
+
+if __name__ == "__main__":
+    {"scores": scores, "scale": scale}[sys.argv[1]](*sys.argv[2:])

@@ -1,0 +1,216 @@
+"""From tables and their schema to a `Database`: joined, dated and sorted."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graphbert_cli.data.graph import Column, NodeTable
+from graphbert_cli.data.readers import names
+from graphbert_cli.data.readers.database import cells, times
+from graphbert_cli.data.readers.database.schema import CLOCK, NO_TIME, TIME, Schema
+from graphbert_cli.data.readers.numbers import without_missing
+from graphbert_cli.data.readers.table import mask
+from graphbert_cli.data.relational.database import Key, follow, places_of, rows_of
+from graphbert_cli.data.relational.moments import NEVER, iso
+from graphbert_cli.data.splits import stable_hash
+from graphbert_cli.errors import InputError
+
+_WELL_MATCHED = 0.95
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Builder:
+    """Until `build` sorts them, rows are in the user's order."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema, self.findings = schema, schema.findings
+        self.references = {table: schema.references(table) for table in sorted(schema.tables)}
+        self.ids = {table: self._own_ids(table) for table in self.references}
+        self.ids |= self._ids_without_tables()
+        self.rates: dict[str, dict[str, float]] = {table: {} for table in self.ids}
+        self.keys = [
+            self._key(table, column, target)
+            for table, own in self.references.items()
+            for column, target in _source_first(own)
+        ]
+        self.times = {table: times.own_times(schema, table) for table in self.references}
+        self.through: dict[str, list[Key]] = {}
+        for table in self.references:
+            self._inherit_time(table, ())
+
+    def build(self) -> tuple[list[NodeTable], list[Key], list[dict[str, Any]]]:
+        """The tables, the keys, and a description of each table."""
+        tables, described = {}, []
+        has_time = any(own is not None for own in self.times.values())
+        for name in sorted(self.ids):
+            own, columns = self.times.get(name), ()
+            if name in self.references:
+                columns = cells.read_columns(self.schema, name, own)  # type: ignore[assignment]
+                if has_time and not self.schema.is_whole:
+                    is_referred = any(key.target == name for key in self.keys)
+                    cells.warn_of_late_columns(self.schema, name, own is not None, is_referred)
+            hashes = self._hashes(name, columns)
+            order = hashes.argsort(kind="stable") if own is None else np.lexsort((hashes, own))
+            described.append(self._described(name))
+            if name in self.references:
+                self.schema.forget(name)
+            tables[name] = NodeTable(
+                name=name,
+                ids=self.ids[name].take(order),
+                user_order=places_of(order),
+                columns=rows_of(columns, order),
+                times=None if own is None else own[order],
+            )
+        keys = []
+        for key in self.keys:
+            rows = np.empty(len(key.rows), np.int32)
+            rows[tables[key.table].user_order] = follow(tables[key.target].user_order, key.rows)
+            keys.append(Key(key.table, key.column, key.target, rows))
+        return list(tables.values()), keys, described
+
+    def _own_ids(self, table: str) -> pa.Array:
+        source, column = self.schema.tables[table], self.schema.id_of(table)
+        if column is None:
+            if referring := [t for t, own in self.references.items() if table in own.values()]:
+                raise InputError(
+                    f"{referring[0]} refers to {table}, which has no column of distinct ids. Name "
+                    f"it with --id {table}.COLUMN."
+                )
+            return pa.nulls(len(source), pa.large_string())
+        ids = self.schema.coded(table, column).dictionary_decode()
+        source.refuse(mask(ids.is_null()), f"the id in {column!r} is blank. Give the row an id.")
+        codes = ids.dictionary_encode().indices.to_numpy()
+        if (again := codes != np.arange(len(codes))).any():
+            source.refuse(
+                again,
+                f"the id {ids[int(again.argmax())].as_py()!r} is in {column!r} twice, so nothing "
+                f"can refer to it. Remove the row, or if {table} lists versions of one thing, use "
+                f"--key {table}.{column}=NAME with a new name.",
+            )
+        return ids
+
+    def _ids_without_tables(self) -> dict[str, pa.Array]:
+        named: dict[str, list[pa.Array]] = {}
+        for table, own in self.references.items():
+            for column, target in own.items():
+                if target not in self.references:
+                    named.setdefault(target, []).append(self.schema.coded(table, column).dictionary)
+        found = {n: without_missing(pa.concat_arrays(ids).unique()) for n, ids in named.items()}
+        return {name: _in_order(ids.drop_null()) for name, ids in found.items()}
+
+    def _key(self, table: str, column: str, target: str) -> Key:
+        coded = self.schema.coded(table, column)
+        codes = coded.indices.fill_null(-1).to_numpy()
+        found = pc.index_in(coded.dictionary, self.ids[target]).fill_null(-1).to_numpy()
+        rows = follow(found, codes).astype(np.int32)
+        strays = coded.dictionary.filter(found < 0)
+        is_stray = np.zeros(len(found), np.int8)
+        is_stray[found < 0] = mask(without_missing(strays).is_valid())
+        lost, matched = follow(is_stray, codes) > 0, int((rows >= 0).sum())
+        rate = self.rates[table][column] = matched / max(matched + int(lost.sum()), 1)
+        if lost.any():
+            row = int(lost.argmax())
+            said = self.findings.notes if rate >= _WELL_MATCHED else self.findings.warnings
+            said.append(
+                f"{self.schema.tables[table].place(row)}: {column} is {coded[row].as_py()!r}, "
+                f"which {target} lacks. Such rows are joined to nothing: {lost.sum():,}."
+            )
+        return Key(table, column, target, rows)
+
+    def _inherit_time(self, table: str, waiting: tuple[str, ...]) -> np.ndarray | None:
+        """A row without a time of its own cannot be older than the rows that it refers to."""
+        if table not in self.references or table in waiting:
+            return None
+        if self.times[table] is None and NO_TIME not in self.schema.roles[table]:
+            keys = [key for key in self.keys if key.table == table]
+            dated = [(key, self._inherit_time(key.target, (*waiting, table))) for key in keys]
+            found = [(key, own) for key, own in dated if own is not None and len(own)]
+            if found:
+                each = [np.where(key.rows >= 0, own[key.rows], -NEVER) for key, own in found]
+                latest = np.max(each, axis=0)
+                self.times[table] = np.where(latest > -NEVER, latest, self._first_mentions(table))
+                self.through[table] = [key for key, _ in found]
+        return self.times[table]
+
+    def _first_mentions(self, table: str) -> np.ndarray:
+        """For a row whose keys are blank: it was there once a row with a time referred to it."""
+        first = np.full(len(self.ids[table]), NEVER)
+        for key in self.keys:
+            own = self.times[key.table] if key.target == table else None
+            if own is not None and key.table not in self.through:
+                np.minimum.at(first, key.rows[key.rows >= 0], own[key.rows >= 0])
+        return first
+
+    def _hashes(self, table: str, columns: tuple[Column, ...]) -> np.ndarray:
+        """Of each row's id, or else of all its cells but the label."""
+        ids = self.ids[table]
+        if not ids.null_count:
+            return stable_hash(ids, 0)
+        total = np.zeros(len(ids), np.uint64)
+        parts = [self.schema.coded(table, name) for name in sorted(self.references[table])]
+        for values in (*parts, *(column.values for column in columns if column.kind != "vector")):
+            if isinstance(values, pa.Array):
+                coded = (
+                    values if pa.types.is_dictionary(values.type) else values.dictionary_encode()
+                )
+                hashes = np.append(stable_hash(coded.dictionary.fill_null(""), 0), np.uint64(0))
+                own = hashes[coded.indices.fill_null(-1).to_numpy()]
+            else:
+                own = np.nan_to_num(values + 0.0, nan=np.pi).view(np.uint64)
+            total = (total ^ own ^ (own >> np.uint64(32))) * _ODD
+            total ^= total >> np.uint64(29)
+        return total
+
+    def _described(self, table: str) -> dict[str, Any]:
+        schema, own, is_listed = self.schema, self.times.get(table), table in self.references
+        known = own[own < NEVER] if own is not None else np.arange(0)
+        if own is not None and len(known) < len(own):
+            self.findings.warnings.append(
+                f"Rows of {table} without a time can be seen by no example: "
+                f"{len(own) - len(known):,}. Fill it in, or use --time {table}=none."
+            )
+        through = [key.column for key in self.through.get(table, [])]
+        return {
+            "name": table,
+            "rows": len(self.ids[table]),
+            "key": schema.id_of(table) if is_listed else None,
+            "time": (schema.column_with(table, TIME) or self._origin(table)) if is_listed else None,
+            "time_of_day": schema.column_with(table, CLOCK) if is_listed else None,
+            "time_through": through,
+            "time_range": [iso(int(known.min())), iso(int(known.max()))] if len(known) else None,
+            "references": self.references.get(table, {}),
+            "match_rates": self.rates[table],
+            "columns": dict(schema.roles.get(table, {})),
+        }
+
+    def _origin(self, table: str) -> str | None:
+        """The column, in another table, from which most of a table's times come."""
+        if table not in self.through:
+            return None
+        own = self.times[table]
+
+        def share(key: Key) -> float:
+            theirs = self.times[key.target]
+            return (
+                float(np.mean(theirs[key.rows] == own))
+                if theirs is not None and len(key.rows)
+                else 0
+            )
+
+        target = max(self.through[table], key=share).target
+        column = self.schema.column_with(target, TIME)
+        return f"{target}.{column}" if column else self._origin(target)
+
+
+def _source_first(references: dict[str, str]) -> list[tuple[str, str]]:
+    """In the order of the columns, unless their names say which end of a link is which."""
+    targets = {target for _, target in names.end_names(references)}
+    return sorted(references.items(), key=lambda reference: reference[0] in targets)
+
+
+def _in_order(ids: pa.Array) -> pa.Array:
+    """By length and then by bytes, which puts plain numbers in numeric order."""
+    sizes = pa.table({"length": pc.binary_length(ids), "id": ids})
+    return ids.take(pc.sort_indices(sizes, [("length", "ascending"), ("id", "ascending")]))

@@ -1,0 +1,228 @@
+"""From tables to a database with its question."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from graphbert_cli.data.graph import Findings, NodeTable
+from graphbert_cli.data.readers import labels, names
+from graphbert_cli.data.readers.database import keys, times
+from graphbert_cli.data.readers.database.building import Builder
+from graphbert_cli.data.readers.database.examples import looks_like_examples, read_examples
+from graphbert_cli.data.readers.database.schema import LABEL, SPLIT, Schema
+from graphbert_cli.data.readers.database.sqlite import Declared
+from graphbert_cli.data.readers.database.words import table_words
+from graphbert_cli.data.readers.options import Precedent, ReadOptions, Roles
+from graphbert_cli.data.readers.table import Table
+from graphbert_cli.data.relational import questions
+from graphbert_cli.data.relational.database import EXAMPLES, Asked, LabelledDatabase, places_of
+from graphbert_cli.data.relational.expression import Expression
+from graphbert_cli.data.relational.forecast import Forecast
+from graphbert_cli.data.relational.moments import duration_in_words, parse_duration, parse_moment
+from graphbert_cli.data.relational.naming import find_table
+from graphbert_cli.data.relational.questions import Labels
+from graphbert_cli.errors import InputError
+
+
+def from_tables(
+    tables: dict[str, Table],
+    options: ReadOptions,
+    roles: Roles,
+    examples: Table | None = None,
+    declared: dict[str, Declared] | None = None,
+) -> LabelledDatabase:
+    """`tables` is emptied on the way, which frees their memory."""
+    asked, schema = _asked(options), Schema(tables, options)
+    findings, about_entities = schema.findings, bool(options.forecast or options.examples)
+    settled: dict[str, dict[str, str]] = {}
+    for name in list(tables):
+        table = tables[name]
+        findings.notes.extend(table.notes)
+        findings.warnings.extend(table.warnings)
+        before = options.precedent.settled.items()
+        own = {c.removeprefix(f"{name}."): how for c, how in before if c.startswith(f"{name}.")}
+        tables[name] = replace(
+            table, precedent=Precedent(own), settled=settled.setdefault(name, {})
+        )
+        if about_entities and roles is None and looks_like_examples(table):
+            findings.notes.append(f"{table.origin} looks like examples, and is not read as rows.")
+            del tables[name], schema.roles[name]
+        del table
+    if roles is None:
+        _infer(schema, declared or {}, about_entities)
+    else:
+        schema.take_trained(roles)
+    labelled, label_name, given = _read_labels(schema)
+    found, found_keys, described = Builder(schema).build()
+    findings.node_roles.update(schema.flat())
+    findings.settled.update(
+        {f"{t}.{c}": how for t, own in settled.items() for c, how in own.items()}
+    )
+    nothing = NodeTable(name=EXAMPLES, ids=pa.array([], pa.large_string()), user_order=np.arange(0))
+    database = LabelledDatabase(
+        node_tables=(nothing, *found),
+        keys=tuple(found_keys),
+        tables=described,
+        findings=findings,
+        asked=asked,
+    )
+    if about_entities:
+        database = _about_entities(database, options, examples)
+    elif labelled:
+        database = _about_rows(replace(database, label_name=label_name), labelled, given)
+    _check_times(database)
+    return questions.with_earlier_labels(database)
+
+
+def _asked(options: ReadOptions) -> Asked:
+    """Options that cannot work are refused before any table is looked at."""
+    if options.group_by or options.unknown_nodes:
+        flag = "--group-by" if options.group_by else "--unknown-nodes"
+        raise InputError(f"{flag} is for a plain graph, and this is read as a database.")
+    if options.forecast:
+        Expression.parse(options.forecast)
+        if not options.horizon or not (options.entity or options.examples):
+            raise InputError(
+                "--forecast needs --entity, the table of those it is about, and --horizon, how "
+                "far it looks: --entity customers --horizon 30d."
+            )
+    elif options.entity and not options.examples:
+        raise InputError("--entity needs --forecast or --examples, to say what is to be learned.")
+    val_from, test_from = (
+        None if text is None else parse_moment(text, flag)
+        for flag, text in (("--val-from", options.val_from), ("--test-from", options.test_from))
+    )
+    horizon = parse_duration(options.horizon) if options.horizon else None
+    return Asked(forecast=options.forecast, horizon=horizon, val_from=val_from, test_from=test_from)
+
+
+def _infer(schema: Schema, declared: dict[str, Declared], about_entities: bool) -> None:
+    options = schema.options
+    if options.forecast and options.label and not options.examples:
+        raise InputError("--forecast makes the label, and --label reads one. Give one of them.")
+    schema.take_options(None if about_entities else options.label)
+    keys.take_declared(schema, declared)
+    keys.infer_keys(schema)
+    for table in schema.tables:
+        times.infer_time(schema, table)
+    if not about_entities and not any(schema.column_with(t, LABEL) for t in schema.tables):
+        free = [(table, name) for table in schema.tables for name in schema.free(table)]
+        usual = [(table, name) for table, name in free if names.plain(name) in names.LABEL]
+        if len(usual) == 1:
+            schema.roles[usual[0][0]][usual[0][1]] = LABEL
+    for table, source in schema.tables.items():
+        if not schema.column_with(table, SPLIT):
+            found = labels.split_columns(source, schema.free(table))
+            schema.roles[table] |= dict.fromkeys(found, SPLIT)
+
+
+def _read_labels(schema: Schema) -> tuple[str | None, str | None, Labels]:
+    """The labelled table, the label's name, and the labels in the user's order."""
+    found = [(t, name) for t in schema.tables if (name := schema.column_with(t, LABEL))]
+    if len(found) > 1:
+        raise InputError(f"There can be one label, not {' and '.join(map('.'.join, found))}.")
+    for table, name in found:
+        source = schema.tables[table]
+        splits = [column for column, role in schema.roles[table].items() if role == SPLIT]
+        given = labels.read_labels(source, name, schema.options, schema.findings)
+        return table, f"{table}.{name}", Labels(*given, labels.read_splits(source, splits))
+    return None, None, Labels()
+
+
+def _about_entities(
+    database: LabelledDatabase, options: ReadOptions, examples: Table | None
+) -> LabelledDatabase:
+    asked, findings = database.asked, database.findings
+    entity = options.entity
+    if entity:  # ids without a table are named for their column, as `customer` is
+        alike = [name for name in database.by_name if table_words(name) == table_words(entity)]
+        entity = alike[0] if len(alike) == 1 else find_table(entity, database.by_name, "--entity")
+    if entity and database.by_name[entity].ids.null_count:
+        raise InputError(f"--entity: {entity} has no ids. Name them with --id {entity}.COLUMN.")
+    listed = (
+        None if examples is None else read_examples(examples, database, entity, options, findings)
+    )
+    entity = listed.entity if listed else str(entity)
+    database = replace(database, asked=replace(asked, entity=entity))
+    name, given = options.forecast, None
+    if asked.forecast and asked.horizon:
+        forecast = Forecast.on(database, asked.forecast, entity, asked.horizon)
+        words = f"{forecast.words} in the next {duration_in_words(asked.horizon)}"
+        is_number = forecast.expression.sign is None
+        given = Labels(splits=listed.labels.splits) if listed else None
+    elif listed and listed.label_name:
+        name, given, is_number = listed.label_name, listed.labels, listed.labels.are_amounts
+        words = f"its {name} at a given time"
+        _tell_of_windows(asked, findings)
+    else:
+        raise InputError(f"--examples: {options.examples} has no column label. Use --label.")
+    pairs = (
+        (listed.ids, listed.moments)
+        if listed
+        else questions.regular_examples(database, findings.notes)
+    )
+    words = f"For each of {entity}: {words}."
+    asked = replace(database.asked, words=words, is_number=is_number)
+    _warn_of_borrowed_times(database, entity)
+    return questions.at_moments(replace(database, asked=asked, label_name=name), *pairs, given)
+
+
+def _tell_of_windows(asked: Asked, findings: Findings) -> None:
+    if asked.horizon is None:
+        findings.warnings.append(
+            "Without --horizon, nobody knows when a label became known, so no example sees an "
+            "earlier one's label. Nor can it be checked that the last training labels were known "
+            "before validation starts. If a label is about the next 30 days, give --horizon 30d."
+        )
+
+
+def _warn_of_borrowed_times(database: LabelledDatabase, entity: str) -> None:
+    own = next(table for table in database.tables if table["name"] == entity)
+    for table in database.tables:
+        if table["time_through"] and table["time"] == f"{entity}.{own['time']}":
+            database.findings.warnings.append(
+                f"{table['name']} has no time of its own, so its rows count as known from "
+                f"{table['time']} on. If they came later, they tell of the future: give them a "
+                "time with --time, or move the table away."
+            )
+
+
+def _about_rows(database: LabelledDatabase, table: str, given: Labels) -> LabelledDatabase:
+    source, asked, notes = database.by_name[table], database.asked, database.findings.notes
+    words = f"For each of {table}: its {str(database.label_name)[len(table) + 1 :]}"
+    if source.times is not None:
+        words, horizon = f"{words}, at the row's own time", asked.horizon or 0
+        when = f"{duration_in_words(horizon)} after its row" if horizon else "with its row"
+        notes.append(f"A label counts as known {when}. If it comes later, say so with --horizon.")
+        if own := [column.name for column in source.columns]:
+            notes.append(
+                f"A row's own {', '.join(own[:8])} count as known when its label is asked for. "
+                "Leave out with --ignore any that are not."
+            )
+        if any(key.table != table for key in database.keys_to(table)):
+            database.findings.warnings.append(
+                f"Each label is asked for at its row's own time, so no later row that refers to "
+                f"{table} is seen. To look ahead, use --forecast; to see all, --time {table}=none."
+            )
+        asked = replace(asked, horizon=horizon)
+    elif database.span:
+        database.findings.warnings.append(
+            f"The labels in {table} have no time, so every row is seen and the split is not by "
+            "time. If a label tells what happened later, its causes and effects are among those "
+            "rows: use --forecast or --examples instead."
+        )
+    asked = replace(asked, labelled=table, words=f"{words}.", is_number=given.are_amounts)
+    return questions.of_rows(
+        replace(database, asked=asked), given.rows(places_of(source.user_order))
+    )
+
+
+def _check_times(database: LabelledDatabase) -> None:
+    asked = database.asked
+    wants_time = (asked.val_from, asked.test_from, asked.horizon) != (None, None, None)
+    if wants_time and database.node_count and database.examples.times is None:
+        raise InputError(
+            f"--val-from, --test-from and --horizon need a time, and {asked.labelled} has none. "
+            f"Name it with --time {asked.labelled}.COLUMN."
+        )

@@ -1,0 +1,191 @@
+"""Finding each table's time: in a column of its own, or through a key."""
+
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graphbert_cli.data.readers import names
+from graphbert_cli.data.readers.database import words
+from graphbert_cli.data.readers.database.schema import CLOCK, NO_TIME, TIME, Schema
+from graphbert_cli.data.readers.dates import is_temporal, looks_like_dates, read_dates
+from graphbert_cli.data.readers.numbers import is_numeric, read_numbers, without_missing
+from graphbert_cli.data.readers.options import ReadOptions
+from graphbert_cli.data.readers.table import Table, as_text, is_text, mask, tidy
+from graphbert_cli.data.relational.moments import DAY, NEVER, SECOND
+from graphbert_cli.errors import InputError
+
+_HEAD = 1000
+_MOSTLY_FILLED = 0.8
+# Unix times from 1973 to 2286, in seconds. The same in finer units are a thousand times as large.
+_UNIX = (1e8, 1e10)
+_DURATION = r"^(?:(?P<hours>\d+):)?(?P<minutes>\d+):(?P<seconds>\d\d(?:\.\d+)?)$"
+_TIME_OF_DAY = r"^\d\d?:\d\d(:\d\d(\.\d+)?)?Z?$"
+
+
+def read_times(table: Table, name: str, options: ReadOptions) -> np.ndarray:
+    """Milliseconds, and `NEVER` where blank."""
+    column, is_written = table.column(name), looks_like_dates(head(table, name))
+    if is_written:
+        for zone in (None, "UTC"):  # Arrow reads ISO times a hundred times as fast
+            with suppress(pa.ArrowInvalid):
+                column = table.text(name).cast(pa.timestamp("us", zone))
+                break
+    if is_temporal(column.type):
+        moments = column.cast(pa.timestamp("ms"), safe=False).cast(pa.int64())
+        return np.asarray(moments.fill_null(NEVER))
+    if is_written:
+        days, wrong = read_dates(table, name, options.date_order)
+        values = days * DAY
+    else:
+        numbers, wrong = read_numbers(table, name, options.decimal)
+        values = _of_numbers(numbers, table, name)
+    if wrong.any():
+        row = int(wrong.argmax())
+        raise InputError(
+            f"{table.place(row)}: {table.text(name)[row].as_py()[:60]!r} in the column {name!r} is "
+            "no date or Unix time. Mend or empty the cell, or name another column with --time."
+        )
+    return np.where(np.isnan(values), NEVER, np.nan_to_num(values).round().astype(np.int64))
+
+
+def _of_numbers(numbers: np.ndarray, table: Table, name: str) -> np.ndarray:
+    """Unix times in any unit, dates such as 20240331, or years."""
+    known = numbers[~np.isnan(numbers)]
+    if not len(known):
+        return numbers
+    if (scale := _unix_scale(known)) is not None:
+        return numbers * scale
+    form = "%Y%m%d" if _are_compact_dates(known) else "%Y"
+    if form == "%Y" and not np.all((known >= 1000) & (known <= 2999) & (known % 1 == 0)):
+        raise InputError(
+            f"{table.origin}: the column {name!r} holds numbers such as {known[0]:g}, which are "
+            "no dates, years or Unix times. Convert them to dates."
+        )
+    texts = pa.array(numbers, from_pandas=True).cast(pa.int64()).cast(pa.string())
+    dates = pc.strptime(texts, form, "ms", error_is_null=True)
+    table.refuse(mask(dates.is_null()) & ~np.isnan(numbers), f"{name!r} holds no date. Mend it.")
+    # All that is known of a year is that its rows are there when it ends.
+    return np.asarray(dates.cast(pa.int64()), np.float64) + (form == "%Y") * 364 * DAY
+
+
+def _unix_scale(known: np.ndarray) -> float | None:
+    middle = float(np.median(known))
+    units = (unit for unit in (1, 1e3, 1e6, 1e9) if _UNIX[0] <= middle / unit < _UNIX[1])
+    return next((SECOND / unit for unit in units), None)
+
+
+def _are_compact_dates(known: np.ndarray) -> bool:
+    months, days = known // 100 % 100, known % 100
+    fits = (known >= 19000101) & (known <= 22001231) & (months >= 1) & (months <= 12)
+    return bool(np.all(fits & (days >= 1) & (days <= 31)))
+
+
+def read_durations(cells: pa.Array, of_day: bool = False) -> np.ndarray:
+    """Seconds, from lap times such as 1:26.572, or from times of day. NaN where there is none."""
+    coded = cells.dictionary_encode()
+    texts = pc.utf8_rtrim(coded.dictionary, "Z")
+    if of_day:
+        texts = pc.replace_substring_regex(texts, r"^(\d+:\d+)$", r"\1:00")
+    parts = pc.extract_regex(texts, _DURATION)
+    seconds = np.zeros(len(texts))
+    for field, unit in (("hours", 3600), ("minutes", 60), ("seconds", 1)):
+        digits = pc.utf8_lpad(pc.struct_field(parts, field), 1, "0")
+        seconds += unit * np.asarray(digits.cast(pa.float64()))
+    return np.append(seconds, np.nan)[coded.indices.fill_null(len(texts)).to_numpy()]
+
+
+def head(table: Table, name: str) -> pa.Array:
+    """Some filled cells, from all over a column of text."""
+    column = table.column(name)
+    if not is_text(column.type):
+        return pa.array([], pa.large_string())
+    some = column.take(np.arange(0, len(column), len(column) // _HEAD + 1))
+    for cells in (some, column):
+        if len(filled := without_missing(tidy(as_text(cells))).drop_null()):
+            break
+    return filled[:_HEAD]
+
+
+def share_like(cells: pa.Array, pattern: str) -> float:
+    return float(mask(pc.match_substring_regex(cells, pattern)).mean()) if len(cells) else 0.0
+
+
+def holds_durations(table: Table, name: str) -> bool:
+    return share_like(head(table, name), _DURATION) > 0.95
+
+
+def holds_times(table: Table, name: str) -> bool:
+    column = table.column(name)
+    if is_temporal(column.type) or looks_like_dates(cells := head(table, name)):
+        return True
+    if not words.has_any(name, words.TIME) and not names.plain(name).endswith(("time", "date")):
+        return False
+    if is_numeric(column.type):
+        known = np.asarray(column.drop_null().cast(pa.float64(), safe=False))
+    elif share_like(cells, r"^\d+(\.\d+)?$") == 1:
+        known = np.asarray(cells.cast(pa.float64()))
+    else:
+        return False
+    known = known[~np.isnan(known)]
+    return len(known) > 0 and (_unix_scale(known) is not None or _are_compact_dates(known))
+
+
+def infer_time(schema: Schema, table: str) -> None:
+    source, roles = schema.tables[table], schema.roles[table]
+    if NO_TIME in roles:
+        return
+    if not schema.column_with(table, TIME) and (found := _likeliest(schema, table)):
+        roles[found] = TIME
+    date = schema.column_with(table, TIME)
+    if date is None or schema.column_with(table, CLOCK):
+        return
+    wanted = names.plain(date).replace("date", "time").replace("day", "time")
+    for name in schema.free(table):
+        is_clock = pa.types.is_time(source.column(name).type)
+        is_clock |= share_like(head(source, name), _TIME_OF_DAY) == 1
+        if is_clock and names.plain(name) in (wanted, "time", "timeofday"):
+            roles[name] = CLOCK
+            return
+
+
+def _likeliest(schema: Schema, table: str) -> str | None:
+    source = schema.tables[table]
+    dated = [name for name in schema.free(table) if holds_times(source, name)]
+    dated = [name for name in dated if not words.has_any(name, words.BIRTH)]
+    times = {name: read_times(source, name, schema.options) for name in dated[1:] and dated}
+    filled = [n for n in dated if n not in times or (times[n] < NEVER).mean() >= _MOSTLY_FILLED]
+
+    def is_later(name: str) -> bool:
+        own = {words.singular(word) for word in names.words(name)}
+        return words.has_any(name, words.LATER) and not own & set(words.table_words(table))
+
+    def is_plain(name: str) -> bool:
+        own = {words.singular(word) for word in names.words(name)}
+        return own <= words.TIME | {"creation", "event", *words.table_words(table)}
+
+    # With only a `paid_at`, a payment that nothing refers to is an event at that time.
+    is_event = not any(table in schema.references(t).values() for t in schema.tables)
+    is_event &= bool(schema.references(table))
+    fitting = [name for name in filled if not is_later(name)] or filled * is_event
+    fitting = [name for name in fitting if is_plain(name)] or fitting
+    if len(fitting) > 1:
+        # The latest is the safe one: with an earlier one, a row would be seen too soon.
+        fitting.sort(key=lambda name: (-np.median(times[name][times[name] < NEVER]), name))
+        schema.findings.warnings.append(
+            f"The time of {table} could be {' or '.join(fitting[:4])}. The latest, {fitting[0]}, "
+            f"is taken. Settle it with --time {table}.COLUMN."
+        )
+    return fitting[0] if fitting else None
+
+
+def own_times(schema: Schema, table: str) -> np.ndarray | None:
+    source, column = schema.tables[table], schema.column_with(table, TIME)
+    if column is None:
+        return None
+    times = read_times(source, column, schema.options)
+    if clock := schema.column_with(table, CLOCK):
+        seconds = np.nan_to_num(read_durations(source.text(clock), of_day=True))
+        times = np.where(times % DAY, times, times + (seconds * SECOND).astype(np.int64))
+    return np.minimum(times, NEVER)

@@ -1,0 +1,75 @@
+"""What the names of tables and columns hint at. Values then confirm or refute a hint."""
+
+from graphbert_cli.data.readers.names import plain, words
+
+_ID_WORDS = ("id", "uuid", "guid", "key", "fk", "pk")
+# These end the name of a key only where a table has the rest of the name.
+_WEAK_ID_WORDS = ("code", "no", "nr", "num", "number", "ref")
+_IRREGULAR = {"people": "person", "children": "child", "men": "man", "women": "woman"}
+_TABLE_PREFIXES = {"tbl", "dim", "fact", "fct", "stg", "raw", "dataset", "data", "table"}
+SELF = {"parent", "manager", "reportto", "supervisor", "boss", "referredby", "replyto"}
+TIME = {"time", "timestamp", "date", "datetime", "ts", "dt", "at", "on", "day", "when", "epoch"}
+TIME |= {"created", "unixtime", "datum"}
+BIRTH = {"dob", "birth", "birthday", "birthdate", "born", "dateofbirth"}
+# Of a moment that is written into a row after the row was made.
+LATER = {
+    *("last", "latest", "updated", "update", "modified", "end", "ended", "until", "due", "next"),
+    *("closed", "close", "shipped", "ship", "shipping", "delivered", "delivery", "paid"),
+    *("expiry", "expires", "expiration", "cancelled", "canceled", "cancel", "cancellation"),
+    *("deleted", "returned", "return", "resolved", "churn", "churned", "death", "died"),
+    *("completed", "approved", "required", "refunded", "terminated", "termination"),
+}
+RUNNING = {"status", "total", "lifetime", "ltv", "current", "balance", "active", "count"}
+
+
+def singular(word: str) -> str:
+    if word in _IRREGULAR:
+        return _IRREGULAR[word]
+    if word.endswith("ies") and not word.endswith(("movies", "series", "cookies")):
+        return word[:-3] + "y"
+    if word.endswith(("sses", "xes", "ches", "shes", "tuses")):
+        return word[:-2]
+    return word if word.endswith(("ss", "us")) else word.removesuffix("s")
+
+
+def table_words(table: str) -> list[str]:
+    own = [singular(word) for word in words(table)]
+    return [word for word in own if word not in _TABLE_PREFIXES] or own
+
+
+def is_id(column: str) -> bool:
+    own = words(column)
+    return bool(own) and (own[-1] in _ID_WORDS or (own[0] == "id" and len(own) > 1))
+
+
+def stem(column: str) -> list[str]:
+    """The words of `billing_customer_id` or `id_customer` that say what it is the id of."""
+    own = words(column)
+    if own and own[-1] in (*_ID_WORDS, *_WEAK_ID_WORDS):
+        own = own[:-1]
+    elif own[:1] == ["id"]:
+        own = own[1:]
+    return [singular(word) for word in own if not word.isdigit()]
+
+
+def is_named_for(column: str, table: str) -> bool:
+    """As `customer_id`, `CUSTOMERID` and `customer` are for `customers`."""
+    name, own = "".join(table_words(table)), "".join(stem(column))
+    return own == name or plain(column) in {name + ending for ending in _ID_WORDS}
+
+
+def mentions(column: str, table: str) -> bool:
+    """As `billing_customer_id` does `customers`, and `order_id` does `shop_orders`."""
+    own, name = stem(column), table_words(table)
+    ends_alike = bool(own and name) and (own[-len(name) :] == name or name[-len(own) :] == own)
+    return is_named_for(column, table) or ends_alike
+
+
+def begins_like(column: str, table: str) -> bool:
+    """As `qualifyId` does `qualifying`, and `cust_id` does `customers`."""
+    own = "".join(stem(column))
+    return len(own) >= 3 and "".join(table_words(table)).startswith(own)
+
+
+def has_any(column: str, among: set[str]) -> bool:
+    return bool(among.intersection(words(column))) or plain(column) in among

@@ -1,0 +1,88 @@
+"""Splitting timed examples by time, so that no window reaches into the next part."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from graphbert_cli.data.graph import TEST, TRAIN, UNUSED, VAL
+from graphbert_cli.data.relational.database import LabelledDatabase
+from graphbert_cli.data.relational.moments import NEVER, iso
+from graphbert_cli.data.splits import parse_fractions
+from graphbert_cli.errors import InputError
+
+
+@dataclass(frozen=True)
+class Periods:
+    places: np.ndarray  # int8: each example's part
+    val_from: int  # nothing from here on shapes the encoders or the pretraining
+    source: str
+    dropped: int = 0  # examples whose window reaches into the next part
+
+
+def split_by_time(database: LabelledDatabase, split: str) -> Periods | None:
+    """None if the examples have no time, or no label. `split` is the setting."""
+    asked, times = database.asked, database.examples.times
+    if times is None or database.labels is None or database.labels.null_count == len(times):
+        return None
+    labelled, horizon = np.asarray(database.labels.is_valid()), asked.horizon or 0
+    is_told = asked.val_from is not None or asked.test_from is not None or split != "auto"
+    if database.splits is not None and not is_told:
+        places, source = _stored(np.where(labelled, database.splits[0], UNUSED), times), "stored"
+    else:
+        val_from, test_from = _cuts(database, times[labelled], split)
+        places = np.select([times >= test_from, times >= val_from], [TEST, VAL], TRAIN) * labelled
+        source = "by time"
+    dropped = 0
+    for part, later in ((VAL, TEST), (TRAIN, VAL)):
+        reaches = (places == part) & (times + horizon >= times[places >= later].min(initial=NEVER))
+        places[reaches], dropped = UNUSED, dropped + int(reaches.sum())
+    for part, name in ((TRAIN, "training"), (VAL, "validation")):
+        if not (places == part).any():
+            raise InputError(
+                f"The split by time leaves no example for {name}: the examples run from "
+                f"{iso(times[0])} to {iso(times[-1])}, and no window may reach into the next "
+                "part. Give other dates with --val-from and --test-from, or a shorter --horizon."
+            )
+    starts = {name: times[places == part][:1] for part, name in ((VAL, "val"), (TEST, "test"))}
+    source += "".join(f", {name} from {iso(at[0])}" for name, at in starts.items() if len(at))
+    return Periods(places.astype(np.int8), int(starts["val"][0]), source, dropped)
+
+
+def _cuts(database: LabelledDatabase, times: np.ndarray, split: str) -> tuple[int, int]:
+    train, val, test = parse_fractions("60/20/20" if split == "auto" else split)
+    val_from, test_from = database.asked.val_from, database.asked.test_from
+
+    def cut(among: np.ndarray, share: float) -> int:
+        return int(among[min(round(share * len(among)), len(among) - 1)]) if len(among) else NEVER
+
+    if test_from is None and val_from is None:
+        test_from = cut(times, train + val)
+    elif test_from is None:
+        test_from = cut(times[times >= val_from], val / (val + test))
+    if val_from is None:
+        # The examples just before the test will be dropped, and validation needs some of its own.
+        usable = times[times + (database.asked.horizon or 0) < test_from]
+        val_from = min(cut(times[times < test_from], train / (train + val)), cut(usable[-1:], 0))
+    elif val_from >= test_from and database.asked.test_from is not None:
+        raise InputError("--val-from must be earlier than --test-from.")
+    return val_from, test_from
+
+
+def _stored(places: np.ndarray, times: np.ndarray) -> np.ndarray:
+    for part, name in ((TRAIN, "training"), (VAL, "validation")):
+        last, later = times[places == part][-1:], times[places > part][:1]
+        if len(last) and len(later) and last[0] >= later[0]:
+            raise InputError(
+                f"The stored split does not go by time: {name} has an example of {iso(last[0])}, "
+                f"and a later part one of {iso(later[0])}. The model would learn from the future. "
+                "Split by time with --split 60/20/20, or with --val-from and --test-from."
+            )
+    if not (places == VAL).any() and len(training := times[places == TRAIN]):
+        places[(places == TRAIN) & (times >= training[int(0.75 * len(training))])] = VAL
+    return places
+
+
+def cutoff_of(database: LabelledDatabase, split: str) -> int:
+    """The moment from which no row may shape a model: the start of validation, if that is timed."""
+    periods = split_by_time(database, split)
+    return periods.val_from if periods else NEVER

@@ -1,0 +1,85 @@
+"""What a trained model is asked of a database: its entities at a moment, or listed examples."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from graphbert_cli import progress
+from graphbert_cli.data.graph import Findings
+from graphbert_cli.data.readers.database.examples import read_examples
+from graphbert_cli.data.readers.database.sources import open_examples
+from graphbert_cli.data.relational import questions
+from graphbert_cli.data.relational.database import LabelledDatabase
+from graphbert_cli.data.relational.moments import iso, parse_moment
+from graphbert_cli.errors import InputError
+from graphbert_cli.experiment.request import read_options
+from graphbert_cli.explanation.ids import find_row
+from graphbert_cli.store.databases import with_examples
+from graphbert_cli.store.datasets import Dataset
+from graphbert_cli.store.runs import Run
+
+_OF_ANY_FILE = ("encoding", "decimal", "date_order", "unlabelled")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Asking:
+    at: object = None  # a date, or its text. None: just after the newest row
+    examples: str | None = None
+    only: str | None = None  # one entity's id
+
+    def put_to(self, dataset: Dataset, run: Run) -> Dataset:
+        """The dataset, with what is asked as its examples."""
+        database = dataset.graph
+        if not isinstance(database, LabelledDatabase) or not database.asked.entity:
+            self._refuse(database, run)
+            return dataset
+        if self.examples and self.at is not None:
+            raise InputError("--examples gives each example its own time. Leave out --at.")
+        asked = self._listed(database, dataset) if self.examples else self._at_a_moment(database)
+        until = run.details.get("learned_until")
+        if until and (early := asked.moments < parse_moment(until, "The run's date")).any():
+            progress.warn(
+                f"The model has learned from what happened up to {until}, so its answers for "
+                f"earlier moments, and their scores, flatter it. Those are {early.sum():,} here."
+            )
+        return Dataset(dataset.source, asked, with_examples(dataset.keys, asked))
+
+    def _refuse(self, database: object, run: Run) -> None:
+        if self.at is None and not self.examples:
+            return
+        cause = f"{run.name} was trained on a graph without time"
+        if isinstance(database, LabelledDatabase):
+            cause = (
+                f"{run.name} answers for each row of {database.asked.labelled} as it stands. To "
+                "ask about new ones, add them to that table with a blank label"
+            )
+        raise InputError(f"--at and --examples are for entities at a moment, and {cause}.")
+
+    def _at_a_moment(self, database: LabelledDatabase) -> LabelledDatabase:
+        entity = database.by_name[str(database.asked.entity)]
+        moment = database.now if self.at is None else parse_moment(str(self.at), "--at")
+        if self.only is not None:
+            ids = entity.ids[find_row(entity.ids, self.only, entity.name) :][:1]
+        elif not len(ids := questions.existing(database, moment)):
+            raise InputError(f"--at: none of {entity.name} was there before {iso(moment)}.")
+        progress.note(f"As of {iso(moment)}. {database.asked.words}")
+        if moment > database.now + (database.asked.horizon or np.inf):
+            progress.warn(
+                f"The newest row is of {iso(database.now)}. The model takes the silence since "
+                "then for real."
+            )
+        return questions.at_moments(
+            database, ids.cast(pa.large_string()), np.full(len(ids), moment)
+        )
+
+    def _listed(self, database: LabelledDatabase, dataset: Dataset) -> LabelledDatabase:
+        stored, findings = dataset.source.options, Findings()
+        options = read_options({name: stored[name] for name in _OF_ANY_FILE if name in stored})
+        table = open_examples(str(self.examples), options)
+        label = table.find(database.label_name or "")
+        options = replace(options, label=label, forecast=database.asked.forecast)
+        listed = read_examples(table, database, database.asked.entity, options, findings)
+        for warning in findings.warnings:
+            progress.warn(warning)
+        return questions.at_moments(database, listed.ids, listed.moments, listed.labels)

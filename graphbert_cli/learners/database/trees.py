@@ -1,0 +1,54 @@
+"""Gradient-boosted trees on windowed summaries of the rows that an example may see."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from graphbert_cli import progress
+from graphbert_cli.context.graph_data import GraphData
+from graphbert_cli.data.examples import Examples
+from graphbert_cli.learners.base import Learner, Setup
+from graphbert_cli.learners.boosting import Boosted, Boosting, Rows
+from graphbert_cli.learners.database.on_summaries import OnSummaries, labels_to_read, summaries_of
+from graphbert_cli.tasks.targets import Target
+
+_MOST_CELLS = 2**26  # of the table that is learned from
+
+
+@dataclass(kw_only=True)
+class SummaryForest(OnSummaries):
+    trees: Boosted
+
+    def score(self, table: np.ndarray, threads: int) -> np.ndarray:
+        return self.trees.predict(table, threads)
+
+    def save(self, folder: Path) -> None:
+        self.trees.save(folder)
+        self.save_labels(folder)
+
+    @classmethod
+    def load(cls, folder: Path, target: Target) -> Self:
+        trees = Boosted.load(folder, target)
+        return cls(target=target, trees=trees, labels=cls.load_labels(folder))
+
+
+@dataclass(frozen=True, kw_only=True)
+class SummaryTrees(Learner):
+    predictor_type = SummaryForest
+
+    boosting: Boosting
+
+    def fit(self, data: GraphData, train: Examples, val: Examples, setup: Setup) -> SummaryForest:
+        target = setup.target
+        summaries = summaries_of(data, labels := labels_to_read(data, train, target), target)
+        width = summaries.width
+        most = min(self.boosting.most_rows(width, target.size), _MOST_CELLS // width)
+        if len(train) > most:
+            progress.note(f"The trees are grown on a sample of {most:,} training examples.")
+        parts = (train.sample(most, setup.seed), val.sample(most // 2))
+        fitted, held = (Rows(summaries.of(part.subjects), part.targets) for part in parts)
+        before = setup.validated.trees if isinstance(setup.validated, SummaryForest) else None
+        trees = self.boosting.fit(fitted, held, setup, before)
+        return SummaryForest(target=target, trees=trees, labels=labels)

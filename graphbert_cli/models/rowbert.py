@@ -1,0 +1,155 @@
+"""GRAPH-BERT over a database: a transformer over an example and the latest rows around it.
+
+A row's token is the sum of a linear map of its columns and its joins', and of vectors for its
+table, hop, role, rank and age, passed through a small MLP. Since a softmax cannot count, the
+example's own token also reads how many rows each role has, and their mean token.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from transformers import PreTrainedConfig
+
+from graphbert_cli.context.database_data import DatabaseData
+from graphbert_cli.context.graph_data import GraphData
+from graphbert_cli.models.base import Encoding, NodeModel
+from graphbert_cli.models.kernels.dropout import dropout
+from graphbert_cli.models.linked_layer import LinkedLayer
+from graphbert_cli.models.row_batcher import RowBatch, RowBatcher
+from graphbert_cli.settings import Settings
+
+_AGE_STEPS = 8  # log(1 + age / pace) fills these in turn, so that any curve of it can be learned
+_AGE_STEP = 0.6
+_VECTOR_DEVIATION = 0.1
+
+
+class RowBertConfig(PreTrainedConfig):
+    model_type = "graphbert-rows"
+
+    # For each path: its rows' width, its slots, and the numbers of its table and its hop.
+    widths: list[int] | tuple[int, ...] = (1,)
+    slots: list[int] | tuple[int, ...] = (1,)
+    tables: list[int] | tuple[int, ...] = (0,)
+    hops: list[int] | tuple[int, ...] = (0,)
+    hidden_size: int = 48
+    intermediate_size: int = 96
+    num_attention_heads: int = 4
+    num_hidden_layers: int = 1
+    input_dropout: float = 0.0
+    context_dropout: float = 0.0
+    dropout: float = 0.0
+
+
+class RowBert(NodeModel):
+    config_class = RowBertConfig
+
+    def __init__(self, config: RowBertConfig) -> None:
+        super().__init__(config)
+        hidden, paths = config.hidden_size, len(config.widths)
+        # A bias for each path is its role's vector.
+        self.inputs = nn.ModuleList(nn.Linear(max(width, 1), hidden) for width in config.widths)
+        sizes = {"table": max(config.tables) + 1, "hop": 3, "rank": max(config.slots)}
+        self.tables: Any = nn.ModuleDict(
+            {n: nn.Embedding(size, hidden) for n, size in sizes.items()}
+        )
+        self.age = nn.Linear(_AGE_STEPS, hidden, bias=False)
+        self.expand = nn.Linear(hidden, config.intermediate_size)
+        self.contract = nn.Linear(config.intermediate_size, hidden)
+        self.totals = nn.Linear(paths * (hidden + 1), hidden, bias=False)
+        shape = (
+            hidden,
+            config.num_attention_heads,
+            config.intermediate_size,
+            config.dropout,
+            0.0,
+            "",
+        )
+        self.layers = nn.ModuleList(LinkedLayer(*shape) for _ in range(config.num_hidden_layers))
+        self.norm = nn.LayerNorm(hidden)
+        self.readout = None
+        self.post_init()
+
+    def forward(self, batch: RowBatch) -> Encoding:
+        config, (size, length) = self.config, batch.mask.shape
+        rows, mask = self.embed(batch), batch.mask
+        if self.training and config.context_dropout:
+            mask = mask & (torch.rand(mask.shape, device=mask.device) >= config.context_dropout)
+            mask[:, 0] = True
+        own = rows[:size] + self.totals(
+            dropout(self._totals(batch, rows, mask), config.dropout, self.training)
+        )
+        tokens = rows.new_zeros(size * length, config.hidden_size)
+        tokens.index_copy_(0, batch.examples * length + batch.places, torch.cat([own, rows[size:]]))
+        tokens = tokens.view(size, length, -1)
+        for layer in self.layers:
+            tokens = layer(tokens, mask, None, target_only=layer is self.layers[-1])
+        return Encoding(self.norm(tokens[:, 0]))
+
+    def embed(self, batch: RowBatch) -> Tensor:
+        """[T, H]."""
+        config, mapped = self.config, []
+        for linear, values in zip(self.inputs, batch.values, strict=True):
+            values = dropout(values, config.input_dropout, self.training and values.numel() > 0)
+            mapped.append(linear(values if values.shape[1] else values.new_zeros(len(values), 1)))
+        places = {
+            "table": np.repeat(config.tables, config.slots),
+            "hop": np.repeat(config.hops, config.slots),
+            "rank": np.concatenate([np.arange(slots) for slots in config.slots]),
+        }
+        by_slot = torch.stack([self.tables[n].weight[own] for n, own in places.items()]).sum(0)
+        steps = torch.arange(_AGE_STEPS, device=batch.ages.device)
+        ages = (batch.ages[:, None] / _AGE_STEP - steps).clamp(0, 1)
+        rows = torch.cat(mapped) + functional.embedding(batch.slots, by_slot) + self.age(ages)
+        return rows + self.contract(functional.relu(self.expand(rows)))
+
+    def _totals(self, batch: RowBatch, rows: Tensor, mask: Tensor) -> Tensor:
+        """[B, paths · (H + 1)]: each path's mean token, and its count."""
+        size, paths = batch.counts.shape
+        of_slot = np.repeat(np.arange(paths), self.config.slots)
+        groups = batch.examples * paths + torch.as_tensor(of_slot, device=rows.device)[batch.slots]
+        kept = mask[batch.examples, batch.places].to(rows.dtype)[:, None]
+        sums = rows.new_zeros(size * paths, rows.shape[1]).index_add_(0, groups, rows * kept)
+        counts = rows.new_zeros(size * paths, 1).index_add_(0, groups, kept)
+        return torch.cat([(sums / (counts + 1)).view(size, -1), batch.counts / 2], dim=1)
+
+    def batcher(self, graph: GraphData) -> RowBatcher:
+        assert isinstance(graph, DatabaseData)
+        return RowBatcher(graph, self.device)
+
+    @classmethod
+    def create(
+        cls, settings: Settings, graphs: Sequence[GraphData], outputs: int, earlier: Self | None
+    ) -> Self:
+        (data,) = graphs
+        assert isinstance(data, DatabaseData)
+        paths = data.layout.paths
+        config = RowBertConfig(
+            widths=[sum(table.shape[1] for _, table in data.parts(path)) for path in paths],
+            slots=data.slots,
+            tables=[data.layout.tables.index(path.table) for path in paths],
+            hops=[path.hop for path in paths],
+            hidden_size=settings.hidden,
+            intermediate_size=settings.feed_forward,
+            num_attention_heads=settings.heads,
+            num_hidden_layers=settings.layers,
+            input_dropout=settings.input_dropout,
+            context_dropout=settings.context_dropout,
+            dropout=settings.dropout,
+        )
+        return cls(config)
+
+    @torch.no_grad()
+    def _init_weights(self, module: nn.Module) -> None:
+        if isinstance(module, nn.Linear):
+            nn.init.normal_(module.weight, std=0.5 * module.in_features**-0.5)
+            if module.bias is not None:
+                nn.init.zeros_(module.bias)
+        elif isinstance(module, nn.Embedding):
+            nn.init.normal_(module.weight, std=_VECTOR_DEVIATION)
+        elif isinstance(module, nn.LayerNorm):
+            nn.init.ones_(module.weight)
+            nn.init.zeros_(module.bias)

@@ -1,0 +1,127 @@
+"""A `LabelledDatabase` on disk, and the keys of its parts."""
+
+from dataclasses import asdict, replace
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from graphbert_cli.data.graph import Column, Findings, LabelledGraph, NodeTable
+from graphbert_cli.data.relational.database import EXAMPLES, Asked, Key, LabelledDatabase
+from graphbert_cli.store.files import key_of, read_json, read_matrix, write_json, write_matrix
+from graphbert_cli.store.graphs import GraphKeys, load_graph, save_graph, values_key
+
+FILE = "database.json"
+_LABELS = ("labels", "label_numbers", "splits")
+
+
+def keys_of(graph: LabelledGraph) -> GraphKeys:
+    return database_keys(graph) if isinstance(graph, LabelledDatabase) else GraphKeys.of(graph)
+
+
+def save_dataset(graph: LabelledGraph, folder: Path) -> None:
+    if isinstance(graph, LabelledDatabase):
+        save_database(graph, folder)
+    else:
+        save_graph(graph, folder)
+
+
+def load_dataset(folder: Path) -> tuple[LabelledGraph, GraphKeys]:
+    return (load_database if (folder / FILE).exists() else load_graph)(folder)
+
+
+def database_keys(database: LabelledDatabase) -> GraphKeys:
+    """`nodes` is of the examples, and `features` and `links` are of all other tables."""
+    links = [
+        (key.name, key.target, key_of(key.rows)) for key in database.keys if key.table != EXAMPLES
+    ]
+    tables = [_table_key(table) for table in database.node_tables[1:]]
+    rest = GraphKeys(nodes="", links=key_of(links), features=key_of(tables), labels="", splits="")
+    return with_examples(rest, database)
+
+
+def with_examples(keys: GraphKeys, database: LabelledDatabase) -> GraphKeys:
+    """For the same tables with other examples."""
+    own = [(key.name, key.target, key_of(key.rows)) for key in database.keys_from(EXAMPLES)]
+    asked = database.asked
+    return replace(
+        keys,
+        nodes=key_of(_table_key(database.examples), own, asked.forecast, asked.horizon),
+        labels=values_key(database.labels),
+        splits=key_of(database.splits, asked.val_from, asked.test_from),
+    )
+
+
+def _table_key(table: NodeTable) -> str:
+    columns = [(column.name, column.kind, values_key(column.values)) for column in table.columns]
+    ids = len(table.ids) if table.ids.null_count else values_key(table.ids)
+    return key_of(table.name, ids, table.times, columns)
+
+
+def save_database(database: LabelledDatabase, folder: Path) -> None:
+    numbers = count()
+
+    def stored(values: Any) -> str | None:
+        if values is None:
+            return None
+        name = f"part-{next(numbers)}"
+        if isinstance(values, pa.Array):  # not compressed, so that it can be mapped
+            batch = pa.record_batch({"values": values})
+            with pa.ipc.new_file(str(folder / f"{name}.arrow"), batch.schema) as file:
+                file.write_batch(batch)
+        else:
+            write_matrix(folder, name, values)
+        return name
+
+    def columns(own: tuple[Column, ...]) -> list[Any]:
+        return [(column.name, column.kind, stored(column.values)) for column in own]
+
+    description = {
+        "node_tables": [
+            (t.name, columns(t.columns), *map(stored, (_ids(t), t.user_order, t.times)))
+            for t in database.node_tables
+        ],
+        "keys": [(key.table, key.column, key.target, stored(key.rows)) for key in database.keys],
+        "names": columns(database.names),
+        "labels": {name: stored(getattr(database, name)) for name in _LABELS},
+        "label_name": database.label_name,
+        "asked": asdict(database.asked),
+        "tables": database.tables,
+        "findings": asdict(database.findings),
+        "graph_keys": asdict(database_keys(database)),
+    }
+    write_json(folder / FILE, description)
+
+
+def _ids(table: NodeTable) -> pa.Array:
+    return pa.nulls(len(table.ids)) if table.ids.null_count else table.ids
+
+
+def load_database(folder: Path) -> tuple[LabelledDatabase, GraphKeys]:
+    """With its arrays memory-mapped."""
+
+    def read(name: str | None) -> Any:
+        if name and (path := folder / f"{name}.arrow").exists():
+            return pa.ipc.open_file(pa.memory_map(str(path))).get_batch(0)["values"]
+        return name and read_matrix(folder, name)
+
+    def columns(own: list[Any]) -> tuple[Column, ...]:
+        return tuple(Column(name, kind, read(part)) for name, kind, part in own)
+
+    stored = read_json(folder / FILE)
+    database = LabelledDatabase(
+        node_tables=tuple(
+            NodeTable(name=n, columns=columns(c), ids=read(i), user_order=read(u), times=read(t))
+            for n, c, i, u, t in stored["node_tables"]
+        ),
+        keys=tuple(Key(*key, np.asarray(read(part))) for *key, part in stored["keys"]),  # type: ignore[call-arg]
+        names=columns(stored["names"]),
+        **{name: read(part) for name, part in stored["labels"].items()},
+        label_name=stored["label_name"],
+        asked=Asked(**stored["asked"]),
+        tables=stored["tables"],
+        findings=Findings(**stored["findings"]),
+    )
+    return database, GraphKeys(**stored["graph_keys"])

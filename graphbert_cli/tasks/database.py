@@ -1,0 +1,139 @@
+"""The tasks with labels, on a database: its examples are split by time, and named with theirs."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from graphbert_cli import progress
+from graphbert_cli.data.examples import Examples
+from graphbert_cli.data.graph import TEST, TRAIN, UNUSED, VAL
+from graphbert_cli.data.relational.database import EXAMPLES, LabelledDatabase
+from graphbert_cli.data.relational.moments import NEVER, iso
+from graphbert_cli.data.relational.periods import Periods, split_by_time
+from graphbert_cli.errors import InputError
+from graphbert_cli.tasks.base import Answers, Evaluation, Question, Split
+from graphbert_cli.tasks.classify import Classify
+from graphbert_cli.tasks.multilabel import Multilabel
+from graphbert_cli.tasks.nodes import LabelTask, split_of
+from graphbert_cli.tasks.regress import Regress
+from graphbert_cli.tasks.targets import Target
+
+_MOST_PERIODS, _FEWEST_IN_A_PERIOD = 12, 100
+
+
+class OnDatabase(LabelTask):
+    graph: LabelledDatabase
+    unit = "examples"
+
+    @cached_property
+    def periods(self) -> Periods | None:
+        return split_by_time(self.graph, self.settings.split)
+
+    @property
+    def own_baselines(self) -> dict[str, str]:
+        title = next(title for title, name in self.baselines.items() if name == "constant")
+        has_past = self.periods is not None and self.graph.keys_from(EXAMPLES)
+        return {title: "constant"} | ({"its own past": "own past"} if has_past else {})
+
+    def draw_split(self, seed: int) -> Split:
+        if not self.graph.node_count:
+            return split_of(np.empty(0, np.int8), "none")
+        if self.periods is None:
+            return super().draw_split(seed)
+        return split_of(self.periods.places, self.periods.source)
+
+    def unspoilt(self, split: Split, learned: np.ndarray) -> Split:
+        """To train on what an earlier model learned would put the future before the test."""
+        places = np.array(split.places)
+        spoilt = ((learned != UNUSED) & (places == TEST)) | ((learned == TRAIN) & (places == VAL))
+        if self.periods is not None and spoilt.any():
+            last = iso(self.graph.moments[spoilt][-1])
+            raise InputError(
+                f"The earlier model has learned labels up to {last}. Validate and test after that "
+                "with --val-from and --test-from, or leave out --from."
+            )
+        return super().unspoilt(split, learned)
+
+    def check(self) -> None:
+        self.graph.check_asked()
+        if self.periods is not None and self.settings.labels_per_class:
+            raise InputError("--labels-per-class draws at random, and these examples have times.")
+        super().check()
+        if self.periods is not None and self.periods.dropped:
+            progress.note(
+                f"{self.periods.dropped:,} examples are left out, since their windows reach into "
+                "the next part of the split."
+            )
+
+    def examples(self, target: Target, subjects: np.ndarray) -> Examples:
+        found, times, horizon = (
+            super().examples(target, subjects),
+            self.graph.examples.times,
+            self.graph.asked.horizon,
+        )
+        if times is None:
+            return found
+        known_from = np.full(len(subjects), NEVER) if horizon is None else times[subjects] + horizon
+        return replace(found, times=times[subjects], known_from=known_from)
+
+    def evaluate(self, answers: Answers, split: Split) -> Evaluation:
+        evaluation = super().evaluate(answers, split)
+        if self.periods is not None:
+            periods = (self._over_time(answers, *part) for part in split.scored.items())
+            evaluation.details["over_time"] = [row for rows in periods for row in rows]
+            known = self.graph.label_codes() >= 0 if self.settings.refit else split.known
+            last = self.graph.moments[known].max() + (self.graph.asked.horizon or 0)
+            evaluation.details["learned_until"] = iso(last)
+        return evaluation
+
+    def _over_time(
+        self, answers: Answers, part: str, subjects: np.ndarray
+    ) -> Iterator[dict[str, Any]]:
+        """The headline score in periods with about equally many examples."""
+        target, times = answers.target, self.graph.moments[subjects]
+        count = int(np.clip(len(subjects) // _FEWEST_IN_A_PERIOD, 1, _MOST_PERIODS))
+        starts = np.unique(times.searchsorted(times[np.arange(count) * len(times) // count]))
+        for own in np.split(subjects, starts[1:]):
+            scores = target.measure_answers(answers.of(own), target.values(self.graph, own))
+            if math.isfinite(score := scores.get(self.headline_metric, math.nan)):
+                first, last = map(iso, self.graph.moments[own[[0, -1]]])
+                yield {
+                    "part": part,
+                    "from": first,
+                    "to": last,
+                    "examples": len(own),
+                    "score": score,
+                }
+
+    def answer(
+        self, answers: Answers, question: Question, places: np.ndarray | None
+    ) -> Iterator[pa.Table]:
+        done = 0
+        for table in super().answer(answers, question, places):
+            names = self.graph.identities(self.graph.user_order[done : done + len(table)])
+            rest = {name: table[name] for name in table.column_names if name != "id"}
+            yield pa.table(names | rest)
+            done += len(table)
+
+
+class ClassifyRows(OnDatabase, Classify):
+    @cached_property
+    def metric(self) -> str:
+        """A label's balance drifts with time, which moves accuracy and leaves the ranking."""
+        usual = super().metric
+        is_binary = len(self._counts(self.split(self.settings.seed).known)) == 2
+        is_timed = self.periods is not None and self.settings.metric == "auto"
+        return "roc_auc" if is_timed and is_binary and usual == "accuracy" else usual
+
+
+class RegressRows(OnDatabase, Regress):
+    pass
+
+
+class MultilabelRows(OnDatabase, Multilabel):
+    pass
