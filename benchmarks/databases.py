@@ -15,7 +15,7 @@ from graphbert_cli.scores import format_summary
 
 SEEDS = 3
 CHURN = {"entity": "customers", "forecast": "count(orders) > 0", "horizon": "30d"}
-SHOPS = {"small": 8_000, "large": 80_000}  # customers
+SHOPS = {"small": 9_000, "large": 90_000}  # customers
 
 
 def f1(task, metric):

@@ -1,7 +1,7 @@
 """Write a made-up shop: data/shop/, or a large one in Parquet.
 
     python -m benchmarks.make_shop
-    python -m benchmarks.make_shop big/ --customers 80000 --orders-a-month 4.5
+    python -m benchmarks.make_shop big/ --customers 90000 --orders-a-month 4.5
 
 Each customer orders at a pace of their own until they leave. A complaint makes many leave, and so
 does a poor product, which is also often returned. So the future shows in a customer's own rows, and

@@ -5,6 +5,8 @@ from typing import Self
 
 import numpy as np
 
+_BY_RECENCY = (1, 1, 2, 4)  # the weight of each quarter of the examples
+
 
 @dataclass(frozen=True)
 class Examples:
@@ -19,6 +21,14 @@ class Examples:
     def __getitem__(self, rows: np.ndarray | slice) -> Self:
         columns = (getattr(self, field.name) for field in fields(self))
         return type(self)(*(column if column is None else column[rows] for column in columns))  # type: ignore[arg-type]
+
+    def favouring_recent(self) -> Self:
+        """If they have times, the newest count several times: they are most like what comes."""
+        if self.times is None or not len(self):
+            return self
+        ranks = np.sort(self.times).searchsorted(self.times)
+        repeats = np.take(_BY_RECENCY, len(_BY_RECENCY) * ranks // len(self))
+        return self[np.repeat(np.arange(len(self)), repeats)]
 
     def sample(self, most: int, seed: int = 0) -> Self:
         return self[sample_rows(len(self), most, np.random.default_rng(seed))]

@@ -27,7 +27,7 @@ from graphbert_cli.data.splits import stable_hash
 from graphbert_cli.errors import InputError
 
 MOST_EXAMPLES = 2_000_000  # that a forecast makes
-_FEWEST_MOMENTS, _MOST_OVERLAP, _MOST_MOMENTS = 24, 4, 5000
+_FEWEST_MOMENTS, _MOST_OVERLAP, _MOST_MOMENTS = 20, 4, 5000
 _MOST_CLASSES_OF_NUMBERS = 10
 
 

@@ -50,7 +50,7 @@ class SummaryLinear(Learner):
     def fit(self, data: GraphData, train: Examples, val: Examples, setup: Setup) -> Ridge:
         target = setup.target
         summaries = summaries_of(data, labels := labels_to_read(data, train, target), target)
-        train = train.sample(_MOST_CELLS // summaries.width, setup.seed)
+        train = train.favouring_recent().sample(_MOST_CELLS // summaries.width, setup.seed)
         problem = _Problem(summaries.of(train.subjects), summaries.block_widths, train, target)
         blocks, sharpnesses = len(summaries.block_widths), problem.sharpnesses
         if isinstance(before := setup.validated, Ridge):

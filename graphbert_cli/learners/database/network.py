@@ -24,4 +24,5 @@ class RowNetwork(Neural):
         if head.linear and not isinstance(earlier_network(setup.earlier), NodeNetwork):
             with torch.no_grad():
                 head.linear.bias.copy_(torch.from_numpy(setup.target.prior_scores(train.targets)))
-        return [replace(p, decays=True) for p in super().phases(encoder, head, train, val, setup)]
+        phases = super().phases(encoder, head, train.favouring_recent(), val, setup)
+        return [replace(phase, decays=True) for phase in phases]

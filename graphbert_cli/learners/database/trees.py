@@ -47,7 +47,7 @@ class SummaryTrees(Learner):
         most = min(self.boosting.most_rows(width, target.size), _MOST_CELLS // width)
         if len(train) > most:
             progress.note(f"The trees are grown on a sample of {most:,} training examples.")
-        parts = (train.sample(most, setup.seed), val.sample(most // 2))
+        parts = (train.favouring_recent().sample(most, setup.seed), val.sample(most // 2))
         fitted, held = (Rows(summaries.of(part.subjects), part.targets) for part in parts)
         before = setup.validated.trees if isinstance(setup.validated, SummaryForest) else None
         trees = self.boosting.fit(fitted, held, setup, before)
