@@ -10,7 +10,7 @@ from graphbert_cli.data.graph import Findings
 from graphbert_cli.data.readers.database.examples import read_examples
 from graphbert_cli.data.readers.database.sources import open_examples
 from graphbert_cli.data.relational import questions
-from graphbert_cli.data.relational.database import LabelledDatabase
+from graphbert_cli.data.relational.database import LabelledDatabase, span_of
 from graphbert_cli.data.relational.moments import iso, parse_moment
 from graphbert_cli.errors import InputError
 from graphbert_cli.experiment.request import read_options
@@ -64,10 +64,12 @@ class Asking:
         elif not len(ids := questions.existing(database, moment)):
             raise InputError(f"--at: none of {entity.name} was there before {iso(moment)}.")
         progress.note(f"As of {iso(moment)}. {database.asked.words}")
-        if moment > database.now + (database.asked.horizon or np.inf):
+        own = (database.by_name[key.table] for key in database.keys_to(entity.name))
+        span = span_of(table for table in own if not table.name.startswith("("))
+        if span and moment > span[1] + (database.asked.horizon or (span[1] - span[0]) / 50):
             progress.warn(
-                f"The newest row is of {iso(database.now)}. The model takes the silence since "
-                "then for real."
+                f"The newest row that refers to {entity.name} is of {iso(span[1])}, and the model "
+                "takes the silence since then for real. If rows are missing, give an earlier --at."
             )
         return questions.at_moments(
             database, ids.cast(pa.large_string()), np.full(len(ids), moment)

@@ -9,8 +9,9 @@ from graphbert_cli.settings import Settings
 
 LAYOUT, OBJECTIVE_FORM = "database", "next-rows"
 _BATCH = 128
-_PASSES, _FEWEST_STEPS = 5, 150
+_FEWEST_STEPS = 150
 _MOST_STEPS = {"quick": 300, "standard": 1500, "best": 6000}
+_MOST_PRETRAINING_STEPS = {"quick": 200, "standard": 900, "best": 3000}
 # The settings of plain graphs' tokens, contexts and probes.
 IDLE = (
     *graphbert.IDLE,
@@ -20,12 +21,14 @@ IDLE = (
 
 
 def network(profile: Profile) -> Settings:
-    steps = max(
-        _FEWEST_STEPS, min(_PASSES * profile.labelled // _BATCH, _MOST_STEPS[profile.effort])
-    )
+    def steps_for(passes: int, most: int) -> int:
+        return max(_FEWEST_STEPS, min(passes * profile.labelled // _BATCH, most))
+
+    steps = steps_for(3, _MOST_STEPS[profile.effort])
     return Settings(
         layout=LAYOUT,
         blend="auto",
+        ensemble=3 if profile.effort == "best" else 1,
         k=64,
         layers=1,
         hidden=48,
@@ -38,7 +41,7 @@ def network(profile: Profile) -> Settings:
         input_dropout=0.1,
         context_dropout=0.2,
         objective_form=OBJECTIVE_FORM,
-        pretrain_epochs=min(steps, 400),
+        pretrain_epochs=steps_for(10, _MOST_PRETRAINING_STEPS[profile.effort]),
         pretrain_batch_size=_BATCH,
         pretrain_lr=0.003,
         pretrain_weight_decay=0.0,

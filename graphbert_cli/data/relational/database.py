@@ -7,6 +7,7 @@ The rows of a table are sorted by time, and then by a hash of what they hold. Th
 moment are thus the first ones, and no later row changes their order.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -99,10 +100,7 @@ class Database(Graph):
     @cached_property
     def span(self) -> tuple[int, int] | None:
         """The times of the oldest and the newest of the user's rows."""
-        own = (t.times for t in self.node_tables[1:] if t.name != EARLIER_LABELS)
-        known = [times[: times.searchsorted(NEVER)] for times in own if times is not None]
-        known = [times for times in known if len(times)]
-        return (int(min(t[0] for t in known)), int(max(t[-1] for t in known))) if known else None
+        return span_of(table for table in self.node_tables[1:] if table.name != EARLIER_LABELS)
 
     @property
     def now(self) -> int:
@@ -170,6 +168,12 @@ class LabelledDatabase(Database, LabelledGraph):
         return Database(
             node_tables=self.node_tables, keys=self.keys, asked=self.asked, names=self.names
         )
+
+
+def span_of(tables: Iterable[NodeTable]) -> tuple[int, int] | None:
+    known = [t.times[: t.times.searchsorted(NEVER)] for t in tables if t.times is not None]
+    known = [times for times in known if len(times)]
+    return (int(min(t[0] for t in known)), int(max(t[-1] for t in known))) if known else None
 
 
 def joined(left: pa.Array, word: str, right: pa.Array) -> pa.Array:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphbert_cli.data.graph import Column
-from graphbert_cli.data.relational.database import Database, Key, follow
+from graphbert_cli.data.relational.database import Database, Key, follow, span_of
 from graphbert_cli.data.relational.expression import COMPARISONS, Condition, Expression
 from graphbert_cli.data.relational.moments import DAY, parse_moment
 from graphbert_cli.data.relational.naming import columns_named, find_column, find_table
@@ -83,9 +83,7 @@ class Forecast:
     @property
     def span(self) -> tuple[int, int]:
         """Of the counted table. Another's later rows do not show that this one is complete."""
-        rows = self.database.by_name[self.table]
-        span = Database(node_tables=(rows, rows)).span
-        return span or (0, 0)
+        return span_of([self.database.by_name[self.table]]) or (0, 0)
 
     def _amounts(self, entities: np.ndarray, first: np.ndarray, last: np.ndarray) -> np.ndarray:
         """Over each entity's rows from `first[i]` up to `last[i]`."""

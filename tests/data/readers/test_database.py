@@ -79,6 +79,8 @@ def test_every_container_and_every_order_gives_the_same_database(tmp_path):
         ("customers", "cust_no", "cust_no"),
         ("users", "id", "USERID"),
         ("movies", "id", "id_movie"),
+        ("accounts", "account_id", "from_account"),
+        ("users", "id", "buyer_id"),
     ],
 )
 def test_keys_are_found_by_their_names(table, own, column):
@@ -89,6 +91,23 @@ def test_keys_are_found_by_their_names(table, own, column):
     database = read(tables)
     assert schema(database)["events"] == ("event_id", None, {column: table})
     assert joined(database, f"events.{column}") == ["9", "9", "7", None]
+
+
+def test_amounts_are_no_keys_and_a_shared_prefix_hides_none():
+    tables = frames(
+        shop_users={"id": [1, 2, 3], "orders": [1, 1, 2], "days_per_order": [2, 2, 1]},
+        shop_orders={"id": range(1, 13), "user_id": [1, 2, 3] * 4},
+        shop_order_notes={"order_id": [1, 2], "updated_at": ["2024-01-01"] * 2},
+        shop_messages={"sender": [1, 2, 3], "receiver": [2, 3, 3]},
+    )
+    database = read(tables)
+    assert {name: found[1:] for name, found in schema(database).items()} == {
+        "shop_users": (None, {}),
+        "shop_orders": (None, {"user_id": "shop_users"}),
+        "shop_order_notes": (None, {"order_id": "shop_orders"}),
+        "shop_messages": (None, {"sender": "shop_users", "receiver": "shop_users"}),
+    }
+    assert not database.findings.warnings
 
 
 def test_a_name_that_the_values_refute_is_no_key_and_is_named():
@@ -106,7 +125,7 @@ def test_codes_are_joined_by_their_values_and_plain_numbers_only_when_told():
     )
     database = read(tables)
     assert schema(database)["jobs"][2] == {"owner": "staff", "place_id": "place"}
-    assert "those of rooms: if so, use --key jobs.place_id=TABLE" in said(database)
+    assert "or rooms: if so, use --key jobs.place_id=TABLE" in said(database)
     assert joined(read(tables, key=("place_id=rooms",)), "jobs.place_id") == ["1", "1", "3"]
     with pytest.raises(InputError, match="several tables have a column 'id'"):
         read(tables, ignore=("id",))
@@ -225,15 +244,8 @@ def test_chinooks_keys_are_found_again_from_csv(datasets, tmp_path):
     database = read(tmp_path)
     found = schema(database)
     assert sum(len(references) for *_, references in declared.values()) == 11
-    missed = [
-        (table, column)
-        for table, (_, _, references) in declared.items()
-        for column, target in references.items()
-        if found[table][2].get(column) != target
-    ]
-    assert missed == [("Customer", "SupportRepId")]
-    assert "--key Customer.SupportRepId=TABLE" in said(database)
-    assert schema(read(tmp_path, key=("SupportRepId=Employee",))) == declared
+    assert found == declared
+    assert "Customer.SupportRepId is read as a key to Employee" in said(database)
     assert np.all(database.key("InvoiceLine.TrackId").rows >= 0)
 
 

@@ -50,6 +50,8 @@ def _inferred(schema: Schema, table: str, name: str) -> tuple[str, Column | None
     if times.holds_durations(source, name):
         return DURATION, _read(schema, table, name, DURATION)
     if times.holds_times(source, name):
+        if words.has_any(name, words.MODIFIED):  # it tells only when the row was last written
+            return IGNORED, None
         return "date", _read(schema, table, name, "date")
     said = Findings()
     try:
@@ -108,14 +110,15 @@ def warn_of_late_columns(schema: Schema, table: str, is_timed: bool, is_referred
     """In a table that is kept up to date, some columns tell what has happened since."""
     if is_timed and not is_referred:
         return
-    hints = words.LATER | (
-        {"status"} | words.RUNNING - {"total", "count"} if is_timed else words.RUNNING
-    )
+    # An order's total is written with the order. A customer's is kept up to date.
+    running = words.RUNNING - {"total", "count"} if is_timed else words.RUNNING
     late = [
         name
         for name, role in schema.roles[table].items()
-        if role in KINDS and words.has_any(name, hints) and not words.is_named_for(name, table)
-        if not words.has_any(name, {"name"}) and (role != "text" or "status" in name.lower())
+        if role in KINDS
+        and not words.is_named_for(name, table)
+        and not words.has_any(name, {"name"})
+        if words.has_any(name, running | ({"last"} if role == "number" else words.LATER))
     ]
     if late:
         schema.findings.warnings.append(

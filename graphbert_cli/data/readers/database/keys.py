@@ -15,7 +15,8 @@ from graphbert_cli.data.readers.two_sided import PARTS, are_two_kinds, says_two_
 from graphbert_cli.data.splits import stable_hash
 from graphbert_cli.errors import InputError
 
-_MATCHED, _SURELY_MATCHED = 0.5, 0.9
+_MATCHED, _SURELY_MATCHED, _ALL_MATCHED = 0.5, 0.9, 0.99
+_FEW_OF_ITS_IDS = 0.1
 _MOST_COMPARED = 20_000
 NODES = "nodes"  # the kind of the two ends of a link, where no table has them
 
@@ -79,7 +80,7 @@ def _own_id(schema: Schema, table: str) -> str | None:
     elsewhere = {names.plain(name) for other in others for name in schema.columns[other]}
     ends = {end for pair in names.end_names(free) for end in pair}
     named = [n for n in free if names.plain(n) in (*names.ID, "uuid", "guid", "pk")]
-    named += [n for n in free if words.is_id(n) and words.is_named_for(n, table)]
+    named += [n for n in free if words.is_id(n) and words.is_named_for(n, schema.short(table))]
     if len(list(filter(words.is_id, free))) == 2:  # `friend_id` in `friends` is a link's end
         named = [name for name in named if not _names_a_part(name)]
     # The first column, if nothing speaks against it: `qualifyId`, `sku`, or `paper` in `nodes`.
@@ -87,10 +88,10 @@ def _own_id(schema: Schema, table: str) -> str | None:
         name
         for name in free[:1]
         if name not in ends
-        and not any(words.is_named_for(name, other) for other in others)
+        and not any(words.is_named_for(name, schema.short(other)) for other in others)
         and (
-            words.begins_like(name, table)
-            or words.mentions(name, table)
+            words.begins_like(name, schema.short(table))
+            or words.mentions(name, schema.short(table))
             or names.plain(table) in names.NODE_TABLES
             or names.plain(name) in ("code", "key")
             or (names.plain(name) in elsewhere and sum(map(words.is_id, free)) <= words.is_id(name))
@@ -101,7 +102,9 @@ def _own_id(schema: Schema, table: str) -> str | None:
     for name in named + first:
         if _is_unique(schema, table, name):
             return name
-    if named and any(words.mentions(c, table) for other in others for c in schema.columns[other]):
+    if named and any(
+        words.mentions(c, schema.short(table)) for other in others for c in schema.columns[other]
+    ):
         return named[0]  # reading it names the repeated or blank id
     return None
 
@@ -144,10 +147,16 @@ def _find_ends(schema: Schema, table: str) -> None:
         fits = [[t for t in _fitting(schema, table, end, _MATCHED) if t != table] for end in ends]
         shared = [other for other in fits[0] if other in fits[1]]
         for end, own in zip(ends, fits, strict=True):
-            targets = shared or own
-            targets.sort(key=lambda other: -match_rate(schema, table, ends[0], other))
+            # Small numbers are ids of many tables. They use up most ids of the right one.
+            fit = {
+                other: match_rate(schema, table, end, other) ** 4
+                * min(1, _coverage(schema, table, end, other))
+                for other in shared or own
+            }
+            targets = sorted(fit, key=lambda other: -fit[other])
+            shared = shared and targets[:1]
             schema.refer(table, end, targets[0] if targets else _free_name(schema, NODES))
-            if len(targets) > 1:
+            if len(targets) > 1 and fit[targets[1]] > fit[targets[0]] / 3:
                 _tell_of_rival(schema, table, end, targets)
 
 
@@ -180,9 +189,9 @@ def _find_lone_keys(schema: Schema, table: str) -> None:
 
 def _extends(schema: Schema, table: str, own: str) -> None:
     """A table with one row for each of another's, such as `profiles` with its `user_id`."""
-    if not words.is_named_for(own, table):
+    if not words.is_named_for(own, schema.short(table)):
         for other in sorted(schema.tables):
-            is_named = schema.id_of(other) and words.is_named_for(own, other)
+            is_named = schema.id_of(other) and words.is_named_for(own, schema.short(other))
             if is_named and match_rate(schema, table, own, other) >= _MATCHED:
                 schema.refer(table, own, other)
 
@@ -196,11 +205,11 @@ def _find_target(schema: Schema, table: str, column: str) -> None:
         matched = [other for other in hinted if rates[other] >= (_MATCHED if is_id else 0.8)]
         # Few of its ids may be listed, as in a sample. That is no reason to join it to nothing.
         matched = matched or [
-            t for t in hinted if rates[t] and is_id and words.is_named_for(column, t)
+            t for t in hinted if rates[t] and is_id and words.is_named_for(column, schema.short(t))
         ]
         if matched:
             schema.refer(table, column, matched[0])
-            if len(matched) > 1 and not words.is_named_for(column, matched[0]):
+            if len(matched) > 1 and not words.is_named_for(column, schema.short(matched[0])):
                 _tell_of_rival(schema, table, column, matched)
             return
         if is_id and schema.coded(table, column).dictionary.drop_null():
@@ -209,35 +218,57 @@ def _find_target(schema: Schema, table: str, column: str) -> None:
                 f"its values are ids there, so it is not joined. Write the ids alike, or insist "
                 f"with --key {place}={hinted[0]}."
             )
-    if not is_id and not _looks_like_codes(schema, table, column):
+    people, are_codes = (
+        _people_with(schema, table, column),
+        _looks_like_codes(schema, table, column),
+    )
+    if not (is_id or are_codes or people):
         return
-    fits = _fitting(schema, table, column, _SURELY_MATCHED)
-    if len(fits) == 1 and _looks_like_codes(schema, table, column):
+    fits = people or _fitting(schema, table, column, _SURELY_MATCHED)
+    if len(fits) == 1 and (are_codes or people):
         schema.refer(table, column, fits[0])
         schema.findings.notes.append(
             f"{place} is read as a key to {fits[0]}, whose ids it holds. If it is none, use "
             f"--category {place}."
         )
     elif is_id:
-        _without_table(schema, table, column, [other for other in fits if other != table])
+        _without_table(schema, table, column, fits)
 
 
 def _hinted(schema: Schema, table: str, column: str) -> list[str]:
     """The tables that a column's name points to, the likeliest first."""
     keyed = {other: own for other in sorted(schema.tables) if (own := schema.id_of(other))}
-    roots = [other for other, own in keyed.items() if schema.roles[other][own] == ID]
-    others = [other for other in roots if other != table]
-    found = [other for other in others if words.is_named_for(column, other)]
+    roots = {t: schema.short(t) for t, own in keyed.items() if schema.roles[t][own] == ID}
+    others, stem = (
+        {other: name for other, name in roots.items() if other != table},
+        words.stem(column),
+    )
+    found = []
+    if words.may_be_a_key(column):
+        found += [other for other, name in others.items() if words.is_named_for(column, name)]
+        among = roots if words.is_id(column) else others
+        found += [other for other, name in among.items() if words.mentions(column, name)]
     if names.plain(column) not in ("id", "code", "key", "name"):
         found += [other for other in others if names.plain(keyed[other]) == names.plain(column)]
     if words.is_id(column):
-        found += [other for other in roots if words.mentions(column, other)]
-        found += [other for other in others if words.begins_like(column, other)]
-        stem = words.stem(column)
+        found += [other for other, name in others.items() if words.begins_like(column, name)]
         found += [t for t in roots if (ids := words.stem(keyed[t])) and stem[-len(ids) :] == ids]
-    if table in keyed and "".join(words.stem(column)) in words.SELF:
+    if table in keyed and "".join(stem) in words.SELF:
         found.append(table)
     return list(dict.fromkeys(found))
+
+
+def _people_with(schema: Schema, table: str, column: str) -> list[str]:
+    """For a column such as `buyer_id`: the tables of people that have its ids."""
+    if not words.PEOPLES_PARTS.intersection(words.stem(column)[-1:]):
+        return []
+    fits = (other for other in _fitting(schema, table, column, _ALL_MATCHED) if other != table)
+    return [other for other in fits if words.PEOPLE.intersection(words.table_words(other))]
+
+
+def _coverage(schema: Schema, table: str, column: str, target: str) -> float:
+    """How many distinct values a column has, for each row of a table."""
+    return len(schema.coded(table, column).dictionary) / max(len(schema.tables[target]), 1)
 
 
 def _looks_like_codes(schema: Schema, table: str, column: str) -> bool:
@@ -273,7 +304,7 @@ def _without_table(schema: Schema, table: str, column: str, fits: list[str]) -> 
             )
             return
     schema.refer(table, column, _free_name(schema, stem))
-    if fits:
+    if fits := [t for t in fits if _coverage(schema, table, column, t) >= _FEW_OF_ITS_IDS]:
         schema.findings.notes.append(
             f"{place} names no table, so its ids are a kind of their own. They could also be "
             f"those of {' or '.join(fits[:4])}: if so, use --key {place}=TABLE."

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphbert_cli.data.graph import ColumnKind, Findings
+from graphbert_cli.data.readers import names
 from graphbert_cli.data.readers.files import parsing
 from graphbert_cli.data.readers.options import ReadOptions
 from graphbert_cli.data.readers.table import Table, as_text, tidy
@@ -42,6 +43,12 @@ class Schema:
     @property
     def columns(self) -> dict[str, list[str]]:
         return {name: table.names for name, table in self.tables.items()}
+
+    def short(self, table: str) -> str:
+        """A table's name without the words that all tables' names share, such as `shop_`."""
+        each = [names.words(name) for name in self.roles]
+        shared = set.intersection(*map(set, each)) if len(each) > 1 else set()
+        return "_".join(word for word in names.words(table) if word not in shared) or table
 
     def free(self, table: str) -> list[str]:
         return [name for name in self.tables[table].names if name not in self.roles[table]]

@@ -153,22 +153,24 @@ def infer_time(schema: Schema, table: str) -> None:
 def _likeliest(schema: Schema, table: str) -> str | None:
     source = schema.tables[table]
     dated = [name for name in schema.free(table) if holds_times(source, name)]
-    dated = [name for name in dated if not words.has_any(name, words.BIRTH)]
+    dated = [name for name in dated if not words.has_any(name, words.BIRTH | words.MODIFIED)]
     times = {name: read_times(source, name, schema.options) for name in dated[1:] and dated}
     filled = [n for n in dated if n not in times or (times[n] < NEVER).mean() >= _MOSTLY_FILLED]
 
     def is_later(name: str) -> bool:
-        own = {words.singular(word) for word in names.words(name)}
-        return words.has_any(name, words.LATER) and not own & set(words.table_words(table))
+        """`returned_at` is, but not in a table of returns."""
+        later = {word[:4] for word in names.words(name) if word in words.LATER}
+        return bool(later - {word[:4] for word in words.table_words(schema.short(table))})
 
     def is_plain(name: str) -> bool:
         own = {words.singular(word) for word in names.words(name)}
-        return own <= words.TIME | {"creation", "event", *words.table_words(table)}
+        return own <= words.TIME | {"creation", "event", *words.table_words(schema.short(table))}
 
     # With only a `paid_at`, a payment that nothing refers to is an event at that time.
     is_event = not any(table in schema.references(t).values() for t in schema.tables)
     is_event &= bool(schema.references(table))
-    fitting = [name for name in filled if not is_later(name)] or filled * is_event
+    fitting = [name for name in filled if not is_later(name)]
+    fitting = fitting or [n for n in filled if is_event and not words.has_any(n, {"last"})]
     fitting = [name for name in fitting if is_plain(name)] or fitting
     if len(fitting) > 1:
         # The latest is the safe one: with an earlier one, a row would be seen too soon.

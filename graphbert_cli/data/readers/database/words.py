@@ -17,9 +17,37 @@ LATER = {
     *("closed", "close", "shipped", "ship", "shipping", "delivered", "delivery", "paid"),
     *("expiry", "expires", "expiration", "cancelled", "canceled", "cancel", "cancellation"),
     *("deleted", "returned", "return", "resolved", "churn", "churned", "death", "died"),
-    *("completed", "approved", "required", "refunded", "terminated", "termination"),
+    *(
+        "estimated",
+        "expected",
+        "completed",
+        "approved",
+        "required",
+        "refunded",
+        "terminated",
+        "termination",
+    ),
 }
-RUNNING = {"status", "total", "lifetime", "ltv", "current", "balance", "active", "count"}
+MODIFIED = {"updated", "update", "modified"}
+# Of the part that someone plays in a row, and of the tables that list such people.
+PEOPLES_PARTS = {
+    *("buyer", "seller", "owner", "author", "creator", "sender", "recipient", "receiver", "rep"),
+    *("assignee", "reporter", "reviewer", "payer", "payee", "host", "guest", "borrower", "lender"),
+}
+PEOPLE = {"user", "customer", "client", "member", "person", "employee", "staff", "agent", "account"}
+_COUNTING = {"n", "num", "count", "total", "per", "day", "days", "avg", "mean", "max", "min", "has"}
+RUNNING = {
+    "reputation",
+    "score",
+    "status",
+    "total",
+    "lifetime",
+    "ltv",
+    "current",
+    "balance",
+    "active",
+    "count",
+}
 
 
 def singular(word: str) -> str:
@@ -63,6 +91,12 @@ def mentions(column: str, table: str) -> bool:
     own, name = stem(column), table_words(table)
     ends_alike = bool(own and name) and (own[-len(name) :] == name or name[-len(own) :] == own)
     return is_named_for(column, table) or ends_alike
+
+
+def may_be_a_key(column: str) -> bool:
+    """`from_account` may be one. `orders` and `days_per_order` are amounts."""
+    own = words(column)
+    return is_id(column) or (bool(own) and singular(own[-1]) == own[-1] and not _COUNTING & {*own})
 
 
 def begins_like(column: str, table: str) -> bool:
