@@ -29,6 +29,9 @@ METRIC_NAMES = {
     "recall": "recall",
     "precision_top_1_percent": "precision in the top 1%",
     "precision_top_10_percent": "precision in the top 10%",
+    "hits_at_10": "hits at 10",
+    "precision_at_10": "precision at 10",
+    "mrr": "MRR",
     "coverage": "coverage of the 90% intervals",
     "interval_width": "their median width",
 }
@@ -43,6 +46,7 @@ SELECTABLE = (
 LOWER_IS_BETTER = frozenset({"loss", "rmse", "mae", "interval_width"})
 PERCENTAGES = frozenset(
     {"accuracy", "macro_f1", "micro_f1", "roc_auc", "average_precision", *_SHARES}
+    | {"hits_at_10", "precision_at_10"}
 )
 
 Scores = dict[str, dict[str, float]]  # part -> metric -> score

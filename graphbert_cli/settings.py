@@ -199,6 +199,11 @@ class Settings:
                            0, high=10_000)
     link_folds: int = _value("training", "A step learns one of this many folds of the training "
                              "links, from the graph without that fold.", 4, 2, 100)
+    hard_non_links: int = _value("training", "For each link, training also meets this many of the "
+                                 "non-links that look most like links.", 0, high=100)
+    link_candidates: int = _value("training", "`--top` ranks the nodes that short walks reach, and "
+                                  "this many that are most alike. 0: the contexts of a node's "
+                                  "context, and the nearest vectors.", 0, high=10_000)
     label_separator: str = _value("training", "What joins several labels in one cell.", ";")
     # fmt: on
 

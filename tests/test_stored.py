@@ -136,6 +136,8 @@ def test_training_goes_on_from_it(home, stored):
     (old,) = gb.runs(stored.name, cache=home / "cache").runs
     # The default recipe has gained a blend since format 1.
     alone = {"blend": "none"} if is_first_format(stored) and not old.settings["shortcuts"] else {}
+    if alone and old.settings["task"] == "link":  # and hard non-links, with a slower encoder
+        alone |= {name: old.settings[name] for name in ("hard_non_links", "lr")}
     result = go_on(stored.name, home / recorded(stored)["tables"][0], home / "cache", **alone)
     assert result.pretrained == stored.name
     assert_learns_as_before(recorded(stored)["from"], result, old.settings)

@@ -7,6 +7,8 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
+from matplotlib.figure import Figure
+
 from graphbert_cli import progress
 from graphbert_cli.context.database_data import DatabaseData
 from graphbert_cli.errors import InputError
@@ -16,11 +18,13 @@ from graphbert_cli.experiment.trained import Trained
 from graphbert_cli.experiment.workspace import PathLike, open_workspace
 from graphbert_cli.explanation.ids import find_node
 from graphbert_cli.explanation.influence import measure_influences
+from graphbert_cli.explanation.pairs import PairExplanation, find_pair, measure_pair
 from graphbert_cli.explanation.result import ExplainResult
 from graphbert_cli.explanation.rows import find_example, measure_rows
 from graphbert_cli.figures import style
 from graphbert_cli.figures.database import draw_rows
 from graphbert_cli.figures.explanation import draw_explanation
+from graphbert_cli.figures.pair import draw_pair
 from graphbert_cli.store.files import user_path
 from graphbert_cli.store.runs import Run
 from graphbert_cli.tasks import task_named
@@ -37,8 +41,10 @@ def explain(
     device: str = "auto",
     threads: int | None = None,
     **options: Any,
-) -> ExplainResult:
+) -> ExplainResult | PairExplanation:
     """Explain the prediction for the id `node` of `dataset`, or of the run's own graph.
+
+    For a link model, `node` is two ids joined by a comma.
 
     The picture goes to `output`, or into the run's `figures/`. The files are read as the run's
     were, with any reading `options` on top. A forecast is explained as of now, or `at` a date.
@@ -52,10 +58,9 @@ def explain(
         guard.protect(trained.dataset.source)
         guard.check(path)
         result = _measured(trained, str(node))
-        draw = draw_explanation if result.rows is None else draw_rows
         try:
             with style.styled():
-                result = replace(result, figure=style.save(draw(result), path))
+                result = replace(result, figure=style.save(_drawn(result), path))
         except OSError as error:
             if output is not None:
                 raise
@@ -63,8 +68,18 @@ def explain(
         return replace(result, warnings=progress.warnings_so_far())
 
 
-def _measured(trained: Trained, node: str) -> ExplainResult:
+def _drawn(result: ExplainResult | PairExplanation) -> Figure:
+    if isinstance(result, PairExplanation):
+        return draw_pair(result)
+    return draw_explanation(result) if result.rows is None else draw_rows(result)
+
+
+def _measured(trained: Trained, node: str) -> ExplainResult | PairExplanation:
     data = trained.data
+    if task_named(trained.run.settings.task).about_pairs:
+        pair = find_pair(data.graph.ids, node, trained.dataset.name)
+        trained.novelties()
+        return measure_pair(trained.run, trained.predictor(), data, pair)
     is_database = isinstance(data, DatabaseData)
     index = (
         find_example(data, node)
@@ -81,11 +96,6 @@ def _check_explainable(run: Run) -> None:
         raise InputError(
             f"{run.name} is a pretraining run, which predicts nothing to explain. Train on from "
             f"it with `graphbert finetune --from {run.name}`, and explain that run."
-        )
-    if task_named(run.settings.task).about_pairs:
-        raise InputError(
-            f"{run.name} scores pairs of nodes, and `explain` is for a prediction about one node. "
-            f"For each node's best new links: graphbert predict {run.name} --output links.csv"
         )
 
 

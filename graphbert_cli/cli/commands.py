@@ -112,7 +112,7 @@ COMMANDS = [
         "Show why a node got its prediction.",
         "cora-classify-1 42",
         o.RUN
-        + argument("node", "The node's id.", needed=True)
+        + argument("node", "The node's id, or for a link SOURCE,TARGET.", needed=True)
         + _OTHER_GRAPH
         + option("output", str, "FILE", "The picture. Default: in the run's figures/.")
         + o.AT

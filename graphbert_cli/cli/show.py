@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 from rich.filesize import decimal
 
-from graphbert_cli.cli import show_explain
+from graphbert_cli.cli import show_explain, show_pair
 from graphbert_cli.cli.show_rows import show_schema
 from graphbert_cli.cli.terminal import plain, say, short, table
 from graphbert_cli.figures import summary
@@ -78,6 +78,8 @@ def _supervised_scores(console: Console, result: "FinetuneResult") -> None:
     def row(title: str, scores: dict[str, Any], style: str = "") -> list[object]:
         return [plain(cell, style) for cell in summary.score_row(title, scores, names)]
 
+    if lead := summary.lead(vars(result), part):
+        say(console, lead, "bold")
     rows = [row(name, scores, "bold" * (name == part)) for name, scores in result.metrics.items()]
     rows += [row(f"{part}, {n}", scores[part], "dim") for n, scores in baselines.items()]
     console.print(table(["", *(METRIC_NAMES[name] for name in names)], rows, numbers_from=1))
@@ -114,6 +116,10 @@ def _embed(console: Console, result: "EmbedResult") -> None:
     say(console, f"Wrote {result.rows:,} vectors of {result.width} numbers to {short(result.path)}")
     if result.path.suffix.lower() == ".npy":
         say(console, f"Their ids are in {short(result.path.with_suffix('.ids.csv'))}")
+
+
+def _explain(console: Console, result: Any) -> None:
+    (show_pair if task_named(result.task).about_pairs else show_explain).show(console, result)
 
 
 def _sweep(console: Console, result: "SweepResult") -> None:
@@ -183,7 +189,7 @@ _SHOWN: dict[str, Callable[[Console, Any], None]] = {
     "run": _run,
     "predict": _predict,
     "embed": _embed,
-    "explain": show_explain.show,
+    "explain": _explain,
     "sweep": _sweep,
     "runs": _runs,
     "cache": _cache,

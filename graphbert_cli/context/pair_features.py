@@ -7,11 +7,16 @@ from graphbert_cli.context.kernels import Links
 from graphbert_cli.context.shared import shared_neighbours
 from graphbert_cli.data.graph import Matrix
 
+# The kinds of evidence, by which `explain` sums up.
+SHARED, PATHS, DEGREES = "shared neighbours", "longer paths", "their numbers of links"
+FEATURES, AROUND, VECTORS = "their features", "the features around them", "the network's vectors"
+
 
 class PairFeatures:
     """For each pair: shared neighbours, how their contexts meet, degrees, and like features."""
 
-    SIZE = 10
+    KINDS = (*[SHARED] * 2, *[PATHS] * 3, *[DEGREES] * 4, FEATURES)
+    SIZE = len(KINDS)
 
     def __init__(self, graph: GraphData) -> None:
         self.graph, self.links = graph, Links.of(graph.adjacency)
@@ -34,12 +39,12 @@ class PairFeatures:
             overlap > 0,
             *(np.log1p(degrees.T) - 1),
             *(degrees.T == 0),
-            4 * _cosines(features[first], features[second]),
+            4 * cosines(features[first], features[second]),
         ]
         return np.column_stack(columns).astype(np.float32)
 
 
-def _cosines(first: Matrix, second: Matrix) -> np.ndarray:
+def cosines(first: Matrix, second: Matrix) -> np.ndarray:
     first, second = first.astype(np.float32), second.astype(np.float32)
     norms = np.sqrt((first * first).sum(axis=1) * (second * second).sum(axis=1))
     return (first * second).sum(axis=1) / np.maximum(norms, 1e-12)

@@ -44,7 +44,9 @@ def baseline_scores(task: Task, data: GraphData, split: Split, setup: Setup) -> 
             for title, name in task.own_baselines.items():
                 learner = baseline_named(name, task.settings)
                 fitted = learner.fit(data, train, parts["val"], replace(setup, earlier=None))
-                results[title] = _measured(fitted, data, parts)
+                listed = task.list_scores(Applied(fitted, data), split)
+                scores = _measured(fitted, data, parts).items()
+                results[title] = {part: listed.get(part, {}) | own for part, own in scores}
         data.release_features()
         write_json(folder / "scores.json", results)
 

@@ -144,6 +144,7 @@ class Experiment(Job):
             answers = Applied(predictor, data)
             if len(val):
                 predictor.calibrate(answers.of(val.subjects), val)
+                task.calibrate(answers, split)
             self._save(folder, answers, split, seed, refitted=False)
             evaluation = task.evaluate(answers, split)
             evaluation.details["shortcuts"] = predictor.shortcuts

@@ -116,6 +116,8 @@ def _scores(run: Run) -> list[Markup]:
         score = tag("strong", format_summary(metric, headline))
         parts.append(tag("p", score, f" {word} {METRIC_NAMES[metric]}", class_="headline"))
     facts = details | {"metrics": run.metrics, "seeds": run.settings.seeds}
+    if lead := summary.lead(facts, part):
+        parts.insert(0, tag("p", tag("strong", lead)))
     for subject, sentence in summary.remarks(facts, part, word, task_of(run).unit).items():
         parts.append(tag("p", sentence, class_="warning" if subject in _WARNED_OF else None))
     parts.append(table(["", *(METRIC_NAMES[n] for n in names)], rows, numbers_from=1))

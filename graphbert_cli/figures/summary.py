@@ -120,6 +120,23 @@ def score_row(title: str, scores: Mapping[str, Any], names: list[str]) -> list[s
     return [title, *(format_summary(n, scores[n]) if n in scores else "–" for n in names)]
 
 
+def lead(details: Mapping[str, Any], part: str) -> str | None:
+    """For links, what the suggestions are worth. An AUC against random pairs cannot tell that."""
+    if "hits_at_10" not in (scores := details["metrics"][part]):
+        return None
+    hits, right = (format_summary(n, scores[n]) for n in ("hits_at_10", "precision_at_10"))
+    said = f"predict --top 10 finds {hits} of the held-out links"
+    theirs = {
+        n: s[part]["hits_at_10"] for n, s in baselines(details).items() if "hits_at_10" in s[part]
+    }
+    if theirs:
+        best = max(theirs, key=lambda name: theirs[name]["mean"])
+        is_beaten = theirs[best]["mean"] < scores["hits_at_10"]["mean"]
+        said += f" (the best baseline, {best}: " if is_beaten else f", no more than {best} ("
+        said += f"{format_score('hits_at_10', theirs[best]['mean'])})"
+    return f"{said}. Of its suggestions, {right} are such a link."
+
+
 def remarks(details: Mapping[str, Any], part: str, word: str, unit: str) -> dict[str, str]:
     """Sentences on the scores of `part`, which they call `word`, by their subjects.
 

@@ -1,7 +1,7 @@
 """What can learn, by name. Each learner is one file, and is loaded when it is first used."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Literal
 
@@ -37,6 +37,7 @@ _NETWORK = (
     "graphbert_cli.learners.pair_network:PairNetwork",
     "graphbert_cli.learners.kmeans:KMeans",
 )
+_TREES = ("graphbert_cli.learners.trees:Trees", "graphbert_cli.learners.pair_trees:PairTrees")
 
 
 def _stack(name: str, reads: Literal["links", "features"]) -> Model:
@@ -52,7 +53,7 @@ MODELS = {
     "gat": _stack("gat", "links"),
     "gcn": _stack("gcn", "links"),
     "mlp": _stack("mlp", "features"),
-    "trees": Model("Trees", ("graphbert_cli.learners.trees:Trees",), "links", idle=trees.IDLE),
+    "trees": Model("Trees", _TREES, "links", idle=trees.IDLE),
 }
 # On a database, no other model could keep to each example's time.
 _ON_SUMMARIES = {"default": on_database.on_summaries}
@@ -82,6 +83,8 @@ BASELINES = {
     "propagation": "graphbert_cli.learners.propagation:Propagation",
     "common neighbours": "graphbert_cli.learners.shared_neighbours:CommonNeighbours",
     "Adamic-Adar": "graphbert_cli.learners.shared_neighbours:AdamicAdar",
+    "cosine": "graphbert_cli.learners.shared_neighbours:Cosine",
+    "Adamic-Adar and cosine": "graphbert_cli.learners.shared_neighbours:AdamicAdarAndCosine",
 }
 # Those that can join a blend, beside the models other than GRAPH-BERT.
 MEMBERS = {
@@ -147,7 +150,9 @@ def member_learner(name: str, settings: Settings, target: "type[Target]") -> "Le
 def learner_for(settings: Settings, target: "type[Target]") -> "Learner":
     """The learner that these settings stand for."""
     main = member_learner(settings.model, settings, target)
+    if target.form == "pairs":  # which no shortcut ever served
+        settings = replace(settings, shortcuts="")
     is_alone = not (members_of(settings) or settings.search or settings.ensemble > 1)
-    if is_alone or target.form != "nodes":
+    if is_alone or target.form == "groups":
         return main
     return resolve_name(_BLEND).configured(settings, main=main)

@@ -19,6 +19,7 @@ from graphbert_cli.settings import FIELDS, Settings
 from graphbert_cli.tasks.targets import Target
 
 T = TypeVar("T")
+Evidence = dict[str, float]  # a kind of evidence, in words -> what it adds to a pair's output
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,6 +106,10 @@ class Predictor(ABC):
         self, data: GraphData, nodes: np.ndarray, top: int
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """For blocks of `nodes`, each one's `top` best unlinked pairs [P, 2], and their outputs."""
+        raise NotImplementedError
+
+    def weigh_evidence(self, data: GraphData, pair: np.ndarray, usual: np.ndarray) -> Evidence:
+        """Shares that add up to the output for `pair` [2], less the mean for `usual` [n, 2]."""
         raise NotImplementedError
 
     def attribute(self, data: GraphData, node: int) -> Attribution:

@@ -78,6 +78,7 @@ class Blend(Learner):
             return groups[0][0].predictor
         alone = [_averaged(group, setup.target) for group in groups]
         scores = np.stack([member.predict(data, val_sample.subjects) for member in alone])
+        scores = scores.reshape(len(alone), len(val_sample), -1)
         balanced = self.settings.class_weight == "balanced"
         trusted = np.array([blends.is_trusted(g[0].name, fitting.profile) for g in groups])
         candidates = Candidates(setup.target, scores, val_sample.targets, balanced)

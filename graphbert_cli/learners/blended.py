@@ -10,7 +10,8 @@ import pyarrow as pa
 
 from graphbert_cli.context.graph_data import GraphData
 from graphbert_cli.context.surroundings import NewRows, Surroundings
-from graphbert_cli.learners.base import Attribution, Member, Predictor
+from graphbert_cli.learners.base import Attribution, Evidence, Member, Predictor
+from graphbert_cli.learners.suggesting import Suggestions, suggest
 from graphbert_cli.store.files import release_all, write_json
 
 FILE = "blend.json"
@@ -31,6 +32,8 @@ class Part:
     answered: list[Any] = field(default_factory=list)  # the graph, subjects and scores
 
     def predict(self, data: GraphData, subjects: np.ndarray) -> np.ndarray:
+        if subjects.ndim > 1:
+            return self.predictor.predict(data, subjects)
         if self.answered and self.answered[0] is data:
             _, asked, scores = self.answered
             rows = np.searchsorted(asked, subjects).clip(max=len(asked) - 1)
@@ -74,9 +77,20 @@ class Blended(Predictor):
         return max((part.predictor.label_count for part in self.weighted), default=0)
 
     def predict(self, data: GraphData, subjects: np.ndarray) -> np.ndarray:
-        total = np.full((len(subjects), self.target.size), self.offset, np.float32)
+        each = (self.target.size,) if subjects.ndim == 1 else ()  # a pair has a bare number
+        total = np.full((len(subjects), *each), self.offset, np.float32)
         for part in self.weighted:
             total += np.float32(part.coefficient) * part.predict(data, subjects)
+        return total
+
+    def suggest(self, data: GraphData, nodes: np.ndarray, top: int) -> Suggestions:
+        return suggest(lambda pairs: self.predict(data, pairs), data, nodes, top)
+
+    def weigh_evidence(self, data: GraphData, pair: np.ndarray, usual: np.ndarray) -> Evidence:
+        total: Evidence = {}
+        for part in self.weighted:
+            for kind, share in part.predictor.weigh_evidence(data, pair, usual).items():
+                total[kind] = total.get(kind, 0.0) + part.coefficient * share
         return total
 
     def with_labels_of(self, ids: pa.Array) -> "Blended":

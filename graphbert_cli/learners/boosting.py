@@ -49,12 +49,19 @@ class Rows:
 
     table: np.ndarray  # float32 [n, columns]. NaN is a blank, and a category a whole number from 0
     targets: np.ndarray  # as `Target.values` gives them
+    weights: np.ndarray | None = None  # where some rows stand for more examples than others
+
+    @classmethod
+    def joined(cls, parts: Sequence["Rows"]) -> "Rows":
+        """Of parts that have weights."""
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
     def __len__(self) -> int:
         return len(self.targets)
 
     def __getitem__(self, rows: np.ndarray) -> "Rows":
-        return Rows(self.table[rows], self.targets[rows])
+        weights = None if self.weights is None else self.weights[rows]
+        return Rows(self.table[rows], self.targets[rows], weights)
 
 
 @dataclass(frozen=True)
@@ -203,9 +210,11 @@ class Boosting:
         if len(rounds) != len(labels):
             rounds = [round(np.mean(rounds))] * len(labels)
         binned = {"params": parameters, "categorical_feature": list(self.categories)}
-        fitted = lightgbm.Dataset(train.table, labels[0], **binned).construct()
+        fitted = lightgbm.Dataset(train.table, labels[0], weight=train.weights, **binned)
+        fitted.construct()
         if val:
-            held = lightgbm.Dataset(val.table, reference=fitted, **binned).construct()
+            held = lightgbm.Dataset(val.table, reference=fitted, weight=val.weights, **binned)
+            held.construct()
             held_labels = _labels(target, val.targets, plan.units)
         boosters, kept, losses = [], [], []
         with progress.track("Growing trees", sum(rounds)) as advance:

@@ -6,17 +6,17 @@ the graph without that fold: just as at test time, the link to find is missing.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy import sparse
 from torch import Tensor
 from torch.nn import functional
 
 from graphbert_cli.context.graph_data import GraphData
+from graphbert_cli.context.pair_space import PairSpace, without_links
 from graphbert_cli.data.examples import Examples
 from graphbert_cli.errors import InputError
-from graphbert_cli.learners.base import Setup
+from graphbert_cli.learners.base import Evidence, Setup
 from graphbert_cli.learners.network import (
     PROBE_SETTINGS,
     Network,
@@ -25,6 +25,8 @@ from graphbert_cli.learners.network import (
     starting_model,
     train_phases,
 )
+from graphbert_cli.learners.non_links import hard_non_links
+from graphbert_cli.learners.suggesting import Suggestions, suggest
 from graphbert_cli.models.base import Encoder, NodeModel
 from graphbert_cli.models.heads import PairHead, continue_outputs
 from graphbert_cli.models.pair_scorer import PairScorer
@@ -33,20 +35,30 @@ from graphbert_cli.models.rows import to_device
 from graphbert_cli.tasks.targets import Target
 from graphbert_cli.training.phases import MOST_VALIDATED, Schedule, Step
 
-_HEAD_LR = 0.01
+# The weights of a link, a random non-link and a hard one; and the head's least learning rate.
+_WITH_HARD, _WITHOUT_HARD = ((1.0, 10.0, 0.5), 0.03), ((1.0, 1.0, 0.0), 0.01)
 
 
 @dataclass(kw_only=True)
 class PairPredictor(Network):
     head: PairHead
+    _scorer: PairScorer | None = field(default=None, init=False, repr=False)
+
+    def scorer(self, data: GraphData) -> PairScorer:
+        if self._scorer is None or self._scorer.encoder.graph is not data:
+            self._scorer = PairScorer(self.encoder(data), self.head)
+        return self._scorer
 
     def predict(self, data: GraphData, subjects: np.ndarray) -> np.ndarray:
-        return PairScorer(self.encoder(data), self.head).scores(subjects).cpu().numpy()
+        return self.scorer(data).settled_scores(subjects)
 
-    def suggest(
-        self, data: GraphData, nodes: np.ndarray, top: int
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        return best_new_links(PairScorer(self.encoder(data), self.head), nodes, top)
+    def suggest(self, data: GraphData, nodes: np.ndarray, top: int) -> Suggestions:
+        if not data.settings.link_candidates:
+            return best_new_links(self.scorer(data), nodes, top)
+        return suggest(self.scorer(data).settled_scores, data, nodes, top)
+
+    def weigh_evidence(self, data: GraphData, pair: np.ndarray, usual: np.ndarray) -> Evidence:
+        return self.scorer(data).shapley_values(pair, usual)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +68,7 @@ class PairNetwork(NetworkLearner):
 
     schedule: Schedule
     link_folds: int
+    hard_non_links: int
 
     def check(self) -> None:
         if not self.schedule.epochs:
@@ -67,27 +80,29 @@ class PairNetwork(NetworkLearner):
     def fit(self, data: GraphData, train: Examples, val: Examples, setup: Setup) -> PairPredictor:
         device, schedule = setup.host.device, self.schedule
         model = starting_model(self.network, [data], 0, setup.earlier, setup.seed).to(device)
-        predictor = PairPredictor(target=setup.target, model=model, head=PairHead(model).to(device))
+        head = PairHead(model).to(device)
+        predictor = PairPredictor(target=setup.target, model=model, head=head)
+        weighing, head_lr = _WITH_HARD if self.hard_non_links else _WITHOUT_HARD
+        head.output.bias.data -= np.log(weighing[1])  # the odds of a link among what is drawn
         if isinstance(old := earlier_network(setup.earlier), PairPredictor):
-            continue_outputs(predictor.head, old.head)
-        scorer, non_links = (
-            PairScorer(predictor.encoder(data), predictor.head),
-            train[~train.targets],
-        )
-        links = np.random.default_rng(setup.seed).permutation(train.subjects[train.targets])
+            continue_outputs(head, old.head)
+        scorer, non_links = predictor.scorer(data), train.subjects[~train.targets]
         folds = [
-            (fold, PairScorer(Encoder(model, _without(data, fold)), predictor.head))
-            for fold in np.array_split(links, min(self.link_folds, len(links)))
+            (fold, hard, PairScorer(Encoder(model, rest), head))
+            for fold, hard, rest in self._folds(data, train.subjects[train.targets], setup.seed)
         ]
 
         def losses(step: Step) -> dict[str, Tensor]:
-            fold, without_fold = folds[step.index % len(folds)]
+            fold, hard, without_fold = folds[step.index % len(folds)]
             most = min(scorer.encoder.batch_limit(schedule.batch_size), len(fold))
-            linked, others = (p[step.sample(len(p), most)] for p in (fold, non_links.subjects))
-            targets = np.repeat(np.array([1, 0], np.float32), [len(linked), len(others)])
-            scores = without_fold(np.concatenate([linked, others]))
-            loss = functional.binary_cross_entropy_with_logits(scores, to_device(targets, device))
-            return {"train": loss}
+            drawn = ((fold, most), (non_links, most), (hard, self.hard_non_links * most))
+            parts = [pairs[step.sample(len(pairs), count)] for pairs, count in drawn]
+            targets, weights = (
+                to_device(np.repeat(np.array(each, np.float32), list(map(len, parts))), device)
+                for each in ([1, 0, 0], weighing)
+            )
+            scores = without_fold(np.concatenate(parts))
+            return {"train": functional.binary_cross_entropy_with_logits(scores, targets, weights)}
 
         samples = [val[val.targets == kind].sample(MOST_VALIDATED) for kind in (True, False)]
         pairs, linked = (
@@ -99,20 +114,21 @@ class PairNetwork(NetworkLearner):
             measure=lambda scores: setup.target.measure(scores.cpu().numpy(), linked),
         )
         phase = schedule.phase(losses, validation if len(val) else None)
-        phase = replace(phase, decays=True, head=predictor.head, head_lr=max(_HEAD_LR, phase.lr))
-        predictor.steps = train_phases([phase], [model, predictor.head], setup)
+        phase = replace(phase, decays=True, head=head, head_lr=max(head_lr, phase.lr))
+        predictor.steps = train_phases([phase], [model, head], setup)
         return predictor
+
+    def _folds(
+        self, data: GraphData, links: np.ndarray, seed: int
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, GraphData]]:
+        """Each fold's links, its hard non-links, and the graph without it."""
+        rng, space = (
+            np.random.default_rng(seed),
+            PairSpace.of(data) if self.hard_non_links else None,
+        )
+        for fold in np.array_split(rng.permutation(links), min(self.link_folds, len(links))):
+            hard = hard_non_links(space.without(fold), fold, rng) if space else fold[:0]
+            yield fold, hard, data.with_links(without_links(data.adjacency, fold))
 
     def new_head(self, model: NodeModel, target: Target, weights: dict[str, Tensor]) -> PairHead:
         return PairHead(model)
-
-
-def _without(data: GraphData, links: np.ndarray) -> GraphData:
-    adjacency = data.adjacency
-    hidden = sparse.csr_array((np.ones(len(links), np.float32), tuple(links.T)), adjacency.shape)
-    rest = adjacency - adjacency * (hidden + hidden.T)
-    rest.eliminate_zeros()
-    rest.sort_indices()
-    kinds = adjacency.indices.dtype
-    arrays = (rest.data, rest.indices.astype(kinds), rest.indptr.astype(kinds))
-    return data.with_links(sparse.csr_array(arrays, adjacency.shape))

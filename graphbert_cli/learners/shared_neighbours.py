@@ -1,33 +1,90 @@
-"""Pairs scored by the neighbours that they share. There is nothing to fit."""
+"""Pairs scored by the neighbours that they share, or by their features. There is nothing to fit."""
 
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+from scipy import sparse
 
 from graphbert_cli.context.graph_data import GraphData
 from graphbert_cli.context.kernels import Links
+from graphbert_cli.context.pair_features import cosines
 from graphbert_cli.context.shared import shared_neighbours
 from graphbert_cli.data.examples import Examples
+from graphbert_cli.data.graph import dense
 from graphbert_cli.learners.base import Learner, Predictor, Setup
+from graphbert_cli.learners.suggesting import Suggestions, best_of
+
+_SCORES_AT_ONCE, _ROWS_AT_ONCE = 2**24, 4096
 
 
 @dataclass(kw_only=True)
 class Overlap(Predictor):
-    measure: str
+    measure: str | None  # of the shared neighbours
+    adds_cosine: bool
 
     def predict(self, data: GraphData, subjects: np.ndarray) -> np.ndarray:
-        return shared_neighbours(Links.of(data.adjacency), subjects)[self.measure]
+        scores = np.zeros(len(subjects))
+        if self.measure:
+            scores += shared_neighbours(Links.of(data.adjacency), subjects)[self.measure]
+        for start in range(0, len(subjects) * self.adds_cosine, _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            scores[rows] += cosines(*(data.features[end] for end in subjects[rows].T))
+        return scores
+
+    def suggest(self, data: GraphData, nodes: np.ndarray, top: int) -> Suggestions:
+        """Among all nodes. Without the cosine, among those with a shared neighbour."""
+        links, size = data.adjacency.sign(), data.node_count
+        degrees = np.maximum(np.diff(links.indptr), 2)
+        worth = 1 / np.log(degrees) if self.measure == "Adamic-Adar" else np.ones(size)
+        step = max(1, _SCORES_AT_ONCE // size)
+        for start in range(0, len(nodes), step):
+            sources = nodes[start : start + step]
+            known = links[sources] + sparse.eye_array(size, format="csr")[sources]
+            shared = (links[sources] * worth).tocsr() @ links if self.measure else 0 * known
+            if self.adds_cosine:
+                scores = _all_cosines(data, sources)
+                scores[shared.nonzero()] += shared.data[shared.data != 0]
+                scores[known.nonzero()] = -np.inf
+                best = np.argpartition(-scores, min(top, size) - 1)[:, :top]
+                rows, others = np.repeat(np.arange(len(best)), best.shape[1]), best.ravel()
+                values = scores[rows, others]
+            else:
+                found = (shared - shared * known).tocoo()
+                rows, others, values = found.row, found.col, found.data
+            is_new = np.isfinite(values)
+            yield best_of(sources, rows[is_new], others[is_new], values[is_new], top)
+
+
+def _all_cosines(data: GraphData, sources: np.ndarray) -> np.ndarray:
+    """[sources, N]."""
+    own = dense(data.features[sources])
+    own /= np.maximum(np.linalg.norm(own, axis=1, keepdims=True), 1e-12)
+    own, scores = np.ascontiguousarray(own.T), np.empty((len(own), data.node_count), np.float32)
+    for start in range(0, data.node_count, _ROWS_AT_ONCE):
+        rows = data.features[start : start + _ROWS_AT_ONCE].astype(np.float32)
+        lengths = np.maximum(np.sqrt((rows * rows).sum(axis=1)), 1e-12)
+        scores[:, start : start + _ROWS_AT_ONCE] = (rows @ own).T / lengths
+    return scores
 
 
 @dataclass(frozen=True, kw_only=True)
 class CommonNeighbours(Learner):
     form = "pairs"
-    measure: ClassVar = "common neighbours"
+    measure: ClassVar[str | None] = "common neighbours"
+    adds_cosine: ClassVar = False
 
     def fit(self, data: GraphData, train: Examples, val: Examples, setup: Setup) -> Overlap:
-        return Overlap(target=setup.target, measure=self.measure)
+        return Overlap(target=setup.target, measure=self.measure, adds_cosine=self.adds_cosine)
 
 
 class AdamicAdar(CommonNeighbours):
     measure = "Adamic-Adar"
+
+
+class Cosine(CommonNeighbours):
+    measure, adds_cosine = None, True
+
+
+class AdamicAdarAndCosine(AdamicAdar):
+    adds_cosine = True

@@ -88,9 +88,15 @@ class PairHead(nn.Module):
         return torch.cat([functional.normalize(block) for block in blocks], dim=1)
 
     def forward(self, first: Tensor, second: Tensor, evidence: Tensor) -> Tensor:
+        return self.judge(*self.inputs(first, second, evidence))
+
+    def inputs(self, first: Tensor, second: Tensor, evidence: Tensor) -> tuple[Tensor, Tensor]:
         products = (first * second).split(self.widths, dim=1)
-        evidence = torch.column_stack([evidence, *(4 * product.sum(1) for product in products)])
-        hidden = self.product(products[0]) + self.evidence(evidence)
+        cosines = (4 * product.sum(1) for product in products)
+        return products[0], torch.column_stack([evidence, *cosines])
+
+    def judge(self, product: Tensor, evidence: Tensor) -> Tensor:
+        hidden = self.product(product) + self.evidence(evidence)
         return self.output(functional.gelu(hidden))[:, 0]
 
 

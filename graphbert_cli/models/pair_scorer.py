@@ -1,10 +1,13 @@
 """A network and its pair head on one graph."""
 
+import functools
+from itertools import permutations
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from graphbert_cli.context.pair_features import PairFeatures
+from graphbert_cli.context.pair_features import AROUND, FEATURES, VECTORS, PairFeatures
 from graphbert_cli.models.base import Encoder
 from graphbert_cli.models.heads import PairHead
 from graphbert_cli.models.rows import to_device
@@ -31,6 +34,56 @@ class PairScorer:
             vectors = torch.cat([self.head.description(e) for e in self.encoder.stream(nodes)])
             scores.append(self.from_vectors(vectors, places.reshape(-1, 2), block))
         return torch.cat(scores)
+
+    @torch.no_grad()
+    def settled_scores(self, pairs: np.ndarray) -> np.ndarray:
+        """For a finished model, which encodes no node twice."""
+        scores = [np.zeros(0, np.float32)]
+        for start in range(0, len(pairs), _PAIRS_ENCODED_AT_ONCE):
+            block = pairs[start : start + _PAIRS_ENCODED_AT_ONCE]
+            nodes, places = np.unique(block, return_inverse=True)
+            vectors = self._remembered(nodes)
+            scores.append(self.from_vectors(vectors, places.reshape(-1, 2), block).cpu().numpy())
+        return np.concatenate(scores)
+
+    @torch.no_grad()
+    def shapley_values(self, pair: np.ndarray, usual: np.ndarray) -> dict[str, float]:
+        """Of each kind of evidence, exactly: the head is asked with every subset of the kinds
+        taken from `pair`, and the rest from each of the `usual` pairs."""
+        pairs = np.vstack([pair, usual])
+        evidence = to_device(self.evidence(pairs), self.encoder.device)
+        first, second = map(self._remembered, pairs.T)
+        inputs = torch.hstack(self.head.inputs(first, second, evidence))
+        width = self.head.widths[0]
+        views = [FEATURES if view == "own" else AROUND for view in self.head.views]
+        columns = np.array([*[VECTORS] * width, *PairFeatures.KINDS, VECTORS, *views])
+        kinds = sorted(set(columns.tolist()))
+
+        @functools.cache
+        def value(taken: frozenset[str]) -> float:
+            is_taken = to_device(np.isin(columns, list(taken)), inputs.device)
+            mixed = torch.where(is_taken, inputs[:1], inputs[1:])
+            return float(self.head.judge(mixed[:, :width], mixed[:, width:]).mean())
+
+        shares, orders = dict.fromkeys(kinds, 0.0), list(permutations(kinds))
+        for order in orders:
+            for place, kind in enumerate(order):
+                gain = value(frozenset(order[: place + 1])) - value(frozenset(order[:place]))
+                shares[kind] += gain / len(orders)
+        return shares
+
+    @functools.cached_property
+    def _memory(self) -> tuple[np.ndarray, np.ndarray]:
+        """Descriptions, and which are made. A row takes no memory until it is written."""
+        count = self.encoder.graph.node_count
+        return np.zeros((count, sum(self.head.widths)), np.float32), np.zeros(count, bool)
+
+    def _remembered(self, nodes: np.ndarray) -> Tensor:
+        descriptions, is_made = self._memory
+        if len(new := np.unique(nodes[~is_made[nodes]])):
+            made = torch.cat([self.head.description(e) for e in self.encoder.stream(new)])
+            descriptions[new], is_made[new] = made.cpu().numpy(), True
+        return to_device(descriptions[nodes], self.encoder.device)
 
     def from_vectors(self, vectors: Tensor, places: np.ndarray, pairs: np.ndarray) -> Tensor:
         """`places` [P, 2] are the rows of `vectors` that belong to the nodes of `pairs`."""

@@ -1,4 +1,4 @@
-"""Each node's best new links, without scoring all pairs."""
+"""Each node's best new links, with link_candidates=0: by a network's contexts and vectors."""
 
 from collections.abc import Iterator
 

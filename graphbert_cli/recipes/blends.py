@@ -15,13 +15,14 @@ _SHARED: tuple[str, ...] = (
     "scaling",
 )
 _SHARED += ("gentle_tails", "normalise_inputs", "add_structure", "text_pooling")
+_SHARED += ("hard_non_links", "link_candidates")
 _OF_A_BLEND = ("blend", "shortcuts", "search", "ensemble")
 
 
 def suited(profile: Profile) -> list[str]:
     """The members that `--blend auto` stands for."""
     if profile.about_pairs or not profile.supervised:
-        return []
+        return ["trees"] * profile.about_pairs
     if profile.is_database:
         return ["trees", "linear"]
     names = ["linear", "propagation"]
@@ -36,7 +37,7 @@ def suited(profile: Profile) -> list[str]:
 
 def is_trusted(name: str, profile: Profile) -> bool:
     """Whether a member is safe to average in where there are too few labels to check it."""
-    return name in ("linear", "trees") and not profile.is_wide
+    return name in ("linear", "trees") and (profile.about_pairs or not profile.is_wide)
 
 
 def member_settings(recipe: Settings) -> dict[str, Any]:

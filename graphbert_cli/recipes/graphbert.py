@@ -71,7 +71,8 @@ def default(profile: Profile) -> Settings:
         blend="auto",
     )
     if profile.about_pairs:
-        settings = replace(settings, epochs=100, validate_every=20, batch_size=128)
+        # An encoder that moves faster learns the training links by heart.
+        settings = replace(settings, epochs=100, validate_every=20, batch_size=128, lr=0.0001)
     is_linked = profile.has_many_labels if profile.pre_norm is None else profile.pre_norm
     if is_linked:
         settings = _with_linked_layers(settings, profile)

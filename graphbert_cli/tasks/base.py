@@ -197,6 +197,13 @@ class Task(ABC):
     def check_metric(self, target: Target) -> None:  # noqa: B027
         """Refuse a metric that cannot score this target. A refit is not scored."""
 
+    def calibrate(self, answers: Answers, split: Split) -> None:  # noqa: B027
+        """Fit on validation whatever of the target takes more than the examples' outputs."""
+
+    def list_scores(self, answers: Answers, split: Split) -> Scores:
+        """Those that come from the lists of `predict --top`, and not from examples."""
+        return {}
+
     def evaluate(self, answers: Answers, split: Split) -> Evaluation:
         """The one place where the delivered model's predictions meet a test label."""
         target: Target = answers.target

@@ -1,7 +1,7 @@
 """Link prediction: is this pair of nodes linked? Nothing is computed from a held-out link."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -14,8 +14,11 @@ from graphbert_cli.data.graph import LabelledGraph
 from graphbert_cli.data.readers.pairs import read_pairs
 from graphbert_cli.data.splits import split_links
 from graphbert_cli.errors import InputError
+from graphbert_cli.scores import Scores
 from graphbert_cli.tasks import metrics
-from graphbert_cli.tasks.base import Answers, Question, Split, Task
+from graphbert_cli.tasks.base import Answers, Evaluation, Question, Split, Task
+from graphbert_cli.tasks.link_chance import chances, fit_curve
+from graphbert_cli.tasks.link_lists import Lists, places_in_lists
 from graphbert_cli.tasks.targets import Target
 
 _TOP = 5
@@ -30,6 +33,10 @@ class Linked(Target):
 
     slope: float = 1.0
     offset: float = 0.0
+    curve: list[list[float]] = field(default_factory=list)  # for `chance`. Older runs have none
+
+    def encoded(self, values: np.ndarray) -> np.ndarray:
+        return values.astype(np.float32)[:, None]
 
     def values(self, graph: LabelledGraph, subjects: np.ndarray) -> np.ndarray:
         if not len(subjects):  # scipy answers no pairs with a sparse array
@@ -52,6 +59,9 @@ class Linked(Target):
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         return expit(self.slope * scores.astype(np.float64) + self.offset)
 
+    def chances(self, scores: np.ndarray) -> np.ndarray:
+        return chances(self.curve, scores)
+
     def measure(self, scores: np.ndarray, values: np.ndarray) -> dict[str, float]:
         loss = float((np.logaddexp(0, scores) - scores * values).mean())
         return metrics.ranking_scores(values, scores) | {"loss": loss}
@@ -65,11 +75,26 @@ class Link(Task):
     title = "Link prediction"
     target_type = Linked
     metrics = ("roc_auc", "average_precision")
-    baselines: ClassVar = {"common neighbours": "common neighbours", "Adamic-Adar": "Adamic-Adar"}
-    own_settings = ("split", "link_folds")
+    baselines: ClassVar = {
+        "common neighbours": "common neighbours",
+        "Adamic-Adar": "Adamic-Adar",
+        "cosine of features": "cosine",
+        "Adamic-Adar + cosine": "Adamic-Adar and cosine",
+    }
+    own_settings = (
+        "split",
+        "link_folds",
+        "hard_non_links",
+        "link_candidates",
+        "blend",
+        "ensemble",
+        "search",
+    )
     about_pairs = True
     default_shares = "85/5/10"
     unit = "links and as many non-links"
+
+    _listed: tuple[Answers, Lists] | None = None  # from `calibrate`, for `evaluate`
 
     def draw_split(self, seed: int) -> Split:
         """Each part has its links, and then as many pairs that are not linked."""
@@ -85,6 +110,26 @@ class Link(Task):
 
     def sizes(self, split: Split) -> dict[str, int]:
         return {name: pairs // 2 for name, pairs in super().sizes(split).items()}
+
+    def calibrate(self, answers: Answers, split: Split) -> None:
+        lists, sizes = Lists.of(answers, self.graph.node_count), self.sizes(split)
+        held = sizes["val"] + sizes["test"]
+        shares = sizes["val"] / held, held / sum(sizes.values())
+        answers.target.curve = fit_curve(lists.scores, lists.holds(_links(split.val)), *shares)
+        self._listed = answers, lists
+
+    def list_scores(self, answers: Answers, split: Split) -> Scores:
+        """Validation links are struck from the test's lists. The reverse would read the test."""
+        listed, self._listed = self._listed, None
+        is_made = listed and listed[0] is answers
+        lists = listed[1] if listed and is_made else Lists.of(answers, self.graph.node_count)
+        val, test = _links(split.val), _links(split.test)
+        return {"val": lists.measure(val), "test": lists.without(val).measure(test)}
+
+    def evaluate(self, answers: Answers, split: Split) -> Evaluation:
+        evaluation, listed = super().evaluate(answers, split), self.list_scores(answers, split)
+        scores = {part: listed[part] | own for part, own in evaluation.scores.items()}
+        return replace(evaluation, scores=scores)
 
     def describe_mistakes(
         self, target: Linked, subjects: np.ndarray, outputs: np.ndarray, split: Split
@@ -114,21 +159,21 @@ class Link(Task):
         if question.pairs:
             pairs = self._read_pairs(question.pairs)
             linked = pa.array(answers.target.values(self.graph, pairs))
-            yield self._table(answers.target, pairs, answers.of(pairs)).append_column(
-                "linked", linked
-            )
+            yield self._table(answers.target, pairs, answers.of(pairs), linked=linked)
             return
         for pairs, scores in answers.suggestions(self.graph.user_order, question.top or _TOP):
-            firsts = np.flatnonzero(np.diff(pairs[:, 0], prepend=-1))
-            ranks = np.arange(len(pairs)) - np.repeat(firsts, np.diff(firsts, append=len(pairs)))
-            yield self._table(answers.target, pairs, scores).append_column(
-                "rank", pa.array(ranks + 1)
-            )
+            yield self._table(answers.target, pairs, scores, rank=places_in_lists(pairs[:, 0]))
 
-    def _table(self, linked: Linked, pairs: np.ndarray, scores: np.ndarray) -> pa.Table:
+    def _table(
+        self, fitted: Linked, pairs: np.ndarray, scores: np.ndarray, **more: Any
+    ) -> pa.Table:
         source, target = (self.graph.ids.take(end) for end in pairs.T)
-        chances = linked.probabilities(scores).round(6)
-        return pa.table({"source": source, "target": target, "score": chances})
+        columns = {"source": source, "target": target}
+        columns |= {"score": fitted.probabilities(scores).round(6)} | more
+        if fitted.curve:  # a link that is there is not missing
+            chance = fitted.chances(scores).round(6)
+            columns["chance"] = pa.array(chance, mask=fitted.values(self.graph, pairs))
+        return pa.table(columns)
 
     def _read_pairs(self, path: Path) -> np.ndarray:
         ends = []
@@ -142,3 +187,7 @@ class Link(Task):
                 )
             ends.append(nodes.to_numpy())
         return np.column_stack(ends).astype(np.int64)
+
+
+def _links(part: np.ndarray) -> np.ndarray:
+    return part[: len(part) // 2]

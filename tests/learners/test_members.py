@@ -235,6 +235,5 @@ def test_the_commands_serve_trees(tmp_path):
     assert explained.whole_context.effect + explained.node.effect > 0
     with pytest.raises(gb.InputError, match="no vectors"):
         gb.embed(run.run, output=tmp_path / "vectors.csv")
-    for task in ("link", "cluster"):
-        with pytest.raises(gb.InputError, match=f"trees cannot do --task {task}"):
-            gb.run(tmp_path / "town", **options | {"task": task})
+    with pytest.raises(gb.InputError, match="trees cannot do --task cluster"):
+        gb.run(tmp_path / "town", **options | {"task": "cluster"})
