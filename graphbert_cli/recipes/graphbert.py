@@ -7,7 +7,7 @@ from graphbert_cli.recipes.profile import Profile
 from graphbert_cli.settings import Settings
 
 _DENSE = 24  # links a node
-_PLENTY = 20_000  # training labels
+_PLENTY = 10_000  # training labels
 _HUGE = 500_000  # nodes, from which every member of a context costs minutes and much memory
 
 
