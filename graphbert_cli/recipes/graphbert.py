@@ -8,7 +8,10 @@ from graphbert_cli.settings import Settings
 
 _DENSE = 24  # links a node
 _PLENTY = 10_000  # training labels
-_HUGE = 500_000  # nodes, from which every member of a context costs minutes and much memory
+_LARGE, _HUGE = (
+    100_000,
+    500_000,
+)  # nodes, from which every member of a context costs much time and memory
 
 
 def official(profile: Profile) -> Settings:
@@ -99,6 +102,8 @@ def _with_linked_layers(settings: Settings, profile: Profile) -> Settings:
     if profile.has_words:  # each token is costly, and says much by itself
         return replace(settings, k=10, layers=2, hidden=64, feed_forward=128)
     settings = replace(settings, token_views="own+one-hop+two-hop", input_dropout=0.0)
+    if profile.nodes > _LARGE:
+        return replace(settings, k=10, layers=2)
     if 2 * profile.links > _DENSE * profile.nodes:  # a context is a mere sample of the neighbours
         return replace(settings, k=16, layers=2)
     return replace(settings, k=24, layers=3, context_dropout=0.0)
