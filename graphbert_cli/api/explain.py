@@ -77,7 +77,9 @@ def _drawn(result: ExplainResult | PairExplanation) -> Figure:
 def _measured(trained: Trained, node: str) -> ExplainResult | PairExplanation:
     data = trained.data
     if task_named(trained.run.settings.task).about_pairs:
-        pair = find_pair(data.graph.ids, node, trained.dataset.name)
+        pair = find_pair(
+            data.graph.ids, node, trained.dataset.name, data.graph.asked_links.prefixes
+        )
         trained.novelties()
         return measure_pair(trained.run, trained.predictor(), data, pair)
     is_database = isinstance(data, DatabaseData)

@@ -17,7 +17,7 @@ def show(console: Console, result: "PairExplanation") -> None:
     console.print()
     answer = f"Score {result.score:.3f}." + " They are linked." * result.linked
     if result.chance is not None:
-        answer += f" If one link in ten is missing, the chance is {100 * result.chance:.2g}%."
+        answer += f" The chance of a link is {100 * result.chance:.3g}%."
     say(console, answer, "bold")
     start = f"from {result.usual:.2f} for random pairs"
     say(console, f"The effects add up to the log-odds of the score, {start}.", "dim")

@@ -10,6 +10,7 @@ from graphbert_cli.data.graph import Matrix
 # The kinds of evidence, by which `explain` sums up.
 SHARED, PATHS, DEGREES = "shared neighbours", "longer paths", "their numbers of links"
 FEATURES, AROUND, VECTORS = "their features", "the features around them", "the network's vectors"
+RETURN, RECENCY = "a link the other way", "how lately they linked"
 
 
 class PairFeatures:

@@ -16,13 +16,22 @@ from graphbert_cli import progress
 from graphbert_cli.context.graph_data import GraphData
 from graphbert_cli.context.hop_features import deep_average
 from graphbert_cli.context.kernels import Links
-from graphbert_cli.context.pair_features import AROUND, DEGREES, FEATURES, PATHS, SHARED
+from graphbert_cli.context.pair_features import (
+    AROUND,
+    DEGREES,
+    FEATURES,
+    PATHS,
+    RECENCY,
+    RETURN,
+    SHARED,
+)
 from graphbert_cli.context.propagation import normalised_adjacency
 from graphbert_cli.context.shared import shared_neighbours
 from graphbert_cli.context.short_rows import row_dots, short_product, shortened
 from graphbert_cli.data.examples import sample_rows
 from graphbert_cli.data.features.reduction import Reduction
 from graphbert_cli.data.graph import dense
+from graphbert_cli.data.pairs import AskedLinks
 from graphbert_cli.store.code import code_key
 from graphbert_cli.store.files import key_of, read_matrix, write_matrix
 
@@ -61,23 +70,23 @@ class _Traits:
 
 
 class PairSpace:
-    def __init__(self, adjacency: sparse.csr_array, traits: _Traits) -> None:
-        self.adjacency, self.traits = adjacency, traits
-        self.degrees = np.diff(adjacency.indptr)
+    def __init__(self, asked: AskedLinks, traits: _Traits) -> None:
+        self.asked, self.adjacency, self.traits = asked, asked.undirected(), traits
+        self.degrees = np.diff(self.adjacency.indptr)
 
     @classmethod
     def of(cls, data: GraphData) -> "PairSpace":
         """A blend's members share one, for as long as any of them holds it."""
         key = data.keys.links, data.features_key
         if (space := _IN_USE.get(key)) is None:
-            space = _IN_USE[key] = cls(data.adjacency, _Traits.of(data))
+            space = _IN_USE[key] = cls(data.graph.asked_links, _Traits.of(data))
         return space
 
-    def without(self, links: np.ndarray) -> "PairSpace":
-        return PairSpace(without_links(self.adjacency, links), self.traits)
+    def with_links(self, asked: AskedLinks) -> "PairSpace":
+        return PairSpace(asked, self.traits)
 
     def table(self, pairs: np.ndarray) -> np.ndarray:
-        """float32 [P, columns], the same for (i, j) and (j, i)."""
+        """float32 [P, columns], and without direction the same for (i, j) and (j, i)."""
         return np.column_stack([column for _, column in self._columns(pairs)]).astype(np.float32)
 
     @property
@@ -91,9 +100,14 @@ class PairSpace:
         The nodes with most links are everybody's candidates.
         """
         size = len(self.degrees)
-        known = self.adjacency[sources] + _marked(sources[:, None], size)
+        known = self.asked.matrix[sources] + _marked(sources[:, None], size)
         reached = self._walks[3][sources] + shortened(self._walks[1][sources], count)
-        popular = np.tile(self._popular[: count // 10], (len(sources), 1))
+        most_popular = count // 10
+        if self.asked.directed:  # a link may be returned, and the other kind is an odd walk away
+            reached += self._walks[0][sources]
+            reached += short_product(self._walks[2][sources], self._steps_to_targets, count)
+            reached, most_popular = (reached * self.asked.is_target).tocsr(), count // 2
+        popular = np.tile(self._popular[:most_popular], (len(sources), 1))
         found = reached + _marked(popular, size) + self._alike(sources, known, count)
         found = found.sign()
         return found - found * known.sign()
@@ -114,12 +128,44 @@ class PairSpace:
 
     @cached_property
     def _pool(self) -> tuple[np.ndarray, np.ndarray]:
-        searched = sample_rows(len(self.degrees), _MOST_SEARCHED, np.random.default_rng(0))
+        targets = np.flatnonzero(self.asked.is_target)
+        searched = targets[sample_rows(len(targets), _MOST_SEARCHED, np.random.default_rng(0))]
         return searched, _unit(self._points(searched))
 
     @cached_property
     def _popular(self) -> np.ndarray:
-        return np.argsort(-self.degrees, kind="stable")
+        order = np.argsort(-np.diff(self._incoming.indptr), kind="stable")
+        return order[self.asked.is_target[order]]
+
+    @cached_property
+    def _incoming(self) -> sparse.csr_array:
+        return self.asked.matrix.T.tocsr() if self.asked.directed else self.adjacency
+
+    @cached_property
+    def _steps_to_targets(self) -> sparse.csr_array:
+        return shortened((self._transition * self.asked.matrix.sign()).tocsr(), _MOST_REACHED)
+
+    @cached_property
+    def _ways(self) -> list[Links]:
+        """Each node's latest links out, and in."""
+        latest = (shortened(way, _MOST_REACHED) for way in (self.asked.matrix, self._incoming))
+        return [Links.of(way.sign()) for way in latest]
+
+    @cached_property
+    def _activity(self) -> list[tuple[str, np.ndarray]]:
+        """Each node's links out and in: how many, how many lately, and the age of the last.
+
+        An age is the share of all links that are newer, so it means the same in a grown graph.
+        """
+        columns, times = [], np.sort(self.asked.matrix.data)
+        for way in (self.asked.matrix, self._incoming):
+            columns.append((DEGREES, np.diff(way.indptr)))
+            if self.asked.timed:
+                shares = times.searchsorted(way.data, "right") / len(times)
+                lateness = sparse.csr_array((shares, way.indices, way.indptr), way.shape)
+                columns.append((RECENCY, 1 - lateness.max(axis=1).toarray().ravel()))
+                columns += [(RECENCY, lateness.power(pace).sum(axis=1)) for pace in (10, 100)]
+        return columns
 
     @cached_property
     def _transition(self) -> sparse.csr_array:
@@ -163,9 +209,11 @@ class PairSpace:
         ]
 
     def _columns(self, pairs: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
-        """The end with fewer links comes first."""
-        order = self.degrees[pairs].astype(np.int64) * len(self.degrees) + pairs
-        pairs = np.where(order[:, :1] > order[:, 1:], pairs[:, ::-1], pairs)
+        if self.asked.directed:
+            yield from self._directed_columns(pairs)
+        else:  # the end with fewer links comes first
+            order = self.degrees[pairs].astype(np.int64) * len(self.degrees) + pairs
+            pairs = np.where(order[:, :1] > order[:, 1:], pairs[:, ::-1], pairs)
         for kind, values in self._of_nodes:
             yield from ((kind, end) for end in values[pairs.T])
         counts, weighted = shared_neighbours(Links.of(self.adjacency), pairs).values()
@@ -184,6 +232,14 @@ class PairSpace:
         for first, second in self.traits.numbers[pairs].transpose(2, 1, 0):
             yield from ((FEATURES, column) for column in (abs(first - second), first + second))
 
+    def _directed_columns(self, pairs: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+        back = self.asked.at(pairs[:, ::-1])
+        yield RETURN, back / self.asked.matrix.data.max(initial=1)
+        for kind, values in self._activity:
+            yield from ((kind, end) for end in values[pairs.T])
+        for first in self._ways:
+            yield from ((SHARED, row_dots(first, second, pairs)) for second in self._ways)
+
     def _cosines(self, pairs: np.ndarray) -> np.ndarray:
         """[9, P]: between each of the first end's vectors and each of the second's."""
         cosines = np.empty((3, 3, len(pairs)), np.float32)
@@ -193,16 +249,6 @@ class PairSpace:
             for i, j in np.ndindex(3, 3):
                 cosines[i, j, rows] = np.einsum("ij,ij->i", firsts[i], seconds[j])
         return cosines.reshape(9, -1)
-
-
-def without_links(adjacency: sparse.csr_array, links: np.ndarray) -> sparse.csr_array:
-    hidden = sparse.csr_array((np.ones(len(links), np.float32), tuple(links.T)), adjacency.shape)
-    rest = adjacency - adjacency * (hidden + hidden.T)
-    rest.eliminate_zeros()
-    rest.sort_indices()
-    kinds = adjacency.indices.dtype
-    arrays = (rest.data, rest.indices.astype(kinds), rest.indptr.astype(kinds))
-    return sparse.csr_array(arrays, adjacency.shape)
 
 
 def _marked(columns: np.ndarray, width: int) -> sparse.csr_array:

@@ -8,6 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
+from graphbert_cli.data.pairs import AskedLinks
+
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
 ColumnKind: TypeAlias = Literal["number", "boolean", "date", "category", "text", "vector"]
 
@@ -87,6 +89,8 @@ class Graph:
 
     node_tables: tuple[NodeTable, ...]
     link_tables: tuple[LinkTable, ...]
+    # For link prediction on a database. The link table is then their undirected form.
+    directed_links: AskedLinks | None = None
 
     @classmethod
     def plain(
@@ -140,8 +144,15 @@ class Graph:
         """Each node's number of neighbours."""
         return np.diff(self.adjacency.indptr)
 
-    def with_links(self, adjacency: sparse.csr_array) -> Self:
-        return replace(self, link_tables=(LinkTable(matrix=adjacency),))
+    @property
+    def asked_links(self) -> AskedLinks:
+        return self.directed_links or AskedLinks.plain(self.adjacency)
+
+    def with_links(self, matrix: sparse.csr_array) -> Self:
+        """`matrix` is in the form of `asked_links`."""
+        directed = self.directed_links and replace(self.directed_links, matrix=matrix)
+        table = LinkTable(matrix=directed.undirected() if directed else matrix)
+        return replace(self, link_tables=(table,), directed_links=directed)
 
     def with_columns(self, columns: tuple[Column, ...]) -> Self:
         first, *others = self.node_tables
@@ -167,7 +178,11 @@ class LabelledGraph(Graph):
     findings: Findings = field(default_factory=Findings)
 
     def without_labels(self) -> Graph:
-        return Graph(node_tables=self.node_tables, link_tables=self.link_tables)
+        return Graph(
+            node_tables=self.node_tables,
+            link_tables=self.link_tables,
+            directed_links=self.directed_links,
+        )
 
     def label_codes(self) -> np.ndarray:
         """Each node's place among the sorted distinct labels, or -1 without a label."""

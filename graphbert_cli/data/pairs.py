@@ -1,8 +1,58 @@
-"""Pairs of nodes, int64 [n, 2], in which the order of the two does not count."""
+"""The links that a graph's pairs are judged against, and which pairs could be links at all."""
+
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
+from scipy import sparse
 
 
-def is_among(pairs: np.ndarray, others: np.ndarray) -> np.ndarray:
-    ours, theirs = (np.sort(some).astype(np.int64) @ [2**32, 1] for some in (pairs, others))
-    return np.isin(ours, theirs)
+@dataclass(frozen=True, kw_only=True)
+class AskedLinks:
+    """Pairs are int64 [n, 2]. Where links are directed, the source comes first."""
+
+    matrix: sparse.csr_array  # where timed, an entry is the rank of the link's time, from 1
+    directed: bool = False
+    timed: bool = False
+    is_source: np.ndarray  # bool [N]: whether a link can start here
+    is_target: np.ndarray
+    prefixes: tuple[str, str] = ("", "")  # of the sources' and targets' ids, if they are two kinds
+    cuts: tuple[int | None, int | None] = (None, None)  # the ranks of --val-from and --test-from
+
+    @classmethod
+    def plain(cls, adjacency: sparse.csr_array) -> Self:
+        everyone = np.broadcast_to(True, adjacency.shape[0])
+        return cls(matrix=adjacency, is_source=everyone, is_target=everyone)
+
+    def at(self, pairs: np.ndarray) -> np.ndarray:
+        """Each pair's entry, 0 without a link."""
+        if not len(pairs):  # scipy answers no pairs with a sparse array
+            return np.zeros(0, np.float32)
+        return self.matrix[pairs[:, 0], pairs[:, 1]]
+
+    def is_among(self, pairs: np.ndarray, others: np.ndarray) -> np.ndarray:
+        ours, theirs = (
+            (some if self.directed else np.sort(some)).astype(np.int64) @ [2**32, 1]
+            for some in (pairs, others)
+        )
+        return np.isin(ours, theirs)
+
+    def undirected(self) -> sparse.csr_array:
+        return _tidy((self.matrix + self.matrix.T).sign()) if self.directed else self.matrix
+
+    def has_links(self) -> np.ndarray:
+        """bool [N]."""
+        return np.diff(self.undirected().indptr) > 0
+
+    def without(self, links: np.ndarray) -> Self:
+        marks = np.ones(len(links), np.float32), tuple(links.T)
+        hidden = sparse.csr_array(marks, self.matrix.shape)
+        rest = self.matrix - self.matrix * (hidden if self.directed else hidden + hidden.T)
+        return replace(self, matrix=_tidy(rest, self.matrix.indices.dtype))
+
+
+def _tidy(matrix: sparse.csr_array, kind: np.dtype | type = np.int32) -> sparse.csr_array:
+    matrix.eliminate_zeros()
+    matrix.sort_indices()
+    arrays = (matrix.data, matrix.indices.astype(kind), matrix.indptr.astype(kind))
+    return sparse.csr_array(arrays, matrix.shape)

@@ -233,7 +233,7 @@ def sample_non_links(
             f"The graph is too dense for link prediction: it needs {count:,} pairs of nodes that "
             f"are not linked, and has {free:,}. Keep only the strongest links."
         )
-    numbers = _distinct_below(free, count, rng)
+    numbers = distinct_below(free, count, rng)
     linked -= np.arange(len(linked))  # now the count of free numbers before each link
     numbers += np.searchsorted(linked, numbers, side="right")
     first = np.searchsorted(row_starts, numbers, side="right") - 1
@@ -242,7 +242,7 @@ def sample_non_links(
     return np.stack([first[order], second[order]], axis=1)
 
 
-def _distinct_below(limit: int, count: int, rng: np.random.Generator) -> np.ndarray:
+def distinct_below(limit: int, count: int, rng: np.random.Generator) -> np.ndarray:
     """Sorted distinct numbers. Unlike `rng.choice`, it needs memory in proportion to `count`."""
     if limit <= 4 * count:
         return np.sort(rng.permutation(limit)[:count])

@@ -10,6 +10,7 @@ from graphbert_cli import progress
 from graphbert_cli.errors import GraphBertError, InputError
 from graphbert_cli.experiment.datasets import open_dataset, portable_options, reopen
 from graphbert_cli.experiment.drift import column_profile
+from graphbert_cli.experiment.link_graphs import as_task_reads
 from graphbert_cli.experiment.planning import Plan
 from graphbert_cli.experiment.request import FILES, Request
 from graphbert_cli.experiment.workspace import PathLike, Workspace
@@ -91,6 +92,7 @@ def datasets_of(workspace: Workspace, run: Run, given: Sequence[Any] = ()) -> li
         ]
     else:
         datasets = [reopen(workspace, source, roles, precedent) for source in manifest.sources]
+    datasets = [as_task_reads(dataset, run.settings.task) for dataset in datasets]
     if [dataset.keys for dataset in datasets] != run.manifest.keys:
         raise InputError(
             f"The data is not what {run.name} was started on, so it cannot go on. Put the "

@@ -13,6 +13,7 @@ from graphbert_cli.errors import InputError
 from graphbert_cli.experiment import drift
 from graphbert_cli.experiment.asking import Asking
 from graphbert_cli.experiment.datasets import open_dataset, portable_options, reopen
+from graphbert_cli.experiment.link_graphs import as_task_reads
 from graphbert_cli.experiment.request import Request, parse_request
 from graphbert_cli.experiment.saved_models import load_predictor
 from graphbert_cli.experiment.starts import Start
@@ -42,6 +43,7 @@ class Trained:
         """Without `dataset`, the graph is the one that the run was trained on."""
         request = parse_request(reading)
         opened = asking.put_to(_read_as_trained(workspace, run, dataset, request), run)
+        opened = as_task_reads(opened, run.settings.task)
         folder = Start.of(run, opened, run.settings, run.settings.seed).folder
         fitted = FittedFeatures(folder / "features")
         settings = _with_text_model(run, fitted, request.settings.get("text_model"))

@@ -46,7 +46,9 @@ class PairExplanation:
     warnings: list[str]
 
 
-def find_pair(ids: pa.Array, given: str, dataset: str) -> np.ndarray:
+def find_pair(
+    ids: pa.Array, given: str, dataset: str, prefixes: tuple[str, str] = ("", "")
+) -> np.ndarray:
     """From SOURCE,TARGET. An id may hold commas itself."""
     cuts = [(given[:i], given[i + 1 :]) for i, letter in enumerate(given) if letter == ","]
     if not cuts:
@@ -55,6 +57,7 @@ def find_pair(ids: pa.Array, given: str, dataset: str) -> np.ndarray:
             "best new links: graphbert predict RUN --output links.csv"
         )
     cuts += [(first, second.lstrip()) for first, second in cuts if second.startswith(" ")]
+    cuts = [(prefixes[0] + first, prefixes[1] + second) for first, second in cuts]
     known = [cut for cut in cuts if pc.is_in(pa.array(cut, ids.type), ids).false_count == 0]
     if len(known) > 1:
         raise InputError(f"{given!r} could be {known[0]} or {known[1]}. Use predict --pairs.")
@@ -68,11 +71,12 @@ def measure_pair(
     run: Run, predictor: Predictor, data: GraphData, pair: np.ndarray
 ) -> PairExplanation:
     target: Any = predictor.target  # of pairs
-    graph, links = data.graph, data.adjacency
-    usual = np.random.default_rng(0).integers(graph.node_count, size=(_USUAL, 2))
-    is_free = (usual[:, 0] != usual[:, 1]) & (links[usual[:, 0], usual[:, 1]] == 0)
+    graph, links, asked = data.graph, data.adjacency, data.graph.asked_links
+    rng, ends = np.random.default_rng(0), (asked.is_source, asked.is_target)
+    usual = np.column_stack([rng.choice(np.flatnonzero(end), _USUAL) for end in ends])
+    is_free = (usual[:, 0] != usual[:, 1]) & (asked.at(usual) == 0)
     usual = usual[is_free] if is_free.any() else usual
-    output, linked = predictor.predict(data, pair[None]), bool(links[pair[0], pair[1]])
+    output, linked = predictor.predict(data, pair[None]), bool(asked.at(pair[None])[0])
     if linked:
         progress.warn("These two are linked, and the model sees that link, which lifts the score.")
     shares = predictor.weigh_evidence(data, pair, usual)

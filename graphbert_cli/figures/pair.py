@@ -15,7 +15,7 @@ def draw_pair(result: "PairExplanation") -> Figure:
     answer = (
         f"the score {result.score:.3f}"
         if result.chance is None
-        else f"a chance of {100 * result.chance:.2g}%"
+        else f"a chance of {100 * result.chance:.3g}%"
     )
     note = f"Effects add up to the log-odds of the score, from {result.usual:.1f} for random pairs."
     figure, axes = style.new_figure(

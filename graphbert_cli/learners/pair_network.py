@@ -1,9 +1,4 @@
-"""Any network with a head for pairs of nodes.
-
-A link that the encoder can see gives itself away by its hop, its intimacy and the features that
-flow along it. So the training links are dealt into folds, and a step learns one fold's links from
-the graph without that fold: just as at test time, the link to find is missing.
-"""
+"""Any network with a head for pairs of nodes. A step learns one fold of the links."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -13,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from graphbert_cli.context.graph_data import GraphData
-from graphbert_cli.context.pair_space import PairSpace, without_links
+from graphbert_cli.context.pair_space import PairSpace
 from graphbert_cli.data.examples import Examples
 from graphbert_cli.errors import InputError
 from graphbert_cli.learners.base import Evidence, Setup
@@ -25,7 +20,7 @@ from graphbert_cli.learners.network import (
     starting_model,
     train_phases,
 )
-from graphbert_cli.learners.non_links import hard_non_links
+from graphbert_cli.learners.pair_folds import folds_of, hard_non_links
 from graphbert_cli.learners.suggesting import Suggestions, suggest
 from graphbert_cli.models.base import Encoder, NodeModel
 from graphbert_cli.models.heads import PairHead, continue_outputs
@@ -53,7 +48,7 @@ class PairPredictor(Network):
         return self.scorer(data).settled_scores(subjects)
 
     def suggest(self, data: GraphData, nodes: np.ndarray, top: int) -> Suggestions:
-        if not data.settings.link_candidates:
+        if not (data.settings.link_candidates or data.graph.directed_links):
             return best_new_links(self.scorer(data), nodes, top)
         return suggest(self.scorer(data).settled_scores, data, nodes, top)
 
@@ -126,9 +121,9 @@ class PairNetwork(NetworkLearner):
             np.random.default_rng(seed),
             PairSpace.of(data) if self.hard_non_links else None,
         )
-        for fold in np.array_split(rng.permutation(links), min(self.link_folds, len(links))):
-            hard = hard_non_links(space.without(fold), fold, rng) if space else fold[:0]
-            yield fold, hard, data.with_links(without_links(data.adjacency, fold))
+        for fold, rest in folds_of(data.graph.asked_links, links, self.link_folds, rng):
+            hard = hard_non_links(space.with_links(rest), fold, rng) if space else fold[:0]
+            yield fold, hard, data.with_links(rest.matrix)
 
     def new_head(self, model: NodeModel, target: Target, weights: dict[str, Tensor]) -> PairHead:
         return PairHead(model)

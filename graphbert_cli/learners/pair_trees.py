@@ -1,7 +1,7 @@
 """Gradient-boosted trees on what a graph says of a pair.
 
-As for a network, the training links are dealt into folds, and each is described by the graph
-without its fold. A fold costs little here, so there are more, and their graphs are nearly whole.
+A fold of links costs little here, so there are more than for a network, and their graphs are
+nearly whole.
 """
 
 from dataclasses import dataclass, field
@@ -16,7 +16,7 @@ from graphbert_cli.context.pair_space import PairSpace
 from graphbert_cli.data.examples import Examples, sample_rows
 from graphbert_cli.learners.base import Evidence, Learner, Predictor, Setup
 from graphbert_cli.learners.boosting import Boosted, Boosting, Rows
-from graphbert_cli.learners.non_links import hard_non_links
+from graphbert_cli.learners.pair_folds import folds_of, hard_non_links
 from graphbert_cli.learners.suggesting import Suggestions, suggest
 from graphbert_cli.tasks.targets import Target
 
@@ -64,15 +64,15 @@ class PairTrees(Learner):
 
     def fit(self, data: GraphData, train: Examples, val: Examples, setup: Setup) -> PairForest:
         space, rng = PairSpace.of(data), np.random.default_rng(setup.seed)
-        links, most = rng.permutation(train.subjects[train.targets]), _MOST_LINKS[self.effort]
-        size = min(-(-len(links) // _FOLDS), most)
-        folds = [links[start : start + size] for start in range(0, min(len(links), most), size)]
-        parts, random = [], train.subjects[~train.targets]
-        with progress.track("Describing pairs", len(folds)) as advance:
-            for fold in folds:
-                parts.append(self._rows(space.without(fold), fold, random, rng))
-                advance(1)
-        held = self._rows(space, val.subjects[val.targets][:most], val.subjects[~val.targets], rng)
+        links, most = train.subjects[train.targets], _MOST_LINKS[self.effort]
+        parts, random, left = [], train.subjects[~train.targets], most
+        with progress.track("Describing pairs"):
+            for fold, rest in folds_of(space.asked, links, _FOLDS, rng):
+                parts.append(self._rows(space.with_links(rest), fold, left, random, rng))
+                if (left := left - len(fold)) <= 0:
+                    break
+        val_links, val_random = val.subjects[val.targets], val.subjects[~val.targets]
+        held = self._rows(space, val_links, most, val_random, rng)
         # `--top` asks about every candidate of every node, so a few quick trees are worth most.
         trees = Boosting(effort="standard" if self.effort == "best" else "quick").fit(
             Rows.joined(parts), held, setup
@@ -82,12 +82,18 @@ class PairTrees(Learner):
         return forest
 
     def _rows(
-        self, space: PairSpace, links: np.ndarray, random: np.ndarray, rng: np.random.Generator
+        self,
+        space: PairSpace,
+        links: np.ndarray,
+        most: int,
+        random: np.ndarray,
+        rng: np.random.Generator,
     ) -> Rows:
         """`links` are missing from `space`."""
         hard = hard_non_links(space, links, rng) if self.hard_non_links else links[:0]
+        count = min(len(links), most)
         drawn = ((links, 1), (hard, self.hard_non_links), (random, _RANDOM))
-        parts = [some[sample_rows(len(some), each * len(links), rng)] for some, each in drawn]
+        parts = [some[sample_rows(len(some), each * count, rng)] for some, each in drawn]
         sizes = list(map(len, parts))
         weights = np.array([1, 1, _RANDOM_WEIGHT if len(hard) else 1], np.float32).repeat(sizes)
         return Rows(space.table(np.vstack(parts)), np.repeat([True, False, False], sizes), weights)

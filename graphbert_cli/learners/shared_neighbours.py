@@ -34,25 +34,25 @@ class Overlap(Predictor):
 
     def suggest(self, data: GraphData, nodes: np.ndarray, top: int) -> Suggestions:
         """Among all nodes. Without the cosine, among those with a shared neighbour."""
-        links, size = data.adjacency.sign(), data.node_count
+        links, size, asked = data.adjacency.sign(), data.node_count, data.graph.asked_links
         degrees = np.maximum(np.diff(links.indptr), 2)
         worth = 1 / np.log(degrees) if self.measure == "Adamic-Adar" else np.ones(size)
         step = max(1, _SCORES_AT_ONCE // size)
         for start in range(0, len(nodes), step):
             sources = nodes[start : start + step]
-            known = links[sources] + sparse.eye_array(size, format="csr")[sources]
+            known = asked.matrix[sources].sign() + sparse.eye_array(size, format="csr")[sources]
             shared = (links[sources] * worth).tocsr() @ links if self.measure else 0 * known
             if self.adds_cosine:
                 scores = _all_cosines(data, sources)
                 scores[shared.nonzero()] += shared.data[shared.data != 0]
-                scores[known.nonzero()] = -np.inf
+                scores[known.nonzero()] = scores[:, ~asked.is_target] = -np.inf
                 best = np.argpartition(-scores, min(top, size) - 1)[:, :top]
                 rows, others = np.repeat(np.arange(len(best)), best.shape[1]), best.ravel()
                 values = scores[rows, others]
             else:
                 found = (shared - shared * known).tocoo()
                 rows, others, values = found.row, found.col, found.data
-            is_new = np.isfinite(values)
+            is_new = np.isfinite(values) & asked.is_target[others]
             yield best_of(sources, rows[is_new], others[is_new], values[is_new], top)
 
 

@@ -8,8 +8,11 @@ from typing import Any, ClassVar
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy import sparse
 from scipy.special import expit
 
+from graphbert_cli import progress
+from graphbert_cli.data.directed_splits import split_directed
 from graphbert_cli.data.graph import LabelledGraph
 from graphbert_cli.data.readers.pairs import read_pairs
 from graphbert_cli.data.splits import split_links
@@ -17,11 +20,12 @@ from graphbert_cli.errors import InputError
 from graphbert_cli.scores import Scores
 from graphbert_cli.tasks import metrics
 from graphbert_cli.tasks.base import Answers, Evaluation, Question, Split, Task
-from graphbert_cli.tasks.link_chance import chances, fit_curve
+from graphbert_cli.tasks.link_chance import MISSING, chances, fit_curve
 from graphbert_cli.tasks.link_lists import Lists, places_in_lists
 from graphbert_cli.tasks.targets import Target
 
 _TOP = 5
+_FEWEST_CYCLES = 30  # all even by chance once in a billion times
 
 
 @dataclass
@@ -39,9 +43,7 @@ class Linked(Target):
         return values.astype(np.float32)[:, None]
 
     def values(self, graph: LabelledGraph, subjects: np.ndarray) -> np.ndarray:
-        if not len(subjects):  # scipy answers no pairs with a sparse array
-            return np.zeros(0, bool)
-        return graph.adjacency[subjects[:, 0], subjects[:, 1]] > 0
+        return graph.asked_links.at(subjects) > 0
 
     def calibrate(self, scores: np.ndarray, values: np.ndarray) -> None:
         """Platt scaling. The result is the chance of a link when half of all pairs are links."""
@@ -98,12 +100,31 @@ class Link(Task):
 
     def draw_split(self, seed: int) -> Split:
         """Each part has its links, and then as many pairs that are not linked."""
-        drawn = split_links(self.graph.adjacency, self.graph.ids, self.shares, seed)
+        asked, ids = self.graph.asked_links, self.graph.ids
+        if asked.directed:
+            drawn = split_directed(asked, ids, self.shares, seed)
+        else:
+            drawn = split_links(asked.matrix, ids, self.shares, seed)
         train, val, test = (
             np.concatenate([part.links, part.non_links])
             for part in (drawn.train, drawn.val, drawn.test)
         )
-        return Split(train=train, val=val, test=test, source="links", links=drawn.train_adjacency)
+        source = "links, by time" if asked.timed else "links"
+        return Split(train=train, val=val, test=test, source=source, links=drawn.train_adjacency)
+
+    def check(self) -> None:
+        super().check()
+        asked, kept = (
+            self.graph.asked_links,
+            sum(self.sizes(self.split(self.settings.seed)).values()),
+        )
+        if asked.timed and (late := asked.matrix.nnz - kept):
+            progress.note(f"{late:,} later links are not scored: an end has no training link.")
+        if not asked.directed and _has_two_sides(asked.matrix):
+            progress.warn(
+                "The links join two sides, such as users and films. Random non-links are mostly "
+                "within a side, which flatters the AUC. To keep the sides apart, add --directed."
+            )
 
     def fit_target(self, known: np.ndarray, earlier: Linked | None = None) -> Linked:
         return Linked()
@@ -112,9 +133,11 @@ class Link(Task):
         return {name: pairs // 2 for name, pairs in super().sizes(split).items()}
 
     def calibrate(self, answers: Answers, split: Split) -> None:
-        lists, sizes = Lists.of(answers, self.graph.node_count), self.sizes(split)
+        lists, sizes = self._lists(answers, split), self.sizes(split)
         held = sizes["val"] + sizes["test"]
         shares = sizes["val"] / held, held / sum(sizes.values())
+        if lists.visible.timed:  # then it is the chance of a link in the next period, as it is
+            shares = 1.0, MISSING
         answers.target.curve = fit_curve(lists.scores, lists.holds(_links(split.val)), *shares)
         self._listed = answers, lists
 
@@ -122,9 +145,12 @@ class Link(Task):
         """Validation links are struck from the test's lists. The reverse would read the test."""
         listed, self._listed = self._listed, None
         is_made = listed and listed[0] is answers
-        lists = listed[1] if listed and is_made else Lists.of(answers, self.graph.node_count)
+        lists = listed[1] if listed and is_made else self._lists(answers, split)
         val, test = _links(split.val), _links(split.test)
         return {"val": lists.measure(val), "test": lists.without(val).measure(test)}
+
+    def _lists(self, answers: Answers, split: Split) -> Lists:
+        return Lists.of(answers, replace(self.graph.asked_links, matrix=split.links))
 
     def evaluate(self, answers: Answers, split: Split) -> Evaluation:
         evaluation, listed = super().evaluate(answers, split), self.list_scores(answers, split)
@@ -161,13 +187,17 @@ class Link(Task):
             linked = pa.array(answers.target.values(self.graph, pairs))
             yield self._table(answers.target, pairs, answers.of(pairs), linked=linked)
             return
-        for pairs, scores in answers.suggestions(self.graph.user_order, question.top or _TOP):
+        sources = self.graph.user_order[self.graph.asked_links.is_source[self.graph.user_order]]
+        for pairs, scores in answers.suggestions(sources, question.top or _TOP):
             yield self._table(answers.target, pairs, scores, rank=places_in_lists(pairs[:, 0]))
 
     def _table(
         self, fitted: Linked, pairs: np.ndarray, scores: np.ndarray, **more: Any
     ) -> pa.Table:
-        source, target = (self.graph.ids.take(end) for end in pairs.T)
+        source, target = (
+            pc.utf8_slice_codeunits(self.graph.ids.take(end), len(prefix))
+            for end, prefix in zip(pairs.T, self.graph.asked_links.prefixes, strict=True)
+        )
         columns = {"source": source, "target": target}
         columns |= {"score": fitted.probabilities(scores).round(6)} | more
         if fitted.curve:  # a link that is there is not missing
@@ -177,8 +207,8 @@ class Link(Task):
 
     def _read_pairs(self, path: Path) -> np.ndarray:
         ends = []
-        for ids in read_pairs(path):
-            nodes = pc.index_in(ids, self.graph.ids)
+        for ids, prefix in zip(read_pairs(path), self.graph.asked_links.prefixes, strict=True):
+            nodes = pc.index_in(pc.binary_replace_slice(ids, 0, 0, prefix), self.graph.ids)
             if nodes.null_count:
                 example = ids.filter(nodes.is_null())[0].as_py()
                 raise InputError(
@@ -191,3 +221,15 @@ class Link(Task):
 
 def _links(part: np.ndarray) -> np.ndarray:
     return part[: len(part) // 2]
+
+
+def _has_two_sides(adjacency: sparse.csr_array) -> bool:
+    """Whether there are many cycles, and every link joins an odd and an even distance."""
+    from scipy.sparse import csgraph
+
+    count, components = csgraph.connected_components(adjacency, connection="strong")
+    if adjacency.nnz // 2 - len(components) + count < _FEWEST_CYCLES:
+        return False
+    roots = np.unique(components, return_index=True)[1]
+    is_odd = csgraph.dijkstra(adjacency, indices=roots, unweighted=True, min_only=True) % 2 > 0
+    return bool((is_odd.repeat(np.diff(adjacency.indptr)) != is_odd[adjacency.indices]).all())

@@ -6,17 +6,18 @@ from typing import Self
 import numpy as np
 
 from graphbert_cli.data.examples import sample_rows
-from graphbert_cli.data.pairs import is_among
+from graphbert_cli.data.pairs import AskedLinks
 from graphbert_cli.tasks.base import Answers
 
 DEPTH = 50  # of a list. A link that is not in it has a reciprocal rank of 0
 _MOST_SOURCES, _FEWEST_SOURCES, _MOST_COMPARED = 3000, 300, 3 * 10**8
 
 
-def sampled_sources(node_count: int) -> np.ndarray:
-    """Whatever their links. A baseline compares each with all nodes."""
-    most = int(np.clip(_MOST_COMPARED // node_count, _FEWEST_SOURCES, _MOST_SOURCES))
-    return sample_rows(node_count, most, np.random.default_rng(0))
+def _sampled_sources(visible: AskedLinks) -> np.ndarray:
+    """Whatever their held-out links. A baseline compares each with all nodes."""
+    most = np.clip(_MOST_COMPARED // len(visible.is_source), _FEWEST_SOURCES, _MOST_SOURCES)
+    sources = np.flatnonzero(visible.is_source & (visible.has_links() if visible.timed else True))
+    return sources[sample_rows(len(sources), int(most), np.random.default_rng(0))]
 
 
 def places_in_lists(sources: np.ndarray) -> np.ndarray:
@@ -27,27 +28,29 @@ def places_in_lists(sources: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Lists:
+    visible: AskedLinks
     sources: np.ndarray
     pairs: np.ndarray  # [P, 2]: source after source, each one's best first
     scores: np.ndarray
 
     @classmethod
-    def of(cls, answers: Answers, node_count: int) -> Self:
-        sources = sampled_sources(node_count)
+    def of(cls, answers: Answers, visible: AskedLinks) -> Self:
+        sources = _sampled_sources(visible)
         blocks = [(np.zeros((0, 2), np.int64), np.zeros(0)), *answers.suggestions(sources, DEPTH)]
-        return cls(sources, *map(np.concatenate, zip(*blocks, strict=True)))
+        return cls(visible, sources, *map(np.concatenate, zip(*blocks, strict=True)))
 
     def holds(self, links: np.ndarray) -> np.ndarray:
         """For each suggestion, whether it is one of these links."""
-        return is_among(self.pairs, links)
+        return self.visible.is_among(self.pairs, links)
 
     def without(self, links: np.ndarray) -> "Lists":
         kept = ~self.holds(links)
-        return Lists(self.sources, self.pairs[kept], self.scores[kept])
+        return Lists(self.visible, self.sources, self.pairs[kept], self.scores[kept])
 
     def measure(self, links: np.ndarray) -> dict[str, float]:
-        """A link is looked for in the list of each of its ends."""
-        if not (sought := np.isin(links, self.sources).sum()):
+        """A link is looked for in the list of each of its ends, or of its source."""
+        ends = links[:, 0] if self.visible.directed else links
+        if not (sought := np.isin(ends, self.sources).sum()):
             return {}
         places = places_in_lists(self.pairs[:, 0])[self.holds(links)]
         hits = (places <= 10).sum()

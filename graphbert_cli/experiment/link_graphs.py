@@ -1,0 +1,136 @@
+"""A database's table of links, and the tables at its ends, as one graph for link prediction."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from graphbert_cli import progress
+from graphbert_cli.data.graph import Column, Findings, NodeTable
+from graphbert_cli.data.pairs import AskedLinks
+from graphbert_cli.data.readers.assemble import TEXT, Links, Nodes, assemble
+from graphbert_cli.data.relational.database import Database, Key
+from graphbert_cli.data.relational.moments import NEVER
+from graphbert_cli.errors import InputError
+from graphbert_cli.store.datasets import Dataset
+from graphbert_cli.store.files import key_of
+from graphbert_cli.store.graphs import GraphKeys, values_key
+from graphbert_cli.tasks import task_named
+
+
+def as_task_reads(dataset: Dataset, task: str) -> Dataset:
+    database = dataset.graph
+    if not isinstance(database, Database) or not task_named(task).about_pairs:
+        return dataset
+    source, target = _ends(database, dataset.source.options)
+    table = database.by_name[source.table]
+    kinds = [database.by_name[name] for name in dict.fromkeys((source.target, target.target))]
+    findings = Findings(node_roles=database.findings.node_roles, settled=database.findings.settled)
+    findings.notes.extend([*database.findings.notes, _in_words(database, source, target)])
+    findings.warnings.extend(database.findings.warnings)
+    first_target = len(kinds[0].ids) * (len(kinds) - 1)
+    is_whole = (source.rows >= 0) & (target.rows >= 0)
+    rows = np.column_stack([source.rows, target.rows + first_target])[is_whole]
+    graph = assemble(_nodes(kinds), Links(rows[:, 0], rows[:, 1], directed=False), findings)
+    node_of_row, size = graph.user_order, graph.node_count
+    times = _times(table)[is_whole]
+    moments, ranks = np.unique(times, return_inverse=True)
+    matrix = _first_links(node_of_row[rows], ranks + 1, size)
+    is_source, is_target = np.zeros((2, size), bool)
+    is_source[node_of_row[: len(kinds[0].ids)]] = is_target[node_of_row[first_target:]] = True
+    starts, ends = np.diff(matrix.indptr) > 0, np.bincount(matrix.indices, minlength=size) > 0
+    if len(kinds) == 1 and not (starts & ends).any():  # two kinds in one table
+        is_source, is_target = ~ends, ~starts
+    given = database.asked.val_from, database.asked.test_from
+    if len(moments) < 2 and given != (None, None):
+        raise InputError(f"--val-from and --test-from need times, and {table.name} has none.")
+    val_from, test_from = (at if at is None else 1 + int(moments.searchsorted(at)) for at in given)
+    asked = AskedLinks(
+        matrix=matrix,
+        directed=True,
+        timed=len(moments) > 1,
+        is_source=is_source,
+        is_target=is_target,
+        prefixes=(f"{source.target}:", f"{target.target}:") if len(kinds) > 1 else ("", ""),
+        cuts=(val_from, test_from),
+    )
+    offsets = (0, first_target)
+    in_order = np.concatenate([t.user_order + at for t, at in zip(kinds, offsets, strict=False)])
+    nodes = replace(graph.node_tables[0], user_order=node_of_row[in_order])
+    graph = replace(graph, node_tables=(nodes,), directed_links=asked)
+    keys = replace(GraphKeys.of(graph), links=values_key(matrix), splits=key_of(asked.cuts))
+    return Dataset(dataset.source, graph, keys)
+
+
+def _ends(database: Database, options: dict[str, Any]) -> tuple[Key, Key]:
+    own = [table.name for table in database.node_tables if not table.name.startswith("(")]
+    found = {name: keys for name in own if len(keys := database.keys_from(name)) == 2}
+    if len(found) != 1:
+        raise InputError(
+            "--task link needs one table of links, with two keys, and this database has "
+            f"{' and '.join(found) or 'none'}. Name the tables with --edges and --nodes."
+        )
+    ((first, second),) = found.values()
+    is_turned = options.get("edge_source") in (second.column, second.name)
+    is_turned |= options.get("edge_target") in (first.column, first.name)
+    return (second, first) if is_turned else (first, second)
+
+
+def _in_words(database: Database, source: Key, target: Key) -> str:
+    table, used = database.by_name[source.table], (source.table, source.target, target.target)
+    unread = [f"{table.name}.{column.name}" for column in table.columns]
+    unread += [name for name in database.by_name if name not in used and name[0] != "("]
+    said = f"Links lead from {source.name} to {target.name}, and a repeated one counts once"
+    said += ", at its first time" * (table.times is not None)
+    return f"{said}." + f" Not read: {', '.join(unread)}." * bool(unread)
+
+
+def _times(table: NodeTable) -> np.ndarray:
+    if table.times is None:
+        return np.zeros(len(table.ids), np.int64)
+    if blank := int((table.times == NEVER).sum()):
+        progress.warn(f"{blank:,} of {table.name} have no time, and count as the oldest links.")
+    return np.where(table.times == NEVER, table.times.min(initial=NEVER), table.times)
+
+
+def _first_links(pairs: np.ndarray, ranks: np.ndarray, size: int) -> sparse.csr_array:
+    order = np.argsort(ranks, kind="stable")
+    order = order[pairs[order, 0] != pairs[order, 1]]
+    kept = order[np.unique(pairs[order] @ [size, 1], return_index=True)[1]]
+    ends = tuple(pairs[kept].T.astype(np.int32))
+    return sparse.csr_array((ranks[kept].astype(np.float32), ends), shape=(size, size))
+
+
+def _nodes(kinds: list[NodeTable]) -> Nodes:
+    """Of two kinds, an id and a column begin with their table, and are blank for the other."""
+    if len(kinds) == 1:
+        return Nodes(ids=kinds[0].ids.cast(TEXT), columns=kinds[0].columns)
+    counts = [len(table.ids) for table in kinds]
+    names = pa.array([table.name for table in kinds], TEXT).take(np.repeat([0, 1], counts))
+    own_ids = pa.concat_arrays([table.ids.cast(TEXT) for table in kinds])
+    columns = [
+        Column(f"{table.name}.{column.name}", column.kind, _padded(column.values, *blanks))
+        for table, blanks in zip(kinds, ((0, counts[1]), (counts[0], 0)), strict=True)
+        for column in table.columns
+    ]
+    ids = pc.binary_join_element_wise(names, own_ids, pa.scalar(":", TEXT))
+    return Nodes(
+        ids=ids, columns=(*columns, *[Column("(kind)", "category", names)] * bool(columns))
+    )
+
+
+def _padded(values: Any, before: int, after: int) -> Any:
+    if isinstance(values, pa.Array):
+        blanks = [pa.nulls(count, values.type) for count in (before, after)]
+        return pa.concat_arrays([blanks[0], values, blanks[1]])
+    if values.ndim == 1:
+        return np.pad(values, (before, after), constant_values=np.nan)
+    if isinstance(values, np.ndarray):
+        return np.pad(values, ((before, after), (0, 0)))
+    starts = np.pad(values.indptr, (before, after), "edge")
+    return sparse.csr_array(
+        (values.data, values.indices, starts), (len(starts) - 1, values.shape[1])
+    )
