@@ -14,7 +14,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
-from scipy import sparse
 
 import graphbert_cli
 from benchmarks.results import DATA, cell, markdown, mean, pretrained_and_tuned, run_once
@@ -189,13 +188,8 @@ def beside_yardsticks(title: str, run: Run, *metrics: str) -> list[list[str]]:
 
 
 def links() -> str:
-    runs = {graph: measured(graph, task="link") for graph in CITATIONS}
-    rng = np.random.default_rng(0)
-    ends = tuple(rng.integers(2000, size=(2, 6000)))
-    adjacency = sparse.csr_array((np.ones(6000), ends), shape=(2000, 2000)).sign()
-    noise = {"adjacency": adjacency, "features": rng.normal(size=(2000, 32))}
-    runs["random"] = pretrained_and_tuned("random-link", noise, task="link", repeats=5)
-    metrics = ("roc_auc", "average_precision")
+    runs = {graph: measured(graph, 3, task="link") for graph in CITATIONS}
+    metrics = ("hits_at_10", "precision_at_10", "mrr", "roc_auc", "average_precision")
     rows = [row for graph, run in runs.items() for row in beside_yardsticks(graph, run, *metrics)]
     return markdown(["graph", "", *metrics], rows)
 

@@ -183,7 +183,10 @@ def test_direction_type_and_repeats_of_plain_links_reach_the_model(tmp_path):
     folder = write(tmp_path / "graph", {"nodes": nodes, "edges": edges})
     result = gb.finetune(folder, directed=True, model="trees")
     assert result.metrics["test"]["accuracy"]["mean"] > 0.9
-    for options, words in (({"model": "gcn"}, "cannot tell kinds"), ({"task": "cluster"}, "one kind")):
+    for options, words in (
+        ({"model": "gcn"}, "cannot tell kinds"),
+        ({"task": "cluster"}, "one kind"),
+    ):
         with pytest.raises(gb.InputError, match=words):
             gb.finetune(folder, directed=True, **options)
 

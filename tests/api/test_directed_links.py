@@ -67,7 +67,9 @@ def ratings(tmp_path):
     users = rng.integers(40, size=450)
     films = 4 * rng.integers(25, size=450) + users % 4
     days = np.datetime64("2020-01-01") + np.arange(450)
-    rows = [{"userId": u, "movieId": f, "date": d} for u, f, d in zip(users, films, days, strict=True)]
+    rows = [
+        {"userId": u, "movieId": f, "date": d} for u, f, d in zip(users, films, days, strict=True)
+    ]
     write_csv(tmp_path / "films" / "ratings.csv", rows)
     genres = [{"movieId": film, "genre": "abcd"[film % 4]} for film in range(100)]
     write_csv(tmp_path / "films" / "movies.csv", genres)
