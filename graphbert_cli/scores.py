@@ -24,6 +24,10 @@ METRIC_NAMES = {
     "fowlkes_mallows": "Fowlkes-Mallows",
     "modularity": "modularity",
     "silhouette": "silhouette",
+    "ndcg_at_10": "NDCG@10",
+    "recall_at_10": "recall@10",
+    "precision_at_10": "precision@10",
+    "hit_rate_at_10": "hit rate@10",
     "loss": "loss",
     "precision": "precision",
     "recall": "recall",
@@ -42,6 +46,7 @@ OF_ANSWERS = frozenset({*_SHARES, "interval_width"})
 SELECTABLE = (
     *("accuracy", "macro_f1", "roc_auc", "average_precision", "modularity", "silhouette"),
     *("rmse", "mae", "r2", "spearman", "micro_f1"),
+    *("ndcg_at_10", "recall_at_10", "precision_at_10", "hit_rate_at_10"),
 )
 LOWER_IS_BETTER = frozenset({"loss", "rmse", "mae", "interval_width"})
 PERCENTAGES = frozenset(

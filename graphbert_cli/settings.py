@@ -35,6 +35,7 @@ _WITH_OPTION = frozenset(
         "refit",
         "clusters",
         "label_separator",
+        "suggest",
         "split",
         "labels_per_class",
         "seed",
@@ -65,7 +66,7 @@ class Settings:
 
     model: str = _value("encoder", "What learns.", "graphbert")
     layout: str = _choice("encoder", "What the data is read as. The data sets it.",
-                          "graph", "database")
+                          "graph", "database", "log")
     recipe: str = _choice("run", "The set of settings to start from.",
                           "default", "official", "paper")
     task: str = _value("run", "What to predict.", "classify")
@@ -204,6 +205,12 @@ class Settings:
     link_candidates: int = _value("training", "`--top` ranks the nodes that short walks reach, and "
                                   "this many that are most alike. 0: the contexts of a node's "
                                   "context, and the nearest vectors.", 0, high=10_000)
+    suggest: str = _choice("training", "What may be recommended: only `new` targets, or `any`. "
+                           "`auto`: any, if links often repeat.", "auto", "new", "any")
+    candidates: int = _value("training", "How many targets are retrieved for a source, and ranked.",
+                             100, 10, 2000)
+    linear_targets: int = _value("training", "A recommender's linear model covers this many of the "
+                                 "most popular targets.", 3000, 1, 20_000)
     label_separator: str = _value("training", "What joins several labels in one cell.", ";")
     # fmt: on
 

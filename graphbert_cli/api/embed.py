@@ -51,7 +51,8 @@ def embed(
         guard.protect(trained.dataset.source)
         graph, new, model = trained.dataset.graph, trained.novelties(), trained.stored.main
         if not model.width:
-            raise InputError(f"{found.name} trained no network, so it has no vectors to give.")
+            cause = "only ranks candidates" if found.has_network else "trained no network"
+            raise InputError(f"{found.name} {cause}, so it has no vectors to give.")
 
         def batches() -> Iterator[tuple[pa.Array, np.ndarray]]:
             done = 0

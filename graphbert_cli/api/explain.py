@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 from graphbert_cli import progress
 from graphbert_cli.context.database_data import DatabaseData
+from graphbert_cli.context.log_data import LogData
 from graphbert_cli.errors import InputError
 from graphbert_cli.experiment.asking import Asking
 from graphbert_cli.experiment.destinations import Guard
@@ -21,10 +22,12 @@ from graphbert_cli.explanation.influence import measure_influences
 from graphbert_cli.explanation.pairs import PairExplanation, find_pair, measure_pair
 from graphbert_cli.explanation.result import ExplainResult
 from graphbert_cli.explanation.rows import find_example, measure_rows
+from graphbert_cli.explanation.suggestions import measure_suggestions
 from graphbert_cli.figures import style
 from graphbert_cli.figures.database import draw_rows
 from graphbert_cli.figures.explanation import draw_explanation
 from graphbert_cli.figures.pair import draw_pair
+from graphbert_cli.figures.suggestions import draw_suggestions
 from graphbert_cli.store.files import user_path
 from graphbert_cli.store.runs import Run
 from graphbert_cli.tasks import task_named
@@ -71,11 +74,15 @@ def explain(
 def _drawn(result: ExplainResult | PairExplanation) -> Figure:
     if isinstance(result, PairExplanation):
         return draw_pair(result)
+    if result.suggestions:
+        return draw_suggestions(result)
     return draw_explanation(result) if result.rows is None else draw_rows(result)
 
 
 def _measured(trained: Trained, node: str) -> ExplainResult | PairExplanation:
     data = trained.data
+    if isinstance(data, LogData):
+        return measure_suggestions(trained.run, trained.predictor(), data, node)
     if task_named(trained.run.settings.task).about_pairs:
         pair = find_pair(
             data.graph.ids, node, trained.dataset.name, data.graph.asked_links.prefixes

@@ -6,13 +6,13 @@ from typing import Annotated, Any
 
 import typer
 
-from graphbert_cli.learners import DATABASE_MODELS, MODELS
+from graphbert_cli.learners import DATABASE_MODELS, LOG_MODELS, MODELS
 from graphbert_cli.settings import FIELDS
 from graphbert_cli.tasks import TASKS
 
 Parameters = list[inspect.Parameter]
 _parameter = partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY)
-_TABLES = {"model": MODELS | DATABASE_MODELS, "task": TASKS}
+_TABLES = {"model": MODELS | DATABASE_MODELS | LOG_MODELS, "task": TASKS}
 
 
 def argument(name: str, meaning: str, *, many: bool = False, needed: bool = False) -> Parameters:
@@ -116,7 +116,7 @@ FINETUNING = [
     *settings(
         "blend", "epochs", "lr", "pretrain_epochs", "metric", "class_weight", "labels_per_class"
     ),
-    *settings("refit", "clusters", "label_separator", "verbatim"),
+    *settings("refit", "clusters", "suggest", "label_separator", "verbatim"),
     *option("scratch", bool, "", "Start from no pretraining."),
 ]
 FROM = option("from_run", str, "RUN", "Start from this run's weights.", flag="--from")

@@ -87,7 +87,12 @@ def _supervised_scores(console: Console, result: "FinetuneResult") -> None:
         console.print()
         console.print(table(*members, numbers_from=1))
         console.print()
-    unit = task_named(result.task, "database" if result.question else "graph").unit
+    task = task_named(result.task)
+    unit = (
+        task_named(result.task, "database").unit
+        if result.question and not task.reads_log
+        else task.unit
+    )
     for subject, sentence in summary.remarks(vars(result), part, part, unit).items():
         say(console, sentence, "yellow" * (subject == "defeat"))
 

@@ -1,4 +1,4 @@
-"""A dataset as learners see it, and its fitted features: for a plain graph, or for a database."""
+"""A dataset as learners see it, and its fitted features: for a graph, a database or a log."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -8,8 +8,11 @@ from graphbert_cli import progress
 from graphbert_cli.context import graph_data
 from graphbert_cli.context.database_data import DatabaseData
 from graphbert_cli.context.graph_data import GraphData, text_vectors
+from graphbert_cli.context.log_data import LogData
 from graphbert_cli.data.features.database import DatabaseEncoders
+from graphbert_cli.data.features.log import LogEncoders
 from graphbert_cli.data.relational.database import LabelledDatabase
+from graphbert_cli.data.relational.log import Log
 from graphbert_cli.data.relational.periods import cutoff_of
 from graphbert_cli.errors import InputError
 from graphbert_cli.host import Host
@@ -25,6 +28,8 @@ from graphbert_cli.store.text_models import record_text_model, text_model_versio
 def data_of(
     cache: Cache, host: Host, dataset: Dataset, settings: Settings, fitted: FittedFeatures
 ) -> GraphData:
+    if isinstance(dataset.graph, Log):
+        return LogData.of(cache, host, dataset, settings, fitted)
     kind = DatabaseData if isinstance(dataset.graph, LabelledDatabase) else GraphData
     return kind.of(cache, host, dataset, settings, fitted)
 
@@ -32,20 +37,25 @@ def data_of(
 def fit_features(
     cache: Cache, host: Host, datasets: Sequence[Dataset], settings: Settings
 ) -> FittedFeatures:
-    if not any(isinstance(dataset.graph, LabelledDatabase) for dataset in datasets):
+    if not any(isinstance(dataset.graph, LabelledDatabase | Log) for dataset in datasets):
         return graph_data.fit_features(cache, host, datasets, settings)
-    if len(datasets) > 1 or not isinstance(database := datasets[0].graph, LabelledDatabase):
+    if len(datasets) > 1 or not isinstance(database := datasets[0].graph, LabelledDatabase | Log):
         raise InputError("A database is pretrained on alone. Give one DATASET.")
-    cutoff, model = cutoff_of(database, settings.split), settings.text_model or None
+    cutoff = database.until if isinstance(database, Log) else cutoff_of(database, settings.split)
+    model = settings.text_model or None
 
     def build(folder: Path) -> None:
         embed = partial(text_vectors, cache, host, settings)
         with progress.track("Fitting the feature encoders"):
-            encoders = DatabaseEncoders.fit(database.without_labels(), cutoff, model, embed)
+            encoders = (
+                LogEncoders.fit(database, model, embed)
+                if isinstance(database, Log)
+                else DatabaseEncoders.fit(database.without_labels(), cutoff, model, embed)
+            )
         encoders.save(folder / "features")
         if encoders.text_model:
             record_text_model(folder / "features", settings)
 
-    code = code_key("data.features.database", "store.text_models")
+    code = code_key("data.features.database", "data.features.log", "store.text_models")
     key = key_of(code, datasets[0].keys.unlabelled, cutoff, model, text_model_version(settings))
     return FittedFeatures(cache.artifact("encoders", key, build) / "features")

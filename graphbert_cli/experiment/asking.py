@@ -11,8 +11,10 @@ from graphbert_cli.data.readers.database.examples import read_examples
 from graphbert_cli.data.readers.database.sources import open_examples
 from graphbert_cli.data.relational import questions
 from graphbert_cli.data.relational.database import LabelledDatabase, span_of
+from graphbert_cli.data.relational.log import Log
 from graphbert_cli.data.relational.moments import iso, parse_moment
 from graphbert_cli.errors import InputError
+from graphbert_cli.experiment.asking_log import ask_log
 from graphbert_cli.experiment.request import read_options
 from graphbert_cli.explanation.ids import find_row
 from graphbert_cli.store.databases import with_examples
@@ -31,6 +33,8 @@ class Asking:
     def put_to(self, dataset: Dataset, run: Run) -> Dataset:
         """The dataset, with what is asked as its examples."""
         database = dataset.graph
+        if isinstance(database, Log):
+            return ask_log(dataset, self.at, self.examples)
         if not isinstance(database, LabelledDatabase) or not database.asked.entity:
             self._refuse(database, run)
             return dataset

@@ -14,6 +14,7 @@ from graphbert_cli.learners.base import Applied, Predictor, Setup
 from graphbert_cli.scores import Scores
 from graphbert_cli.store.code import code_key
 from graphbert_cli.store.files import key_of, read_json, write_json
+from graphbert_cli.store.graphs import values_key
 from graphbert_cli.tasks.base import Split, Task
 from graphbert_cli.tasks.targets import Target
 
@@ -54,7 +55,9 @@ def baseline_scores(task: Task, data: GraphData, split: Split, setup: Setup) -> 
         type(task).__module__, *(BASELINES[n].split(":")[0] for n in task.own_baselines.values())
     )
     examples = [
-        array for part in (train, *parts.values()) for array in (part.subjects, part.targets)
+        values_key(array)
+        for part in (train, *parts.values())
+        for array in (part.subjects, part.targets)
     ]
     asked = (setup.metric, task.settings.metric, task.settings.class_weight, target.size)
     key = key_of(code, data.keys.unlabelled, data.fitted.encoders_key, *asked, *examples)

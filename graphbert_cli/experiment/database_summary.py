@@ -15,6 +15,7 @@ from graphbert_cli.data.relational.database import (
     LabelledDatabase,
     places_of,
 )
+from graphbert_cli.data.relational.log import SOURCE, TARGET, Log
 from graphbert_cli.data.relational.moments import as_iso
 from graphbert_cli.store.files import replacing
 from graphbert_cli.tasks.base import Split
@@ -46,6 +47,21 @@ def described(database: LabelledDatabase, split: Split) -> dict[str, Any]:
         "question": database.asked.words or None,
         "examples": database.node_count,
         "balance": _balance(database, split.known),
+    }
+
+
+def described_log(log: Log) -> dict[str, Any]:
+    """Likewise for a log, whose `nodes` are its sources."""
+    named = log.findings.settled
+    return {
+        "node_roles": {
+            f"{table['name']}.{column}": role
+            for table in log.tables
+            for column, role in table["columns"].items()
+        },
+        "tables": log.tables,
+        "question": f"For each {named[SOURCE]} ({log.node_count:,}): which {named[TARGET]} "
+        f"({log.target_count:,}) comes next? Each of {log.link_count:,} rows counts as a link.",
     }
 
 

@@ -187,7 +187,7 @@ def _on_top(request: Request, source: Source) -> dict[str, Any]:
     claimed = {c for name in _COLUMN_OPTIONS if name in given for c in columns(given[name])}
     kept = {}
     for name, value in source.options.items():
-        if name in _QUESTION and _is_another_question(name, given):
+        if name == "log" or (name in _QUESTION and _is_another_question(name, given)):
             continue
         if name in _COLUMN_OPTIONS:
             free = [column for column in columns(value) if column not in claimed]
@@ -212,7 +212,7 @@ def _is_another_question(remembered: str, given: Mapping[str, Any]) -> bool:
     """A new forecast keeps the entity and horizon. Any other new question starts afresh."""
     if "forecast" in given:
         return remembered in ("examples", "label")
-    return "examples" in given or "label" in given
+    return bool(given.keys() & {"examples", "label", "log"})
 
 
 def _remember(workspace: Workspace, source: Source, name: str | None) -> Source:

@@ -9,6 +9,7 @@ from typing import Any
 from graphbert_cli import progress
 from graphbert_cli.data.readers.options import Precedent
 from graphbert_cli.data.relational.database import Database
+from graphbert_cli.data.relational.log import Log
 from graphbert_cli.errors import InputError
 from graphbert_cli.experiment.datasets import open_dataset, portable_options
 from graphbert_cli.experiment.link_graphs import as_task_reads
@@ -16,7 +17,7 @@ from graphbert_cli.experiment.request import FILES, Request
 from graphbert_cli.experiment.starts import encoder_settings, refuse_unfit
 from graphbert_cli.experiment.workspace import Workspace
 from graphbert_cli.learners import members_of, model_named
-from graphbert_cli.recipes import blends, database
+from graphbert_cli.recipes import blends, database, logs
 from graphbert_cli.recipes.profile import Profile
 from graphbert_cli.settings import FIELDS, Settings
 from graphbert_cli.store.datasets import Dataset
@@ -60,6 +61,7 @@ def make_plan(
     With `remember`, the dataset is remembered, and those settings with it.
     """
     start = _named_start(workspace, request)
+    request = _with_log(request, start)
     kept = {n: request.settings[n] for n in remember if n in request.settings} if remember else None
     opened, roles = [], None
     for dataset in datasets:
@@ -129,8 +131,25 @@ def _with_members(settings: Settings, given: dict[str, Any], profile: Profile) -
     return replace(settings, blend="+".join(members_of(replace(settings, shortcuts=""))) or "none")
 
 
+def _with_log(request: Request, start: Run | None) -> Request:
+    """The task says whether the tables are read as a log."""
+    if start and (start.settings.layout == logs.LAYOUT or _reads_log(request)):
+        raise InputError(
+            "--from does not apply to --task recommend. A recommender takes new links as they "
+            "are: graphbert predict RUN DATASET"
+        )
+    reading = {name: value for name, value in request.reading.items() if name != "log"}
+    return replace(request, reading=reading | ({"log": True} if _reads_log(request) else {}))
+
+
+def _reads_log(request: Request) -> bool:
+    return task_named(request.settings.get("task", Settings.task)).reads_log
+
+
 def _with_layout(dataset: Dataset, given: dict[str, Any]) -> dict[str, Any]:
     """A database's question also says whether its answer is a number."""
+    if isinstance(dataset.graph, Log):
+        return given | {"layout": logs.LAYOUT}
     if not isinstance(graph := dataset.graph, Database):
         if given.get("objective_form") == database.OBJECTIVE_FORM:
             raise InputError(f"These settings are for a database, and {dataset.name} is none.")
@@ -153,6 +172,7 @@ def _profile(datasets: Sequence[Dataset], given: dict[str, Any]) -> Profile:
         supervised=task.supervised,
         one_class_each=task.one_class_each,
         is_database=task.settings.layout == database.LAYOUT,
+        is_log=task.reads_log,
         has_own_lr="lr" in given,
         has_own_shape="layers" in given or "block" in given,
         pre_norm=given.get("pre_norm"),

@@ -11,7 +11,9 @@ from graphbert_cli.context.database_data import DatabaseData
 from graphbert_cli.context.graph_data import GraphData
 from graphbert_cli.context.opening import data_of, fit_features
 from graphbert_cli.data.relational.database import LabelledDatabase
-from graphbert_cli.experiment.database_summary import context_rows, described
+from graphbert_cli.data.relational.log import Log
+from graphbert_cli.errors import InputError
+from graphbert_cli.experiment.database_summary import context_rows, described, described_log
 from graphbert_cli.experiment.planning import Plan
 from graphbert_cli.experiment.starts import Start
 from graphbert_cli.experiment.workspace import Workspace
@@ -63,7 +65,7 @@ def summarise(dataset: Dataset, task: Task, data: GraphData) -> PreprocessResult
     graph, settings, findings = dataset.graph, data.settings, dataset.graph.findings
     codes, split = graph.label_codes(), task.split(settings.seed)
     has_contexts = model_named(settings.model).reads == "contexts"
-    by_intimacy = has_contexts and not isinstance(graph, LabelledDatabase)
+    by_intimacy = has_contexts and not isinstance(graph, LabelledDatabase | Log)
     result = PreprocessResult(
         dataset=dataset.name,
         nodes=graph.node_count,
@@ -84,12 +86,18 @@ def summarise(dataset: Dataset, task: Task, data: GraphData) -> PreprocessResult
         warnings=progress.warnings_so_far(),
         computed=list(dict.fromkeys(data.cache.built)),
     )
+    if isinstance(graph, Log):
+        return replace(result, **described_log(graph))
     is_database = isinstance(graph, LabelledDatabase)
     return replace(result, **described(graph, split)) if is_database else result  # type: ignore[arg-type]
 
 
 def context_tables(data: GraphData) -> Iterator[pa.Table]:
     """A row for each filled slot. A node without any gets one row, for its WL code."""
+    if isinstance(data.graph, Log):
+        raise InputError(
+            "A recommender's contexts are its candidates. List them with predict --top."
+        )
     if isinstance(data, DatabaseData):
         yield from context_rows(data)
         return

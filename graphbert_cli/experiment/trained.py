@@ -7,6 +7,7 @@ from typing import Any, Self
 from graphbert_cli import progress
 from graphbert_cli.context.database_data import DatabaseData
 from graphbert_cli.context.graph_data import GraphData
+from graphbert_cli.context.log_data import LogData
 from graphbert_cli.context.opening import data_of
 from graphbert_cli.data.graph import TRAIN
 from graphbert_cli.errors import InputError
@@ -71,7 +72,7 @@ class Trained:
         return not self.run.has_seen(self.dataset.keys)
 
     def check_answers(self, answers: Applied) -> None:
-        if self.is_elsewhere and answers.target.form != "pairs":
+        if self.is_elsewhere and answers.target.form not in ("pairs", "rankings"):
             drift.warn_of_answers(self.run, answers)
 
     def novelties(self) -> dict[str, int]:
@@ -79,7 +80,7 @@ class Trained:
         if not self.is_elsewhere:
             return {}
         manifest, graph, fitted = self.run.manifest, self.dataset.graph, self.data.fitted
-        if not isinstance(self.data, DatabaseData):
+        if not isinstance(self.data, DatabaseData | LogData):
             if len(manifest.sources) == 1:
                 drift.warn_of_columns(manifest.columns, graph, fitted.encoders)
                 drift.warn_of_links(self.run, graph, fitted.encoders)

@@ -46,6 +46,19 @@ class FeatureInfluence(Influence):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Suggestion:
+    id: str
+    text: str | None  # its name, where its table has one
+    score: float  # as `predict` writes it
+    share: float  # of the softmax over the source's candidates, which the effects are about
+    all_links: float  # the effect of the source's whole history
+    links: list[RowInfluence]  # the most helpful first. Their `id` and `text` are their targets'
+
+    def strongest(self, most: int) -> list[RowInfluence]:
+        return [link for link in self.links[:most] if link.effect > 1e-6]
+
+
+@dataclass(frozen=True, kw_only=True)
 class ExplainResult:
     run: str
     model: str | None  # None for a clustering of raw features
@@ -70,6 +83,7 @@ class ExplainResult:
     time: str | None = None
     rows: list[RowInfluence] | None = None
     roles: list[FeatureInfluence] = field(default_factory=list)  # all rows of each role at once
+    suggestions: list[Suggestion] | None = None  # of a recommender, the best first
 
     @property
     def is_probability(self) -> bool:

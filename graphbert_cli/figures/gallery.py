@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from matplotlib.figure import Figure
 
-from graphbert_cli.figures import curves, database, probabilities, probes, results
+from graphbert_cli.figures import curves, database, probabilities, probes, results, suggestions
 from graphbert_cli.figures.node_map import NodeMap, draw_map
 from graphbert_cli.store.runs import Run
 
@@ -19,6 +19,8 @@ def figures_of(run: Run, node_map: NodeMap) -> Figures:
         yield "learning-curves", _curves({name: run})
     if details.get("over_time"):
         yield "score-over-time", database.draw_over_time(name, run)
+    if details.get("by_history"):
+        yield "scores-by-history", suggestions.draw_by_history(name, run)
     if tables := details["data"].get("tables"):
         yield "schema", database.draw_schema(name, tables)
     yield "map", draw_map(name, node_map)

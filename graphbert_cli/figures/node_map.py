@@ -52,6 +52,7 @@ class NodeMap:
         count, total = len(nodes["id"]), run.details["data"]["nodes"]
         sample = f"a random sample of {count:,} of the " * (count < total) or "all "
         what = "vectors" if run.has_network else "raw features"
+        what = "links" if task_named(run.settings.task).reads_log else what
         note = f"t-SNE of the {what} of {sample}{total:,} nodes."
         if not run.is_pretraining and run.settings.refit:
             note += " The model was refitted on all labels, so it has seen every label here."

@@ -128,6 +128,13 @@ def _scores(run: Run) -> list[Markup]:
     if members := summary.member_table(facts, {name: PART_WORDS[name] for name in ("val", "test")}):
         parts.append(table(*members, numbers_from=1))
         parts.append(note("A learner without weight has no part in the predictions."))
+    if groups := details.get("by_history"):
+        cells = [
+            [g["links"], f"{g['sources']:,}", *(format_score(n, g[n]) for n in names)]
+            for g in groups
+        ]
+        header = ["links before", "sources", *(METRIC_NAMES[n] for n in names)]
+        parts += [table(header, cells, numbers_from=1), note(f"On {scored_examples(run)}.")]
     return parts
 
 

@@ -48,14 +48,15 @@ def _database_rows(
     data: Mapping[str, Any], show_roles: Callable[[dict[str, str]], object]
 ) -> Iterator[tuple[str, object]]:
     yield "question", data["question"] or "none (--label, --forecast or --examples asks one)"
-    if data["question"]:
+    if data["question"] and data["examples"] is not None:
         yield "examples", f"{data['examples']:,}, of which {data['labelled']:,} have a label"
     if data["balance"]:
         yield "labels", f"{data['balance']} (before the test)"
     if data["split"]:
         sizes = " / ".join(f"{count:,} {part}" for part, count in data["split"].items())
-        yield "split", f"{sizes} ({data['split_source']})"
-    if data["k"] and data["question"]:
+        unit = " sources" * (data["examples"] is None)
+        yield "split", f"{sizes}{unit} ({data['split_source']})"
+    if data["k"] and data["question"] and data["examples"] is not None:
         yield "contexts", f"up to {data['k']} rows"
     for table in data["tables"]:
         shown = (table["key"], table["time"], table["time_of_day"], *table["references"])
@@ -154,6 +155,11 @@ def remarks(details: Mapping[str, Any], part: str, word: str, unit: str) -> dict
         said["blend"] = "Validation chose the blend, so the blend's validation score flatters."
         if len(details["seeds"]) > 1:
             said["blend"] += " The weights are those of the seed that was delivered."
+    if suggested := details.get("suggested"):
+        said["suggested"] = (
+            f"Their top tens hold {suggested['targets']:,} of the {suggested['of']:,} targets "
+            f"({suggested['targets'] / suggested['of']:.1%})."
+        )
     said |= _on_answers(details, details["metrics"][part], word)
     if read := details.get("shortcuts"):
         said["shortcuts"] = " ".join(_SHORTCUTS[name] for name in read)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 from graphbert_cli.errors import InputError
 from graphbert_cli.recipes import database as on_database
-from graphbert_cli.recipes import graphbert, networks, trees
+from graphbert_cli.recipes import graphbert, logs, networks, trees
 from graphbert_cli.recipes.profile import Profile
 from graphbert_cli.settings import Settings
 
@@ -76,7 +76,36 @@ DATABASE_MODELS = {
         recipes=_ON_SUMMARIES,
     ),
 }
+_RANKING = "graphbert_cli.learners.ranking"
+_CLOSED_FORMS = {
+    "linear": "Linear model",
+    "neighbours": "Neighbours",
+    "sequence": "Sequence model",
+    "popularity": "Popularity",
+    "repeats": "Repeats",
+}
+LOG_MODELS = {
+    "graphbert": Model(
+        "GRAPH-BERT",
+        (f"{_RANKING}.network:RankingNetwork",),
+        "contexts",
+        recipes={"default": logs.network},
+        check=logs.check,
+        idle=logs.IDLE_IN_NETWORK,
+    )
+} | {
+    name: Model(
+        title,
+        (f"{_RANKING}.evidence:{name.title()}",),
+        recipes={"default": logs.closed_form},
+        idle=logs.IDLE,
+    )
+    for name, title in _CLOSED_FORMS.items()
+}
 BASELINES = {
+    "popularity": f"{_RANKING}.evidence:MostPopular",
+    "recent popularity": f"{_RANKING}.evidence:RecentlyPopular",
+    "what it had before": f"{_RANKING}.evidence:HadBefore",
     "own past": "graphbert_cli.learners.database.own_past:OwnPast",
     "constant": "graphbert_cli.learners.constant:Constant",
     "linear": "graphbert_cli.learners.linear:Linear",
@@ -97,25 +126,28 @@ _SHORTCUT_MEMBERS = {"words": "linear", "labels": "propagation"}
 
 
 def models_for(layout: str) -> dict[str, Model]:
-    return DATABASE_MODELS if layout == on_database.LAYOUT else MODELS
+    return {on_database.LAYOUT: DATABASE_MODELS, logs.LAYOUT: LOG_MODELS}.get(layout, MODELS)
 
 
 def model_named(name: str, layout: str | None = None) -> Model:
     """Without `layout`, for whichever kind of data it serves."""
-    every = MODELS | {own: model for own, model in DATABASE_MODELS.items() if own not in MODELS}
+    others = LOG_MODELS | DATABASE_MODELS
+    every = MODELS | {own: model for own, model in others.items() if own not in MODELS}
     if name not in every:
         raise InputError(f"model cannot be {name!r}. Choose from: {', '.join(every)}.")
     models = models_for(layout) if layout else every
     if name not in models:
-        cause = "is for a database"
-        if layout == on_database.LAYOUT:
+        cause = "is for a database" if name in DATABASE_MODELS else "is for --task recommend"
+        if layout == logs.LAYOUT:
+            cause = "cannot recommend"
+        elif layout == on_database.LAYOUT and name in MODELS:
             cause = "cannot tell kinds of rows, directions or times apart, and this is a database"
         raise InputError(f"--model {name} {cause}. Choose from: {', '.join(models)}.")
     return models[name]
 
 
 def _plain_members(settings: Settings) -> dict[str, str]:
-    return {} if settings.layout == on_database.LAYOUT else MEMBERS
+    return MEMBERS if settings.layout == Settings.layout else {}
 
 
 def baseline_named(name: str, settings: Settings) -> "Learner":
@@ -152,6 +184,8 @@ def learner_for(settings: Settings, target: "type[Target]") -> "Learner":
     main = member_learner(settings.model, settings, target)
     if target.form == "pairs":  # which no shortcut ever served
         settings = replace(settings, shortcuts="")
+    if target.form == "rankings" and members_of(settings):
+        return resolve_name(f"{_RANKING}.blend:RankingBlend").configured(settings, main=main)
     is_alone = not (members_of(settings) or settings.search or settings.ensemble > 1)
     if is_alone or target.form == "groups":
         return main

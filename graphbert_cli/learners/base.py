@@ -14,6 +14,7 @@ from graphbert_cli.context.graph_data import GraphData
 from graphbert_cli.context.surroundings import Surroundings
 from graphbert_cli.data.examples import Examples
 from graphbert_cli.data.graph import Matrix
+from graphbert_cli.data.relational.log import Links
 from graphbert_cli.host import Host
 from graphbert_cli.settings import FIELDS, Settings
 from graphbert_cli.tasks.targets import Target
@@ -110,6 +111,12 @@ class Predictor(ABC):
 
     def weigh_evidence(self, data: GraphData, pair: np.ndarray, usual: np.ndarray) -> Evidence:
         """Shares that add up to the output for `pair` [2], less the mean for `usual` [n, 2]."""
+        raise NotImplementedError
+
+    def rescored(
+        self, data: GraphData, source: int, histories: Links
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A source's candidates in a log [C], and their scores under each of these histories."""
         raise NotImplementedError
 
     def attribute(self, data: GraphData, node: int) -> Attribution:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from graphbert_cli.recipes import logs
 from graphbert_cli.recipes.profile import Profile
 from graphbert_cli.settings import Settings
 
@@ -21,6 +22,8 @@ _OF_A_BLEND = ("blend", "shortcuts", "search", "ensemble")
 
 def suited(profile: Profile) -> list[str]:
     """The members that `--blend auto` stands for."""
+    if profile.is_log:
+        return list(logs.MEMBERS)
     if profile.about_pairs or not profile.supervised:
         return ["trees"] * profile.about_pairs
     if profile.is_database:

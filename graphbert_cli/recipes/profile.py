@@ -20,6 +20,7 @@ class Profile:
     one_class_each: bool = True
     effort: str = "standard"
     is_database: bool = False
+    is_log: bool = False
     nodes: int
     links: int
     labelled: int  # the training examples of the first seed's split

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from graphbert_cli.data.graph import Column, Findings, LabelledGraph, NodeTable
 from graphbert_cli.data.relational.database import EXAMPLES, Asked, Key, LabelledDatabase
+from graphbert_cli.data.relational.log import LINKS, SOURCE, TARGET, Log
 from graphbert_cli.store.files import key_of, read_json, read_matrix, write_json, write_matrix
 from graphbert_cli.store.graphs import GraphKeys, load_graph, save_graph, values_key
 
@@ -29,7 +30,14 @@ def save_dataset(graph: LabelledGraph, folder: Path) -> None:
 
 
 def load_dataset(folder: Path) -> tuple[LabelledGraph, GraphKeys]:
-    return (load_database if (folder / FILE).exists() else load_graph)(folder)
+    if not (folder / FILE).exists():
+        return load_graph(folder)
+    database, keys = load_database(folder)
+    if LINKS not in (named := database.findings.settled):
+        return database, keys
+    return Log.of(database), replace(
+        keys, nodes=key_of([named[n] for n in (LINKS, SOURCE, TARGET)])
+    )
 
 
 def database_keys(database: LabelledDatabase) -> GraphKeys:

@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from graphbert_cli.data.features import database
+from graphbert_cli.data.features import database, log
 from graphbert_cli.data.features.encoders import FeatureEncoders
 from graphbert_cli.data.graph import Graph
 from graphbert_cli.errors import InputError
@@ -20,7 +20,9 @@ class FittedFeatures:
 
     @cached_property
     def encoders(self) -> Any:
-        """`FeatureEncoders`, or for a database `DatabaseEncoders`."""
+        """`FeatureEncoders`, or those of a database or a log."""
+        if (self.folder / log.FILE).exists():
+            return log.LogEncoders.load(self.folder)
         is_database = (self.folder / database.FILE).exists()
         return (database.DatabaseEncoders if is_database else FeatureEncoders).load(self.folder)
 

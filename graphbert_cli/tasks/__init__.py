@@ -17,6 +17,7 @@ TASKS = {
     "link": "graphbert_cli.tasks.link:Link",
     "regress": "graphbert_cli.tasks.regress:Regress",
     "multilabel": "graphbert_cli.tasks.multilabel:Multilabel",
+    "recommend": "graphbert_cli.tasks.recommend:Recommend",
 }
 TASK_FOR_NUMBERS = "regress"
 _ON_DATABASE = {

@@ -106,6 +106,7 @@ class Task(ABC):
     baselines: ClassVar[Mapping[str, str]] = {}  # title -> a name in the table of learners
     own_settings: ClassVar[tuple[str, ...]] = ()  # those it reads that not every task does
     about_pairs: ClassVar[bool] = False
+    reads_log: ClassVar[bool] = False  # whether its tables are read as a `Log`
     supervised: ClassVar[bool] = True
     one_class_each: ClassVar[bool] = False
     default_shares: ClassVar[str] = "60/20/20"

@@ -24,7 +24,7 @@ class Target(ABC):
     """
 
     # What a learner needs to know of it: what the examples are, and what turns scores into means.
-    form: ClassVar[Literal["nodes", "pairs", "groups"]] = "nodes"
+    form: ClassVar[Literal["nodes", "pairs", "groups", "rankings"]] = "nodes"
     activation: ClassVar[Literal["softmax", "sigmoid", "identity"]] = "identity"
     has_probabilities: ClassVar[bool] = False  # a column for each output
 

@@ -11,7 +11,7 @@ Roles: TypeAlias = Mapping[str, str] | None
 
 OF_A_DATABASE = (
     *("directed", "key", "time", "schema", "examples", "entity", "forecast", "horizon"),
-    *("val_from", "test_from"),
+    *("val_from", "test_from", "log"),
 )
 CHOICES = {
     "unknown_nodes": ("drop", "add", "stop"),
@@ -69,6 +69,7 @@ class ReadOptions:
     horizon: str | None = None
     val_from: str | None = None
     test_from: str | None = None
+    log: bool = False  # read one table of links, to recommend from. The task sets it
     precedent: Precedent = field(default_factory=Precedent)
 
     @property

@@ -115,6 +115,19 @@ def are_two_kinds(source: str, target: str) -> bool:
     return bool(one and other and not one & other)
 
 
+def names_a_person(column: str) -> bool:
+    return bool(_stem(column) & set(_KINDS[0].split()))
+
+
+def names_a_thing(column: str) -> bool:
+    return bool(_stem(column) & {*_KINDS[1].split(), *_KINDS[2].split()})
+
+
+def names_a_part(column: str) -> bool:
+    """As `friend_id` does, which says nothing of its kind."""
+    return bool(_stem(column) & PARTS)
+
+
 def _are_two_keys(source: str, target: str) -> bool:
     one, other = _stem(source), _stem(target)
     are_keys = all(names.words(name)[-1:] == ["id"] for name in (source, target))

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from graphbert_cli.data.graph import Findings, NodeTable
 from graphbert_cli.data.readers import labels, names
-from graphbert_cli.data.readers.database import keys, times
+from graphbert_cli.data.readers.database import keys, logs, times
 from graphbert_cli.data.readers.database.building import Builder
 from graphbert_cli.data.readers.database.examples import looks_like_examples, read_examples
 from graphbert_cli.data.readers.database.schema import LABEL, SPLIT, Schema
@@ -49,7 +49,9 @@ def from_tables(
             findings.notes.append(f"{table.origin} looks like examples, and is not read as rows.")
             del tables[name], schema.roles[name]
         del table
-    if roles is None:
+    if options.log:
+        logs.find_log(schema, declared or {}, roles)
+    elif roles is None:
         _infer(schema, declared or {}, about_entities)
     else:
         schema.take_trained(roles)
@@ -77,6 +79,8 @@ def from_tables(
 
 def _asked(options: ReadOptions) -> Asked:
     """Options that cannot work are refused before any table is looked at."""
+    if options.log:
+        logs.refuse_other_questions(options)
     if options.group_by or options.unknown_nodes:
         flag = "--group-by" if options.group_by else "--unknown-nodes"
         raise InputError(f"{flag} is for a plain graph, and this is read as a database.")

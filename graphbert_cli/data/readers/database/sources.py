@@ -48,7 +48,7 @@ def table_files_at(path: Path | None, options: ReadOptions) -> list[Path]:
     else:
         found = [file for file in table_files.candidates(path) if not table_files.is_output(file)]
         found = found or [file for file in files_at(path) if suffix(file) in sqlite.SUFFIXES]
-        if named and all(file.exists() for file in named):
+        if named and all(file.exists() for file in named) and not options.log:
             found = table_files.find(path, options)
     examples = Path(options.examples).resolve() if options.examples else None
     files = {file.resolve(): file for file in found + [file for file in named if file.exists()]}

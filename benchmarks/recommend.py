@@ -1,0 +1,122 @@
+"""The figures for recommendation.
+
+python -m benchmarks.recommend movielens [SEEDS]      # needs GRAPHBERT_DATA
+python -m benchmarks.recommend scale FOLDER [SHARE]   # of a million sources and 20 million links
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import graphbert_cli
+from benchmarks.results import DATA, markdown
+
+GAINS = 1 / np.log2(np.arange(10) + 2)
+VARIANTS = {
+    "default": {},
+    "`--blend none`": {"blend": "none"},
+    **{f"`--model {name}`": {"model": name} for name in ("linear", "neighbours", "sequence")},
+}
+
+
+def ndcg(lists, wanted):
+    return np.mean(
+        [
+            np.isin(lists[user], own) @ GAINS / GAINS[: len(own)].sum()
+            for user, own in wanted.items()
+        ]
+    )
+
+
+def textbook(given):
+    """The top tens of popularity and of EASE over all films, with dense matrices."""
+    had = pd.crosstab(given.userId, given.movieId)
+    x = had.to_numpy(float)
+    dual = np.linalg.solve(x @ x.T + 500 * np.eye(len(x)), x)
+    diagonal = 1 - (x * dual).sum(axis=0)
+    ease = x - (x - x @ x.T @ dual) / diagonal
+    for name, scores in (("popularity", x.sum(axis=0) + 0 * x), ("plain EASE, λ = 500", ease)):
+        best = np.argsort(np.where(x > 0, np.inf, -scores), axis=1, kind="stable")[:, :10]
+        yield name, dict(zip(had.index, had.columns.to_numpy()[best], strict=True))
+
+
+def movielens(seeds="3"):
+    """Each user's last tenth is kept from the product, and `predict --top 10` is scored on it."""
+    ratings = pd.read_csv(DATA / "movielens" / "ratings.csv")
+    ratings = ratings.sort_values(["userId", "timestamp"], kind="stable")
+    users = ratings.groupby("userId")
+    is_kept = users.cumcount(ascending=False) < users.movieId.transform("size") // 10
+    wanted = ratings[is_kept].groupby("userId").movieId.apply(list)
+    tables = {
+        "ratings": ratings[~is_kept],
+        "movies": pd.read_csv(DATA / "movielens" / "movies.csv"),
+    }
+    rows = [[name, f"{ndcg(lists, wanted):.3f}", ""] for name, lists in textbook(tables["ratings"])]
+    with tempfile.TemporaryDirectory() as folder:
+        output = Path(folder) / "top.csv"
+        for name, options in VARIANTS.items():
+            scores, began = [], time.process_time()
+            for seed in range(1 if "model" in options else int(seeds)):
+                asked = {"task": "recommend", "seed": seed, "cache": folder}
+                run = graphbert_cli.finetune(tables, **asked, **options)
+                graphbert_cli.predict(run.run, top=10, output=output, cache=folder)
+                scored = pd.read_csv(output).groupby("source").target.apply(list)
+                scores.append(ndcg(scored, wanted))
+                print(name, seed, scores[-1], [m["weight"] for m in run.members], flush=True)
+            spread = f" ± {np.std(scores, ddof=1):.3f}" if len(scores) > 1 else ""
+            seconds = (time.process_time() - began) / len(scores)
+            rows.append([name, f"{np.mean(scores):.3f}{spread}", f"{seconds:.0f}"])
+    print(markdown(["", "NDCG@10", "processor seconds"], rows))
+
+
+def write_log(folder, share):
+    """Sources keep mostly to one of many tastes, and a few targets of each taste are popular."""
+    rng, sizes = np.random.default_rng(0), (10**6, 10**5, 2 * 10**7)
+    sources, targets, links = (int(share * size) for size in sizes)
+    tastes, pace = targets // 200, rng.lognormal(size=sources)
+    source = rng.choice(sources, links, p=pace / pace.sum())
+    taste = np.where(rng.random(links) < 0.8, source % tastes, rng.integers(tastes, size=links))
+    target = taste * 200 + (200 * rng.random(links) ** 2).astype(int)
+    times = 1_700_000_000 + rng.integers(365 * 86_400, size=links)
+    folder.mkdir(parents=True, exist_ok=True)
+    log = pd.DataFrame({"user_id": source, "item_id": target, "timestamp": times})
+    log.to_parquet(folder / "views.parquet")
+    items = pd.DataFrame({"id": np.arange(targets), "price": rng.lognormal(size=targets)})
+    items.to_parquet(folder / "items.parquet")
+
+
+def scale(folder, share="1"):
+    folder, rows = Path(folder), []
+    write_log(folder / "log", float(share))
+    commands = {
+        "run": [
+            "run",
+            folder / "log",
+            "--task",
+            "recommend",
+            "--suggest",
+            "new",
+            "--name",
+            "large",
+        ],
+        "predict": ["predict", "large", "--top", "10", "--output", folder / "top.parquet"],
+    }
+    for name, words in commands.items():
+        began, line = time.perf_counter(), [*words, "--cache", folder / "cache"]
+        process = subprocess.Popen([sys.executable, "-m", "graphbert_cli", *line])
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            sys.exit(f"{name} failed.")
+        seconds = time.perf_counter() - began, usage.ru_utime + usage.ru_stime
+        rows.append([name, *(f"{s:.0f}" for s in seconds), f"{usage.ru_maxrss / 2**20:.2f}"])
+    print(markdown(["", "seconds", "processor seconds", "peak GB"], rows))
+
+
+if __name__ == "__main__":
+    {"movielens": movielens, "scale": scale}[sys.argv[1]](*sys.argv[2:])

@@ -1,0 +1,199 @@
+"""Which table of a database is the log to learn from, and which of its columns are the two ends."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pyarrow.compute as pc
+
+from graphbert_cli.data.readers import names
+from graphbert_cli.data.readers.database import keys, times, words
+from graphbert_cli.data.readers.database.schema import ID, KEY_TO, Schema
+from graphbert_cli.data.readers.database.sqlite import Declared
+from graphbert_cli.data.readers.options import ReadOptions, Roles
+from graphbert_cli.data.readers.two_sided import (
+    are_two_kinds,
+    names_a_part,
+    names_a_person,
+    names_a_thing,
+)
+from graphbert_cli.data.relational.log import LINKS, SOURCE, TARGET
+from graphbert_cli.data.relational.naming import columns_named, find_column
+from graphbert_cli.errors import InputError
+
+End = tuple[str, str]  # a table, and its key
+_NOT_FOR_LOGS = (
+    "label",
+    "examples",
+    "forecast",
+    "entity",
+    "horizon",
+    "split_column",
+    "edge_weight",
+)
+_SHARED_IDS = 0.05  # of the targets' ids, which make the two ends one kind
+
+
+def refuse_other_questions(options: ReadOptions) -> None:
+    for name in _NOT_FOR_LOGS:
+        if getattr(options, name):
+            raise InputError(
+                f"--{name.replace('_', '-')} does not apply to --task recommend, which learns "
+                "from the links alone, and reads their further columns by itself. Leave it out."
+            )
+
+
+def find_log(schema: Schema, declared: dict[str, Declared], trained: Roles) -> None:
+    """Find the keys and times, and drop the tables that the log does not lead to."""
+    options = schema.options
+    if trained is not None:
+        schema.take_trained(trained)
+        schema.findings.settled.update(
+            {n: options.precedent.settled[n] for n in (LINKS, SOURCE, TARGET)}
+        )
+        return
+    schema.take_options(None)
+    keys.take_declared(schema, declared)
+    # To a database, these two options say that the ends are one kind.
+    schema.options = replace(options, edge_source=None, edge_target=None)
+    keys.infer_keys(schema)
+    schema.options = options
+    table = _log_table(schema)
+    source, target = _ends(schema, table)
+    needed = [table]
+    for name in needed:
+        needed += sorted(set(schema.references(name).values()) & schema.tables.keys() - set(needed))
+    if unused := [name for name in schema.tables if name not in needed]:
+        schema.findings.notes.append(f"Tables that are not used: {', '.join(unused)}.")
+    for name in unused:
+        schema.forget(name)
+        del schema.roles[name]
+        for said in (schema.findings.notes, schema.findings.warnings):
+            said[:] = [text for text in said if not text.startswith(f"{name}.")]
+    for name in schema.tables:
+        times.infer_time(schema, name)
+    schema.findings.settled.update(
+        {LINKS: table, SOURCE: ".".join(source), TARGET: ".".join(target)}
+    )
+
+
+def _log_table(schema: Schema) -> str:
+    options, tables = schema.options, list(schema.tables)
+    if options.edges:
+        file = Path(options.edges).name
+        if named := [name for name in tables if file == name or file.startswith(f"{name}.")]:
+            return max(named, key=len)
+    holders = {table for table, _ in columns_named(options.edge_target or "", schema.columns)}
+    tables = [name for name in tables if name in holders] or tables
+    referred = {t for name in schema.tables for t in schema.references(name).values() if t != name}
+    for fitting in (
+        [name for name in tables if len(schema.references(name)) > 1 and name not in referred],
+        [name for name in tables if len(schema.references(name)) > 1],
+        [name for name in tables if not schema.id_of(name)],
+        [name for name in tables if name not in referred],
+    ):
+        if len(fitting) == 1:
+            return fitting[0]
+        if fitting:
+            tables = fitting
+            break
+    raise InputError(
+        f"The links could be those of {' or '.join(sorted(tables))}. Name their file with --edges, "
+        "or their column with --edge-target TABLE.COLUMN."
+    )
+
+
+def _ends(schema: Schema, table: str) -> tuple[End, End]:
+    options, own = schema.options, schema.references(table)
+    source = _given(schema, table, options.edge_source, "--edge-source")
+    target = _given(schema, table, options.edge_target, "--edge-target")
+    was_given = bool(source and target)
+    left = [(table, n) for n in _likely_ends(schema, table) if (table, n) not in (source, target)]
+    if len(left) < (source is None) + (target is None):
+        raise InputError(
+            f"{schema.tables[table].origin} does not have two columns of ids. Name them with "
+            "--edge-source and --edge-target."
+        )
+    if source is None:
+        # An order's lines lead to its customer, who is the one to be served.
+        holders = [own[n] for _, n in left if own.get(n) in schema.tables and not names_a_thing(n)]
+        further = [(t, key) for t in holders for key in schema.references(t)]
+        people = (end for end in left + further if names_a_person(end[1]))
+        is_in_order = names.end_names(own) or len({own.get(n, n) for _, n in left}) == 1
+        source = left[0] if is_in_order else next(people, left[0])
+        left = [end for end in left if end != source]
+    if target is None:
+        things = (end for end in left if names_a_thing(end[1]))
+        target = next(things, next((e for e in left if own.get(e[1]) != source[0]), left[0]))
+    if source == target:
+        raise InputError("--edge-source and --edge-target name the same column.")
+    _give_kinds(schema, source, target)
+    if not was_given:
+        schema.findings.notes.append("--edge-source and --edge-target name other ends.")
+    return source, target
+
+
+def _likely_ends(schema: Schema, table: str) -> list[str]:
+    """Its keys and the columns that are named like an end, and else its first columns."""
+    own, source = schema.references(table), schema.tables[table]
+    free = [name for name in schema.free(table) if not times.holds_times(source, name)]
+    if pairs := names.end_names([*own, *free]):
+        return list(pairs[0])
+    named = [n for n in free if len(words.stem(n)) == 1 and (names_a_person(n) or names_a_thing(n))]
+    likely = list(dict.fromkeys([*own, *named, *free]))[: max(2, len(own) + len(named))]
+    return [name for name in source.names if name in likely]
+
+
+def _given(schema: Schema, table: str, name: str | None, flag: str) -> End | None:
+    if name is None:
+        return None
+    if found := columns_named(name, {table: schema.columns[table]}):
+        return found[0]
+    near = {
+        t: list(schema.references(t))
+        for t in schema.references(table).values()
+        if t in schema.tables
+    }
+    return find_column(name, {table: schema.columns[table]} | near, flag)
+
+
+def _give_kinds(schema: Schema, *ends: End) -> None:
+    """An end that refers to no table is a kind of its own, unless both name the same things."""
+    source, target = (column for _, column in ends)
+    one, other = (schema.coded(*end).dictionary for end in ends)
+    overlaps = pc.is_in(other, one).true_count > _SHARED_IDS * len(other)
+    are_numbers = pc.all(pc.utf8_is_digit(other)).as_py()
+    kinds = [schema.references(table).get(column) for table, column in ends]
+    is_doubtful = overlaps and not are_two_kinds(source, target)
+    is_alike = _are_alike(source, target) or bool(names.end_names([source, target]))
+    if kinds == [keys.NODES] * 2 and keys.NODES not in schema.tables and not schema.options.key:
+        kinds = kinds if is_alike else [None, None]
+    if is_doubtful and not schema.options.key and (not are_numbers or is_alike):
+        listed = [kind for kind in kinds if kind in schema.tables]
+        shared = (listed or [kinds[0] or keys.NODES])[0]
+        kinds = [kind if kind in schema.tables else shared for kind in kinds]
+    for (table, column), kind in zip(ends, kinds, strict=True):
+        if schema.roles[table].get(column, KEY_TO).startswith((KEY_TO, ID)):
+            schema.refer(table, column, kind or f"{column} ids")
+        else:
+            raise InputError(
+                f"{table}.{column} is an end of the links, and can have no other role."
+            )
+    kinds = [schema.references(table)[column] for table, column in ends]
+    if (
+        is_doubtful
+        and are_numbers
+        and not set(kinds) & schema.tables.keys()
+        and not schema.options.key
+    ):
+        place, is_one = ".".join(ends[1]), kinds[0] == kinds[1]
+        schema.findings.warnings.append(
+            f"{source!r} and {target!r} share numbers, and are read as "
+            f"{'one kind' if is_one else 'two kinds'} of id. If that is wrong, use "
+            f'--key "{place}={"targets" if is_one else kinds[0]}".'
+        )
+
+
+def _are_alike(source: str, target: str) -> bool:
+    """As `user_id` and `friend_id` are, or `user1` and `user2`."""
+    one, other = ({w.rstrip("0123456789") for w in words.stem(n)} - {""} for n in (source, target))
+    return bool(one & other) or any(map(names_a_part, (source, target)))

@@ -1,0 +1,107 @@
+"""Which of a source's links led to its suggestions: each is taken away, and it is asked again."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy.special import softmax
+
+from graphbert_cli.context.graph_data import GraphData
+from graphbert_cli.data.graph import NodeTable
+from graphbert_cli.data.readers import names
+from graphbert_cli.data.relational.log import Log
+from graphbert_cli.data.relational.moments import iso
+from graphbert_cli.errors import InputError
+from graphbert_cli.explanation.ids import find_row
+from graphbert_cli.explanation.result import (
+    ExplainResult,
+    Influence,
+    NodeInfluence,
+    RowInfluence,
+    Suggestion,
+)
+from graphbert_cli.learners.base import Predictor
+from graphbert_cli.store.runs import Run
+
+_SUGGESTIONS, _MOST_LINKS, _LONGEST_NAME = 10, 100, 100
+_NAMES = ("title", "name", "displayname", "fullname", "username")
+
+
+def measure_suggestions(
+    run: Run, predictor: Predictor, data: GraphData, given: str
+) -> ExplainResult:
+    """What all sources' links tell of the targets stays as it is."""
+    log = data.graph
+    assert isinstance(log, Log)
+    source = find_row(log.sources.ids, given, log.sources.name)
+    own = log.links.of(np.array([source]))
+    taken = np.arange(len(own))[::-1][:_MOST_LINKS]
+    # The whole history, then each with one link less, and last an empty one.
+    trials = log.links.of(np.full(len(taken) + 2, source))
+    is_kept = trials.places != trials.each(np.array([-1, *taken, -1]))
+    trials = trials.where(is_kept & (trials.sources <= len(taken)))
+    candidates, scores = predictor.rescored(data, source, trials)
+    if not len(candidates):
+        raise InputError(f"{given} has every target already, so nothing is suggested to it.")
+    shares = softmax(scores.astype(np.float64), axis=1)
+    links = [
+        {
+            "table": log.table.name,
+            "id": log.targets.ids[int(own.targets[link])].as_py(),
+            "row": int(log.row_numbers[own.entries[link]]) + 1,
+            "time": None if own.times is None else iso(own.times[link]),
+            "role": "link",
+            "hops": 1,
+            "text": _name(log.targets, int(own.targets[link])) or "",
+            "instead": None,
+        }
+        for link in taken
+    ]
+    suggestions = []
+    for place in np.argsort(-scores[0], kind="stable")[:_SUGGESTIONS]:
+        effects, target = shares[0, place] - shares[1:, place], int(candidates[place])
+        rows = (
+            RowInfluence(**link, effect=float(e)) for link, e in zip(links, effects, strict=False)
+        )
+        suggestions.append(
+            Suggestion(
+                id=log.targets.ids[target].as_py(),
+                text=_name(log.targets, target),
+                score=round(float(scores[0, place]), 5),
+                share=float(shares[0, place]),
+                all_links=float(effects[-1]),
+                links=sorted(rows, key=lambda row: -row.effect),
+            )
+        )
+    first = suggestions[0]
+    nothing = {"label": None, "intimacy": None, "attention": None, "instead": None}
+    return ExplainResult(
+        run=run.name,
+        model=run.settings.model,
+        task=run.settings.task,
+        part=None,
+        prediction=first.id,
+        confidence=None,
+        explained="a suggestion's share of the softmax over the source's candidates",
+        value=first.share,
+        node=NodeInfluence(id=given, text=_name(log.sources, source), hops=0, effect=0, **nothing),
+        context=[],
+        context_size=len(own),
+        whole_context=Influence(effect=first.all_links, instead=None),
+        labels_around=None,
+        links=[],
+        features=[],
+        feature_count=0,
+        columns=[],
+        suggestions=suggestions,
+        figure=None,
+        warnings=[],
+    )
+
+
+def _name(table: NodeTable, row: int) -> str | None:
+    """From a column that is called a name or title, or else the first text."""
+    written = [column for column in table.columns if isinstance(column.values, pa.Array)]
+    named = [column for column in written if names.plain(column.name).endswith(_NAMES)]
+    for column in named or [column for column in written if column.kind == "text"]:
+        return pc.utf8_slice_codeunits(column.values[row], 0, _LONGEST_NAME).as_py()
+    return None

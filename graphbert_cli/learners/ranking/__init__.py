@@ -1,0 +1,1 @@
+"""The learners that rank a log's targets for each source."""
