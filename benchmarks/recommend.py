@@ -72,7 +72,7 @@ def movielens(seeds="3"):
             spread = f" ± {np.std(scores, ddof=1):.3f}" if len(scores) > 1 else ""
             seconds = (time.process_time() - began) / len(scores)
             rows.append([name, f"{np.mean(scores):.3f}{spread}", f"{seconds:.0f}"])
-    print(markdown(["", "NDCG@10", "processor seconds"], rows))
+    print(markdown(["", "NDCG at 10", "processor seconds"], rows))
 
 
 def write_log(folder, share):

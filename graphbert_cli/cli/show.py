@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 from rich.filesize import decimal
 
-from graphbert_cli.cli import show_explain, show_pair
+from graphbert_cli.cli import show_explain, show_pair, show_suggestions
 from graphbert_cli.cli.show_rows import show_schema
 from graphbert_cli.cli.terminal import plain, say, short, table
 from graphbert_cli.figures import summary
@@ -124,7 +124,9 @@ def _embed(console: Console, result: "EmbedResult") -> None:
 
 
 def _explain(console: Console, result: Any) -> None:
-    (show_pair if task_named(result.task).about_pairs else show_explain).show(console, result)
+    task = task_named(result.task)
+    about_one = show_pair if task.about_pairs else show_explain
+    (show_suggestions if task.reads_log else about_one).show(console, result)
 
 
 def _sweep(console: Console, result: "SweepResult") -> None:

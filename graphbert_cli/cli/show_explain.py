@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 from rich.text import Text
 
-from graphbert_cli.cli.show_suggestions import show_suggestions
 from graphbert_cli.cli.terminal import plain, say, short, table
 from graphbert_cli.learners import model_named
 
@@ -18,9 +17,6 @@ _PARTS = {"train": "a training", "val": "a validation", "test": "a test"}
 
 
 def show(console: Console, result: "ExplainResult") -> None:
-    if result.suggestions:
-        show_suggestions(console, result)
-        return
     node = result.node
     about = [f"as of {result.time}"] if result.time else []
     about += (

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 _MOST_LINKS = 3
 
 
-def show_suggestions(console: Console, result: "ExplainResult") -> None:
+def show(console: Console, result: "ExplainResult") -> None:
     suggestions, count = result.suggestions or [], result.context_size
     measured = len(suggestions[0].links)
     say(console, _named(result.node.id, result.node.text), "bold")
