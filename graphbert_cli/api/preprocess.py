@@ -39,7 +39,8 @@ def preprocess(
     """Read a graph and cache its features, WL codes, contexts and hops.
 
     `options` are settings and reading options. `export` names a table to write the contexts to,
-    and `export_schema` a TOML file for a database's schema, to edit and give back as `schema`.
+    and `export_schema` a TOML file for a database's schema, to edit and give back as `schema`,
+    or a picture of it.
     """
     request = parse_request(options, config, scratch=True)
     with open_workspace(cache, force=force, device=device, threads=threads) as workspace:
@@ -72,10 +73,16 @@ def _export_schema(path: Path, dataset: Dataset, guard: Guard) -> None:
             f"--export-schema is for a database, and {dataset.name} is read as a plain graph. To "
             "read its tables as a database, add --directed."
         )
-    if path.suffix.lower() != ".toml":
-        raise InputError(f"--export-schema {path}: name a file that ends in .toml.")
+    if path.suffix.lower() not in (".toml", ".png", ".svg", ".pdf"):
+        raise InputError(f"--export-schema {path}: name a .toml file, or a .png, .svg or .pdf.")
     guard.protect(dataset.source)
     guard.check(path)
     with guard.writing(path):
-        write_schema(path, dataset.graph)
+        if path.suffix.lower() == ".toml":
+            write_schema(path, dataset.graph)
+        else:
+            from graphbert_cli.figures import database, style
+
+            with style.styled():
+                style.save(database.draw_schema(dataset.name, dataset.graph.tables), path)
     progress.note(f"Wrote the schema to {path}")

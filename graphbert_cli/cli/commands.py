@@ -33,7 +33,7 @@ COMMANDS = [
         "my-papers/ --label topic --text title",
         o.DATASET
         + option("export", str, "FILE", "Write the contexts as a table.")
-        + option("export_schema", str, "FILE", "Write a database's schema as TOML, to edit.")
+        + option("export_schema", str, "FILE", "A database's schema: .toml to edit, or .png.")
         + o.READING
         + o.SETTINGS
         + o.settings("labels_per_class", "label_separator", "verbatim")

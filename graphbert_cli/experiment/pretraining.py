@@ -15,6 +15,7 @@ from graphbert_cli.experiment.preprocessing import summarise
 from graphbert_cli.experiment.saved_models import load_earlier, save_predictor
 from graphbert_cli.experiment.workspace import Workspace
 from graphbert_cli.learners import model_named
+from graphbert_cli.settings import Settings
 from graphbert_cli.store.datasets import Dataset
 from graphbert_cli.store.manifest import StoredModel
 from graphbert_cli.store.runs import Run
@@ -112,9 +113,10 @@ class Pretraining(Job):
         steps, size = self.settings.pretrain_epochs, self.settings.pretrain_batch_size
         nodes = sum(dataset.graph.node_count for group in self.groups for dataset in group)
         if steps * size < nodes and model_named(self.settings.model).reads == "contexts":
+            unit = "nodes" if self.settings.layout == Settings.layout else "examples"
             progress.note(
-                f"Pretraining sees a sample of the {nodes:,} nodes: {steps:,} batches of {size:,}. "
-                "The setting pretrain_epochs gives it more."
+                f"Pretraining sees a sample of the {nodes:,} {unit}: {steps:,} batches of "
+                f"{size:,}. The setting pretrain_epochs gives it more."
             )
         outcomes = self.each_seed(self._fit)
         self.ranks.from_leader(lambda: self._deliver(outcomes))

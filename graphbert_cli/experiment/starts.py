@@ -7,7 +7,7 @@ from typing import Any
 
 from graphbert_cli import progress
 from graphbert_cli.data.relational.database import LabelledDatabase
-from graphbert_cli.data.relational.moments import iso
+from graphbert_cli.data.relational.moments import iso, parse_moment
 from graphbert_cli.data.relational.periods import cutoff_of
 from graphbert_cli.errors import InputError
 from graphbert_cli.experiment.workspace import Workspace
@@ -109,8 +109,11 @@ def obstacle(run: Run, dataset: Dataset, settings: Settings) -> str | None:
 
 def _database_obstacle(start: Start, database: LabelledDatabase, settings: Settings) -> str | None:
     if start.fitted is None:
-        return "it read other tables, keys or columns. Ask the same kind of question of the same"
-    if start.fitted.encoders.layout.cutoff > (cutoff := cutoff_of(database, settings.split)):
+        return "its tables, keys or columns differ, or it forecast another amount. Pretrain again"
+    cutoff, until = cutoff_of(database, settings.split), start.run.details.get("learned_until")
+    if until and parse_moment(until, "The run's date") >= cutoff:
+        return f"it has learned from what happened up to {until}. Give a later --val-from"
+    if start.fitted.encoders.layout.cutoff > cutoff:
         return f"it has seen rows from after {iso(cutoff)}, where validation starts. Pretrain again"
     return None
 

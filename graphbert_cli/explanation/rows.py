@@ -83,6 +83,7 @@ class Trials:
             table = end_of(self.database, EXAMPLES, route)
             if (row := int(along(self.data.past, route, _FIRST)[0])) >= 0:
                 for name, span in self.data.encoders.by_table[table].spans.items():
+                    name = name.replace(f"the time of {EXAMPLES}.id", "it began")
                     name = name.replace(f" of {EXAMPLES}.id", "").replace(f"{EXAMPLES}.", "")
                     yield f"{table}.{name}" if route else name, table, row, span
 

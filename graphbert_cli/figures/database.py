@@ -124,7 +124,7 @@ def draw_rows(result: "ExplainResult") -> Figure:
         f"What each adds to {result.explained}{', in points' * result.is_probability}: the answer "
         "with it, less the answer without it.",
     )
-    panels = figure.subplots(len(heights), squeeze=False, height_ratios=heights)[:, 0]
+    panels = figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
     for axes, (title, own) in zip(panels, bars.items(), strict=False):
         effects = [effect for _, effect in own]
         drawn = axes.barh(range(len(own)), effects, color=[style.color(e < 0) for e in effects])

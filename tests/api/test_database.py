@@ -148,6 +148,22 @@ def test_an_answer_from_inside_the_training_period_is_warned_of(trained, tmp_pat
         answers(trained, tmp_path, tables | {"orders": tables["orders"].drop(columns="channel")})
 
 
+def test_no_training_starts_from_a_run_that_knows_its_validation_period(trained):
+    result, tables, cache = trained
+    options = CHURN | {"cache": cache, "epochs": 1, "blend": "none"}
+    with pytest.raises(gb.InputError, match="has learned from what happened up to"):
+        gb.finetune(tables, from_run=result.run, **options)
+    with pytest.raises(gb.InputError, match="has seen rows from after"):
+        gb.finetune(tables, from_run=result.pretrained, val_from="2024-04-01", **options)
+    assert gb.finetune(shop(days=500), from_run=result.run, **options).pretrained == result.run
+
+
+def test_a_forecast_of_amounts_is_never_negative():
+    options = CHURN | {"forecast": "sum(orders.amount)", "model": "linear", "refit": True}
+    result = gb.finetune(shop(), **options)
+    assert result.task == "regress" and pd.read_csv(result.predictions).prediction.min() == 0
+
+
 def test_an_explained_rows_effect_is_what_deleting_it_does(trained, tmp_path):
     result, tables, cache = trained
     orders = tables["orders"]

@@ -141,7 +141,7 @@ def _circumstances(past: PastRows, layout: Layout) -> list[Column]:
     for route in _routes_up(database) if database.examples.times is not None else ():
         table, rows = database.by_name[database.key(route).target], along(past, (route,), examples)
         dates = {c.name: c.values for c in table.columns if c.kind == "date"}
-        dates |= {} if table.times is None else {"(time)": table.times / DAY}
+        dates |= {} if table.times is None else {"the time": table.times / DAY}
         for name, days in dates.items() if len(table.ids) else ():
             ages = np.where(rows >= 0, moments / DAY - days[rows], np.nan)
             columns.append(Column(f"days since {name} of {route}", "number", ages))

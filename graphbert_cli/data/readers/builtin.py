@@ -62,4 +62,6 @@ def read_builtin(
     options = options or ReadOptions()
     if builtin_files(name, data_dir):
         return formats.read(data_dir / name, options, roles)
+    if options.asks_for_database:
+        raise InputError(formats.NEEDS_TABLES)
     return choose_parts(_BUNDLED[name](), options, roles)

@@ -76,7 +76,8 @@ class Forecast:
         past, columns = PastRows(self.database), []
         for far, near in _LOOKING_BACK:
             ends = (past.limits(self.table, moments - back * self.horizon) for back in (far, near))
-            name = f"{self.expression.function} from {far} to {near} horizons ago"
+            when = f"{far} horizons" if far > 1 else "horizon"
+            name = f"{self.expression.function} in the last {'horizon but one' if near else when}"
             columns.append(Column(name, "number", self._amounts(entities, *ends)))
         return tuple(columns)
 

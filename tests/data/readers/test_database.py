@@ -193,6 +193,15 @@ def test_which_date_is_a_rows_time():
     assert (told["stays"][1], told["races"][1]) == ("booked", None)
 
 
+def test_a_row_without_the_key_that_dates_it_is_not_dated_by_another():
+    tables = frames(
+        products={"id": [1], "launch_date": ["2020-01-01"]},
+        orders={"id": [1, 2], "date": ["2024-01-01", "2024-02-01"]},
+        lines={"product_id": [1, 1, 1, 1], "order_id": [1, 2, 3, None]},
+    )
+    assert times(read(tables), "lines") == ["2024-01-01", "2024-02-01", None, None]
+
+
 def test_declared_keys_need_no_hint_and_one_of_several_columns_is_refused(tmp_path):
     script = """
         CREATE TABLE a (n INTEGER PRIMARY KEY, x, y, picture BLOB);

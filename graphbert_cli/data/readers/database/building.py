@@ -130,8 +130,12 @@ class Builder:
             if found:
                 each = [np.where(key.rows >= 0, own[key.rows], -NEVER) for key, own in found]
                 latest = np.max(each, axis=0)
-                self.times[table] = np.where(latest > -NEVER, latest, self._first_mentions(table))
-                self.through[table] = [key for key, _ in found]
+                # Without the key that usually decides, the others would date a row too early.
+                has_all = np.min(each, axis=0) > -NEVER
+                main = int(np.argmax([np.sum((own == latest) & has_all) for own in each]))
+                first = self._first_mentions(table)
+                self.times[table] = np.maximum(latest, np.where(each[main] > -NEVER, -NEVER, first))
+                self.through[table] = [found.pop(main)[0], *(key for key, _ in found)]
         return self.times[table]
 
     def _first_mentions(self, table: str) -> np.ndarray:
@@ -189,17 +193,7 @@ class Builder:
         """The column, in another table, from which most of a table's times come."""
         if table not in self.through:
             return None
-        own = self.times[table]
-
-        def share(key: Key) -> float:
-            theirs = self.times[key.target]
-            return (
-                float(np.mean(theirs[key.rows] == own))
-                if theirs is not None and len(key.rows)
-                else 0
-            )
-
-        target = max(self.through[table], key=share).target
+        target = self.through[table][0].target
         column = self.schema.column_with(target, TIME)
         return f"{target}.{column}" if column else self._origin(target)
 

@@ -184,6 +184,11 @@ def _tell_of_windows(asked: Asked, findings: Findings) -> None:
 def _warn_of_borrowed_times(database: LabelledDatabase, entity: str) -> None:
     own = next(table for table in database.tables if table["name"] == entity)
     for table in database.tables:
+        if not table["time"] and table is not own and entity in table["references"].values():
+            database.findings.warnings.append(
+                f"{table['name']} has no time, so every example sees all its rows. If they came "
+                "about over time, give it one with --time, or move the table away."
+            )
         if table["time_through"] and table["time"] == f"{entity}.{own['time']}":
             database.findings.warnings.append(
                 f"{table['name']} has no time of its own, so its rows count as known from "
