@@ -123,7 +123,12 @@ def _open_given(
     precedent: Precedent | None,
 ) -> Dataset:
     graph = formats.read(dataset, _options(request.reading, precedent), roles)
-    key = key_of(asdict(keys_of(graph)), graph.user_order, graph.label_name, asdict(graph.findings))
+    key = key_of(
+        asdict(keys_of(graph)),
+        *(table.user_order for table in graph.node_tables),
+        graph.label_name,
+        asdict(graph.findings),
+    )
     folder = workspace.cache.artifact(GIVEN_GRAPHS, key, lambda folder: save_dataset(graph, folder))
     source = Source(name="graph", kind="python", location=key, options=request.reading, version="")
     return _loaded(source, folder)

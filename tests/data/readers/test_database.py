@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import graphbert_cli as gb
 from graphbert_cli.data.relational.database import Database
 from graphbert_cli.data.relational.moments import NEVER, iso
 from graphbert_cli.errors import InputError
@@ -142,6 +143,7 @@ def test_two_kinds_of_id_in_a_lone_log_stay_apart(tmp_path):
     [
         {"edges": {"source": [1, 2], "target": [2, 3], "since": ["2020-01-01", "2021-01-01"]}},
         {"friends": {"user_id": [1, 2], "friend_id": [2, 3]}},
+        {"knows": {"user": [1, 2], "friend": [2, 3], "weight": [1, 2]}},
         {"likes": {"user_id": [1, 2], "other_user_id": [2, 3], "weight": [1, 2]}},
     ],
 )
@@ -219,6 +221,14 @@ def test_declared_keys_need_no_hint_and_one_of_several_columns_is_refused(tmp_pa
     assert schema(read(path, ignore=("c.u",)))["c"][2] == {}
     with pytest.raises(InputError, match="several columns"):
         read(path, key=("c.u,v=a",))
+
+
+def test_rows_in_sqlites_log_are_not_missed_by_the_cache(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "live.db", isolation_level=None)) as connection:
+        connection.executescript("PRAGMA journal_mode = WAL; CREATE TABLE users (id INTEGER);")
+        for count in (1, 2):
+            connection.execute("INSERT INTO users VALUES (?)", [count])
+            assert gb.preprocess(tmp_path / "live.db").tables[0]["rows"] == count
 
 
 def test_flaws_are_named_with_their_place(tmp_path):

@@ -222,7 +222,10 @@ def _find_target(schema: Schema, table: str, column: str) -> None:
         _people_with(schema, table, column),
         _looks_like_codes(schema, table, column),
     )
-    if not (is_id or are_codes or people):
+    is_other_end = (
+        _names_a_part(column) and schema.references(table) and column in schema.columns[table][:2]
+    )
+    if not (is_id or are_codes or people or is_other_end):
         return
     fits = people or _fitting(schema, table, column, _SURELY_MATCHED)
     if len(fits) == 1 and (are_codes or people):
@@ -231,7 +234,7 @@ def _find_target(schema: Schema, table: str, column: str) -> None:
             f"{place} is read as a key to {fits[0]}, whose ids it holds. If it is none, use "
             f"--category {place}."
         )
-    elif is_id:
+    elif is_id or is_other_end:
         _without_table(schema, table, column, fits)
 
 
@@ -291,7 +294,9 @@ def _without_table(schema: Schema, table: str, column: str, fits: list[str]) -> 
     )
     is_link = sum(map(words.is_id, schema.columns[table])) == 2 and not schema.id_of(table)
     distinct = len(without_missing(schema.coded(table, column).dictionary).drop_null())
-    is_shared = elsewhere or is_link or not _is_unique(schema, table, column)
+    is_shared = (
+        elsewhere or is_link or _names_a_part(column) or not _is_unique(schema, table, column)
+    )
     if not (stem and distinct and is_shared):
         schema.roles[table][column] = IGNORED  # it ties no two rows together
         return

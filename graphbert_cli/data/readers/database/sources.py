@@ -37,8 +37,11 @@ def find(path: Path | None, options: ReadOptions) -> list[Path]:
         or not (options.asks_for_database or is_sqlite or _has_keys(path, files, options))
     ):
         return []
-    named = (Path(name) for name in (options.examples, options.schema) if name)
-    return files + [file for file in named if file.exists()]
+    named = [Path(name) for name in (options.examples, options.schema) if name]
+    named += [Path(f"{file}-wal") for file in files]  # SQLite's newest rows may still lie there
+    return files + [
+        file for file in named if file.exists() and (file.is_dir() or file.stat().st_size)
+    ]
 
 
 def table_files_at(path: Path | None, options: ReadOptions) -> list[Path]:
@@ -138,7 +141,10 @@ def _name(file: Path) -> str:
 def _has_keys(path: Path | None, files: list[Path], options: ReadOptions) -> bool:
     """Whether the headers show that a plain graph would be a misreading."""
     if len(files) == 1 and suffix(files[0]) in _WORKBOOKS:
-        headers = spreadsheet.sheet_headers(files[0])
+        try:
+            headers = spreadsheet.sheet_headers(files[0])
+        except InputError:  # a plain graph may not need that sheet
+            return False
         links = [n for n, own in headers.items() if _is_named_for_links(n) or names.end_names(own)]
         nodes = [name for name in headers if name not in links]
         if links or len(headers) == 1:
@@ -156,7 +162,7 @@ def _has_keys(path: Path | None, files: list[Path], options: ReadOptions) -> boo
     read_plainly = {name: headers.get(name, []) for name in (*first, last)}
     if _is_labelled_elsewhere(read_plainly, first[0] if first else None, options):
         return True
-    if options.edges or options.edge_source or _is_named_for_links(last):
+    if options.edges or options.edge_source or options.edge_target or _is_named_for_links(last):
         return False
     return not names.end_names(read_plainly[last]) and _is_no_link_list(last, headers)
 
@@ -187,6 +193,7 @@ def _referred(headers: Headers, by: str | None = None) -> set[str]:
 def _is_no_link_list(table: str, headers: Headers) -> bool:
     """It refers to two tables, or to one and is itself a list of things, as orders are."""
     columns, referred = headers.get(table, []), _referred(headers, table)
+    columns = [name for name in columns if names.plain(name) not in names.WEIGHT]
     if len(referred) != 1 or len(columns) < 3:
         return len(referred) > 1
     keys = [name for name in columns if words.is_id(name)]
