@@ -18,6 +18,7 @@ from graphbert_cli import InputError
 from graphbert_cli.api import explain as stage
 from graphbert_cli.cli.show_explain import show
 from graphbert_cli.data.features.reduction import Reduction
+from graphbert_cli.experiment.asking import Asking
 from graphbert_cli.experiment.trained import Trained
 from graphbert_cli.experiment.workspace import open_workspace
 from graphbert_cli.explanation import influence
@@ -28,9 +29,11 @@ from tests.graphs import QUICK, QUICK_OFFICIAL, planted, read_csv, write_csv, wr
 
 WORDS = ("graph node link", "cell gene protein", "star orbit comet")
 SCRATCH = {"objective": "none", "epochs": 10}
+ALONE = QUICK | {"blend": "none"}
 RUNS = {
-    "default": QUICK,
-    "all views": QUICK | {"tuning_views": "one-hop+two-hop", "residual": "graph-raw", "lr": 0.03},
+    "default": ALONE,
+    "blend": QUICK,
+    "all views": ALONE | {"tuning_views": "one-hop+two-hop", "residual": "graph-raw", "lr": 0.03},
     "official": QUICK_OFFICIAL | SCRATCH,
     "paper": SCRATCH | {"recipe": "paper"},
     "gat": SCRATCH | {"model": "gat", "recipe": "paper", "lr": 0.03},
@@ -73,7 +76,7 @@ def lab(tmp_path_factory):
 
     def opened(name):
         with open_workspace(store) as workspace:
-            return Trained.open(workspace, workspace.runs.find(run(name).path), None, {})
+            return Trained.open(workspace, workspace.runs.find(run(name).path), None, {}, Asking())
 
     return SimpleNamespace(data=data, store=store, train=train, run=run, opened=opened)
 
@@ -102,7 +105,8 @@ def test_the_prediction_is_that_of_the_run_and_the_same_each_time(lab, explain, 
         assert result.value == pytest.approx(result.confidence, abs=1e-4)
     assert bool(result.context) == (name not in ("mlp", "raw cluster"))
     assert {"title: gene", "f0"} < {feature.name for feature in result.features}
-    assert all(one.effect for one in (result.node, *result.context))
+    # The weight of a blend may all lie on a learner that reads no context.
+    assert all(one.effect for one in (result.node, *result.context * (name != "blend")))
     assert json.loads(json.dumps(asdict(result), default=str))["node"]["id"] == "n7"
     assert explain(name, "n7") == result
     assert max(map(len, printed(result).splitlines())) <= 80

@@ -10,6 +10,7 @@ from scipy import sparse
 from scipy.stats import spearmanr
 
 import graphbert_cli as gb
+from graphbert_cli.experiment.asking import Asking
 from graphbert_cli.experiment.trained import Trained
 from graphbert_cli.experiment.workspace import open_workspace
 from tests.graphs import QUICK, read_csv, write_csv
@@ -213,7 +214,7 @@ def test_label_tokens_gain_and_never_carry_a_test_label_or_the_targets_own(tmp_p
     assert answers(scrambled.predictions) == answers(result.predictions)
 
     with open_workspace(None) as workspace:
-        trained = Trained.open(workspace, workspace.runs.find(result.path), None, {})
+        trained = Trained.open(workspace, workspace.runs.find(result.path), None, {}, Asking())
         network, every = trained.predictor(), np.arange(NODES)
         before = network.predict(trained.data, every)
         values = (network.labels.values + (np.arange(len(network.labels.values)) == 0)) % 3
