@@ -39,7 +39,7 @@ _WIDTH = 128  # of the reduced features
 _MOST_REACHED, _MOST_WORDS, _MOST_NUMBERS = 64, 96, 8
 _MOST_SEARCHED = 50_000
 _SIMILARITIES_AT_ONCE, _PAIRS_AT_ONCE = 2**22, 2048
-_IN_USE: "WeakValueDictionary[tuple[str, str], PairSpace]" = WeakValueDictionary()
+_IN_USE: "WeakValueDictionary[tuple[str, str, bool], PairSpace]" = WeakValueDictionary()
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class PairSpace:
     @classmethod
     def of(cls, data: GraphData) -> "PairSpace":
         """A blend's members share one, for as long as any of them holds it."""
-        key = data.keys.links, data.features_key
+        key = data.keys.links, data.features_key, data.graph.asked_links.directed
         if (space := _IN_USE.get(key)) is None:
             space = _IN_USE[key] = cls(data.graph.asked_links, _Traits.of(data))
         return space
@@ -160,11 +160,11 @@ class PairSpace:
         columns, times = [], np.sort(self.asked.matrix.data)
         for way in (self.asked.matrix, self._incoming):
             columns.append((DEGREES, np.diff(way.indptr)))
-            if self.asked.timed:
-                shares = times.searchsorted(way.data, "right") / len(times)
-                lateness = sparse.csr_array((shares, way.indices, way.indptr), way.shape)
-                columns.append((RECENCY, 1 - lateness.max(axis=1).toarray().ravel()))
-                columns += [(RECENCY, lateness.power(pace).sum(axis=1)) for pace in (10, 100)]
+            shares = times.searchsorted(way.data, "right") / len(times)
+            lateness = sparse.csr_array((shares, way.indices, way.indptr), way.shape)
+            kind = RECENCY if self.asked.timed else DEGREES  # which is all they tell without times
+            columns.append((kind, 1 - lateness.max(axis=1).toarray().ravel()))
+            columns += [(kind, lateness.power(pace).sum(axis=1)) for pace in (10, 100)]
         return columns
 
     @cached_property
