@@ -46,7 +46,7 @@ def draw_scores(name: str, run: Run) -> Figure:
     note = f"On {details['counts'][part]:,} {PART_WORDS[part]} {task_of(run).unit}."
     if run.settings.repeats > 1:
         note += f" Mean ± standard deviation over {run.settings.repeats} seeds."
-    metrics = list(run.metrics[part])
+    metrics = [name for name in run.metrics[part] if name != "precision_at_10"]  # it follows hits
     size = (1.6 + 2.9 * max(len(metrics), 2), 1.5 + 0.4 * len(rows))
     figure = style.blank_figure(f"{name}: scores beside the baselines", size, note)
     panels = figure.subplots(1, len(metrics), sharey=True, squeeze=False)[0]
@@ -57,6 +57,8 @@ def draw_scores(name: str, run: Run) -> Figure:
                 color = style.FAINT if place else style.color(0)
                 bars = axes.barh(place, score["mean"], 0.62, xerr=deviation, color=color)
                 axes.bar_label(bars, [format_summary(metric, score)], padding=3, size=8.5)
+            else:  # or it would look like 0
+                axes.text(0, place, " not measured", va="center", size=8.5, color=style.MUTED)
         axes.set_xlabel(METRIC_NAMES[metric][0].upper() + METRIC_NAMES[metric][1:])
         if metric in PERCENTAGES:
             axes.set(xlim=(0, 1.4 if run.settings.repeats > 1 else 1.2), xticks=[0, 0.5, 1])
