@@ -10,6 +10,7 @@ from graphbert_cli import progress
 from graphbert_cli.context.database_data import DatabaseData
 from graphbert_cli.context.graph_data import GraphData
 from graphbert_cli.context.opening import data_of, fit_features
+from graphbert_cli.data.readers.database.schema import IS_DATABASE
 from graphbert_cli.data.relational.database import LabelledDatabase
 from graphbert_cli.data.relational.log import Log
 from graphbert_cli.errors import InputError
@@ -79,7 +80,7 @@ def summarise(dataset: Dataset, task: Task, data: GraphData) -> PreprocessResult
         k=settings.k if has_contexts else None,
         recall=round(data.contexts.recall, 4) if by_intimacy else None,
         wl_codes=len(pa.array(data.wl_codes).unique()) if by_intimacy else None,
-        node_roles=findings.node_roles,
+        node_roles={c: role for c, role in findings.node_roles.items() if c != IS_DATABASE},
         edge_roles=findings.edge_roles,
         counts=findings.counts,
         notes=findings.notes,
