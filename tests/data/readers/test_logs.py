@@ -59,7 +59,16 @@ def test_the_lines_of_orders_lead_to_their_customers():
     joined = tables["lines"].merge(tables["orders"], on="order_id")
     assert (log.sources.name, log.targets.name) == ("customers", "products")
     assert log.link_count == len(joined) and log.table.times is not None
+    assert read(tables, edge_target="lines.product_id").sources.name == "customers"
     assert {s for s, _ in pairs(log)} == set(joined.customer_id.astype(str))
+
+
+def test_a_count_of_steps_orders_the_links():
+    frame = pd.DataFrame({"user": "ann", "item": ["c", "a", "b"], "step": [30, 1, 2]})
+    log = read(frame)
+    assert log.targets.ids.take(log.links.targets).to_pylist() == ["a", "b", "c"]
+    assert list(log.links.times) == [1000, 2000, 30_000]
+    assert read(frame, time=("edges=none",)).table.times is None
 
 
 def test_two_logs_need_a_choice():

@@ -3,12 +3,14 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pyarrow.compute as pc
 
 from graphbert_cli.data.readers import names
 from graphbert_cli.data.readers.database import keys, times, words
-from graphbert_cli.data.readers.database.schema import ID, KEY_TO, Schema
+from graphbert_cli.data.readers.database.schema import ID, KEY_TO, NO_TIME, TIME, Schema
 from graphbert_cli.data.readers.database.sqlite import Declared
+from graphbert_cli.data.readers.numbers import read_numbers
 from graphbert_cli.data.readers.options import ReadOptions, Roles
 from graphbert_cli.data.readers.two_sided import (
     are_two_kinds,
@@ -30,6 +32,7 @@ _NOT_FOR_LOGS = (
     "split_column",
     "edge_weight",
 )
+_STEPS = ("timestamp", "time", "ts", "t", "step", "timestep", "day", "week", "period")
 _SHARED_IDS = 0.05  # of the targets' ids, which make the two ends one kind
 
 
@@ -71,9 +74,26 @@ def find_log(schema: Schema, declared: dict[str, Declared], trained: Roles) -> N
             said[:] = [text for text in said if not text.startswith(f"{name}.")]
     for name in schema.tables:
         times.infer_time(schema, name)
+    _find_steps(schema, table)
     schema.findings.settled.update(
         {LINKS: table, SOURCE: ".".join(source), TARGET: ".".join(target)}
     )
+
+
+def _find_steps(schema: Schema, table: str) -> None:
+    """A log needs only the order of its links, so a count of steps or days will do as its time."""
+    roles, source = schema.roles[table], schema.tables[table]
+    if NO_TIME in roles or schema.column_with(table, TIME):
+        return
+    for name in (name for name in schema.free(table) if names.plain(name) in _STEPS):
+        numbers, wrong = read_numbers(source, name, schema.options.decimal)
+        if not wrong.any() and not np.isnan(numbers).any() and np.ptp(numbers) > 0:
+            roles[name] = TIME
+            schema.findings.notes.append(
+                f"{table}.{name} holds no dates, but is taken as the order of the links, and shown "
+                f"as seconds since 1970. If it is no order, use --time {table}=none."
+            )
+            return
 
 
 def _log_table(schema: Schema) -> str:
@@ -118,7 +138,7 @@ def _ends(schema: Schema, table: str) -> tuple[End, End]:
         holders = [own[n] for _, n in left if own.get(n) in schema.tables and not names_a_thing(n)]
         further = [(t, key) for t in holders for key in schema.references(t)]
         people = (end for end in left + further if names_a_person(end[1]))
-        is_in_order = names.end_names(own) or len({own.get(n, n) for _, n in left}) == 1
+        is_in_order = names.end_names(own) or len({own.get(n, n) for _, n in left}) < len(left)
         source = left[0] if is_in_order else next(people, left[0])
         left = [end for end in left if end != source]
     if target is None:

@@ -40,7 +40,7 @@ def read_times(table: Table, name: str, options: ReadOptions) -> np.ndarray:
         values = days * DAY
     else:
         numbers, wrong = read_numbers(table, name, options.decimal)
-        values = _of_numbers(numbers, table, name)
+        values = _of_numbers(numbers, table, name, options.log)
     if wrong.any():
         row = int(wrong.argmax())
         raise InputError(
@@ -50,8 +50,8 @@ def read_times(table: Table, name: str, options: ReadOptions) -> np.ndarray:
     return np.where(np.isnan(values), NEVER, np.nan_to_num(values).round().astype(np.int64))
 
 
-def _of_numbers(numbers: np.ndarray, table: Table, name: str) -> np.ndarray:
-    """Unix times in any unit, dates such as 20240331, or years."""
+def _of_numbers(numbers: np.ndarray, table: Table, name: str, may_count: bool) -> np.ndarray:
+    """Unix times in any unit, dates such as 20240331, years, or if it `may_count` any steps."""
     known = numbers[~np.isnan(numbers)]
     if not len(known):
         return numbers
@@ -59,6 +59,8 @@ def _of_numbers(numbers: np.ndarray, table: Table, name: str) -> np.ndarray:
         return numbers * scale
     form = "%Y%m%d" if _are_compact_dates(known) else "%Y"
     if form == "%Y" and not np.all((known >= 1000) & (known <= 2999) & (known % 1 == 0)):
+        if may_count:
+            return numbers * SECOND
         raise InputError(
             f"{table.origin}: the column {name!r} holds numbers such as {known[0]:g}, which are "
             "no dates, years or Unix times. Convert them to dates."
