@@ -23,6 +23,7 @@ from graphbert_cli.learners.base import Predictor
 from graphbert_cli.store.runs import Run
 
 _SUGGESTIONS, _MOST_LINKS, _LONGEST_NAME = 10, 100, 100
+_MANY_LINKS = 20
 _NAMES = ("title", "name", "displayname", "fullname", "username")
 
 
@@ -59,6 +60,8 @@ def measure_suggestions(
     suggestions = []
     for place in np.argsort(-scores[0], kind="stable")[:_SUGGESTIONS]:
         effects, target = shares[0, place] - shares[1:, place], int(candidates[place])
+        if len(own) > _MANY_LINKS:  # any link that goes lets an older one into view
+            effects[:-1] -= np.median(effects[:-1])
         rows = (
             RowInfluence(**link, effect=float(e)) for link, e in zip(links, effects, strict=False)
         )

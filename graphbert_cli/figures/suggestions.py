@@ -19,7 +19,7 @@ def draw_by_history(name: str, run: Run) -> Figure:
     metric, groups = run.details["metric"], run.details["by_history"]
     figure, axes = style.new_figure(
         f"{name}: the score by length of history",
-        x="The links that a source had before",
+        x="The links that a source had before (and how many such sources there are)",
         y=METRIC_NAMES[metric][0].upper() + METRIC_NAMES[metric][1:],
         note=f"On {scored_examples(run)}.",
     )

@@ -168,6 +168,12 @@ class Recommend(Task):
                 groups.append(
                     {"links": links if low else "none", "sources": int(own.sum())} | means
                 )
+        if 2 * (new := int((lengths == 0).sum())) > len(lengths):
+            progress.warn(
+                f"{new:,} of the {len(lengths):,} test sources had no link before, so the test "
+                "mostly measures what newcomers are offered. The report has the scores by length "
+                "of history."
+            )
         existing = int(visible.existing_targets(visible.links, visible.until).sum())
         return Evaluation(
             scores=scores,

@@ -78,7 +78,7 @@ class RankingNetwork(Learner):
             batch = log_batch(context, own.retrieval.affinities, data.encoded, device)
             rows = np.flatnonzero(hits.any(axis=1)) if hits.any() else np.arange(1)
             scores = ranker.model(LogBatch(*(part[rows] for part in batch)))
-            return {"ranking": _loss(scores, context.candidates[rows], hits[rows])}
+            return {"train": _loss(scores, context.candidates[rows], hits[rows])}
 
         def measure(scores: Tensor) -> dict[str, float]:
             best = in_order(asked.candidates, scores.cpu().numpy(), setup.target.size)[0]
