@@ -2,6 +2,8 @@
 
 python -m benchmarks.recommend movielens [SEEDS]      # needs GRAPHBERT_DATA
 python -m benchmarks.recommend scale FOLDER [SHARE]   # of a million sources and 20 million links
+
+Any further words after SHARE are options of `run`.
 """
 
 import os
@@ -91,7 +93,7 @@ def write_log(folder, share):
     items.to_parquet(folder / "items.parquet")
 
 
-def scale(folder, share="1"):
+def scale(folder, share="1", *options):
     folder, rows = Path(folder), []
     write_log(folder / "log", float(share))
     commands = {
@@ -107,6 +109,7 @@ def scale(folder, share="1"):
         ],
         "predict": ["predict", "large", "--top", "10", "--output", folder / "top.parquet"],
     }
+    commands["run"] += options
     for name, words in commands.items():
         began, line = time.perf_counter(), [*words, "--cache", folder / "cache"]
         process = subprocess.Popen([sys.executable, "-m", "graphbert_cli", *line])
@@ -115,6 +118,7 @@ def scale(folder, share="1"):
             sys.exit(f"{name} failed.")
         seconds = time.perf_counter() - began, usage.ru_utime + usage.ru_stime
         rows.append([name, *(f"{s:.0f}" for s in seconds), f"{usage.ru_maxrss / 2**20:.2f}"])
+        print(*rows[-1], flush=True)
     print(markdown(["", "seconds", "processor seconds", "peak GB"], rows))
 
 
