@@ -58,6 +58,15 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     "no rare words": {"rare_words": False},
     "a context of 5": {"k": 5},
 }
+# The parts that each graph can tell something about.
+_ALWAYS = ("the recipe", "no transformer layer")
+ABLATED = {
+    "minesweeper": [
+        title for title in ABLATIONS if title not in ("no rare words", "linear tokens")
+    ],
+    "tolokers": [*_ALWAYS, "no links in the context", "no label tokens", "linear tokens"],
+    "twitch-engb": [*_ALWAYS, "no rare words"],
+}
 
 
 def measured(graph: str, **changes: Any) -> Run:
@@ -92,7 +101,8 @@ def best(graph: str, _: str) -> Iterator[list[str]]:
 def ablation(graph: str, _: str) -> Iterator[list[str]]:
     """On validation, where the recipe was developed: GRAPH-BERT alone, from scratch, one seed."""
     case = CASES[graph]
-    for title, changes in ABLATIONS.items():
+    for title in ABLATED.get(graph, ()):
+        changes = ABLATIONS[title]
         options = case.options | changes | {"blend": "none", "scratch": True}
         run = run_once("finetune", f"ablation-{graph}-{title}", case.dataset, **options)
         yield [graph, title, shown(graph, run.metrics, "val")]

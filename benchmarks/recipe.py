@@ -39,7 +39,7 @@ AFTER_PRETRAINING = (
     "self_training",
     "head_views",
     "epochs",
-    "shortcuts",
+    "blend",
 )
 
 
@@ -70,20 +70,12 @@ def score(graph: str, run: Run, part: str = "test") -> str:
     return cell(run, metric_of(graph), part)
 
 
-def network_alone(graph: str) -> str:
-    alone, metric = measured(graph).details["yardsticks"].get("network alone"), metric_of(graph)
-    return format_summary(metric, alone["test"][metric]) if alone else "the same"
-
-
 def against_baselines(graphs: tuple[str, ...], models: tuple[str, ...]) -> str:
     rows = [
-        [g, score(g, measured(g)), network_alone(g)]
-        + [score(g, measured(g, model=m, scratch=True)) for m in models]
+        [g, score(g, measured(g))] + [score(g, measured(g, model=m, scratch=True)) for m in models]
         for g in graphs
     ]
-    return markdown(
-        ["graph", "GRAPH-BERT", "network alone", *(model.upper() for model in models)], rows
-    )
+    return markdown(["graph", "GRAPH-BERT", *(model.upper() for model in models)], rows)
 
 
 def citations() -> str:
@@ -96,11 +88,6 @@ def citations() -> str:
 
 def citation_baselines() -> str:
     return against_baselines(CITATIONS, ("gat",))
-
-
-def other_graphs() -> str:
-    graphs = ("chameleon_filtered", "actor", "minesweeper", "twitch-engb", "cora-text")
-    return against_baselines(graphs, ("gat", "gcn", "mlp"))
 
 
 def few_labels() -> str:
@@ -117,18 +104,9 @@ def few_labels() -> str:
     return markdown(["5 labels a class", *CITATIONS, "mean"], rows)
 
 
-def arxiv() -> str:
-    run = measured("arxiv-2023", repeats=1)
-    rows = [
-        [name, *(format_summary("accuracy", found[part]["accuracy"]) for part in ("val", "test"))]
-        for name, found in ({"GRAPH-BERT": run.metrics} | run.details["yardsticks"]).items()
-    ]
-    return markdown(["arxiv-2023", "validation", "test"], rows)
-
-
 def ablation() -> str:
-    """On validation, where the recipe was developed."""
-    graphs = (*CITATIONS, "minesweeper")
+    """With few labels. On validation, where the recipe was developed."""
+    graphs = CITATIONS
     variants: dict[str, dict[str, Any]] = {
         "the recipe": {},
         "no transformer layer": {"layers": 0},
@@ -139,20 +117,15 @@ def ablation() -> str:
         "no views in the head": {"head_views": False},
         "no agreement loss": {"agreement": False},
         "no self-training": {"self_training": False},
-        "encoder always frozen": {"epochs": 0},
         "with role and hop embeddings": {"embeddings": "features+role+rank+hop"},
     }
 
     def entry(graph: str, changes: dict[str, Any]) -> str:
-        is_same = "epochs" in changes and graph in CITATIONS  # few labels: frozen anyway
-        changes = {} if is_same else changes
-        if graph not in CITATIONS:  # a shortcut would make up for some of what is taken away
-            changes = changes | {"shortcuts": "none"}
-        return score(graph, measured(graph, repeats=2, **changes), "val")
+        return score(graph, measured(graph, repeats=2, blend="none", **changes), "val")
 
     rows = [[title, *(entry(g, changes) for g in graphs)] for title, changes in variants.items()]
     unrefined = (measured(g, task="cluster", agreement=False) for g in CITATIONS)
-    rows.append(["NMI of k-means alone", *(cell(run, "nmi", "all") for run in unrefined), ""])
+    rows.append(["NMI of k-means alone", *(cell(run, "nmi", "all") for run in unrefined)])
     return markdown(["", *graphs], rows)
 
 
@@ -194,19 +167,6 @@ def links() -> str:
     return markdown(["graph", "", *metrics], rows)
 
 
-def regression() -> str:
-    options = TWITCH | {"label": "views", "task": "regress", "repeats": 5}
-    run = pretrained_and_tuned("twitch-views", DATA / "twitch-engb", **options)
-    metrics = ("spearman", "r2", "mae", "rmse")
-    return markdown(["", "", *metrics], beside_yardsticks("twitch-engb", run, *metrics))
-
-
-def several_labels() -> str:
-    run = pretrained_and_tuned("dblp-venues", DATA / "dblp", label="venues", task="multilabel")
-    metrics = ("micro_f1", "macro_f1")
-    return markdown(["", "", *metrics], beside_yardsticks("dblp", run, *metrics))
-
-
 def unseen_nodes() -> str:
     """A fifth of cora-text is removed, or only unlabelled; both models then predict for it."""
     source = DATA / "cora-text"
@@ -245,8 +205,8 @@ def unseen_nodes() -> str:
 SECTIONS = {
     section.__name__: section
     for section in (
-        *(citations, citation_baselines, other_graphs, few_labels, arxiv, ablation),
-        *(transfer, unseen_nodes, links, regression, several_labels),
+        *(citations, citation_baselines, few_labels, ablation),
+        *(transfer, unseen_nodes, links),
     )
 }
 
