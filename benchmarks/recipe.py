@@ -44,7 +44,8 @@ AFTER_PRETRAINING = (
 
 
 def measured(graph: str, repeats: int = 5, **changes: Any) -> Run:
-    """`graphbert run GRAPH --repeats 5`, with `changes`."""
+    """`graphbert run GRAPH --repeats 5`, with `changes`. Classes are learned without a blend."""
+    changes = changes if "task" in changes else {"blend": "none"} | changes
     dataset, options = GRAPHS[graph]
     name = "-".join([graph, f"x{repeats}", *(f"{k}={v}" for k, v in changes.items())])
     if changes.get("scratch") or "from_run" in changes or "model" in changes:
@@ -121,7 +122,7 @@ def ablation() -> str:
     }
 
     def entry(graph: str, changes: dict[str, Any]) -> str:
-        return score(graph, measured(graph, repeats=2, blend="none", **changes), "val")
+        return score(graph, measured(graph, repeats=2, **changes), "val")
 
     rows = [[title, *(entry(g, changes) for g in graphs)] for title, changes in variants.items()]
     unrefined = (measured(g, task="cluster", agreement=False) for g in CITATIONS)

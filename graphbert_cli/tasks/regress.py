@@ -22,6 +22,7 @@ _COVERAGE = 0.9
 _MOST_DRAWN = 5000
 _MOST_QUANTILES = 10
 _HEAVY_KURTOSIS = 10  # a normal distribution has 3
+_MILD_SPREAD = 10  # median distances from the origin
 _MARGIN = 0.5  # how far past the labels that it saw a compressed prediction may go, in deviations
 _BENDS = (0.98, 0.99, 0.995, 1.0)  # quantiles of the validation labels
 
@@ -52,7 +53,9 @@ class Numbers(Target):
             target.origin = float(numbers.min() if numbers.min() >= 0 else np.median(numbers))
             distances = np.abs(numbers - target.origin)
             target.knee = float(np.quantile(distances[distances > 0], 0.25))
-            if gently:  # a tail that is only just heavy is hardly squeezed
+            # A tail that is only just heavy is hardly squeezed. Kurtosis cannot pass the number of
+            # labels, so it alone would take a few giants among few labels for such a tail.
+            if gently and numbers.std() < _MILD_SPREAD * np.median(distances):
                 mildness = _HEAVY_KURTOSIS / _kurtosis(numbers)
                 target.knee = max(target.knee, 2 * float(numbers.std()) * mildness**2)
         compressed = target._learned(numbers)

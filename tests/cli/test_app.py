@@ -41,7 +41,9 @@ def test_the_stages_print_the_promised_json():
     assert (start["run"], Path(start["path"]).name) == ("start", "start")
     tuned = as_json("finetune", "karate", "--repeats", 2, "--set", "probe_steps=3")
     assert tuned["pretrained"] == "start"
-    assert set(tuned["metrics"]["test"]) == {"accuracy", "macro_f1", "roc_auc", "average_precision"}
+    at_threshold = {"precision", "recall", "precision_top_1_percent", "precision_top_10_percent"}
+    released = {"accuracy", "macro_f1", "roc_auc", "average_precision"}
+    assert set(tuned["metrics"]["test"]) == released | at_threshold
     assert set(tuned["metrics"]["val"]["accuracy"]) == {"mean", "std", "values"}
     columns = list(read_csv(Path(tuned["path"]) / "predictions.csv")[0])
     assert columns == ["id", "prediction", "confidence", "label", "split"]

@@ -96,8 +96,9 @@ def test_no_new_file_changes_how_a_dataset_is_read(home):
 
 def test_where_there_is_no_telling_nothing_is_replaced(home):
     data = home / "tables-weights"
-    (data / "nodes.csv").rename(people := data / "people.csv")
-    shutil.copy(data / "edges.csv", data / "links.csv")
+    (data / "moved").mkdir()
+    (data / "nodes.csv").rename(people := data / "moved" / "people.csv")
+    (data / "edges.csv").unlink()
     assert_refused(lambda: gb.predict("mlp", output=people), "no telling", data)
     people = shutil.copy(people, home)
     (home / "cache/runs/vectors/run.json").write_text("{")
