@@ -28,7 +28,6 @@ QUESTIONS = {
     "driver-position": f1("driver-position", "mae"),
     "bitcoin-otc": (DATA / "bitcoin-otc", {"label": "rating"}, "rmse"),
     "acm": (DATA / "acm", {"label": "papers.area"}, "accuracy"),
-    "shop": (Path(__file__).parent.parent / "data" / "shop", CHURN, "roc_auc"),
 }
 
 
