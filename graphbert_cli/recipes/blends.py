@@ -32,9 +32,7 @@ def suited(profile: Profile) -> list[str]:
     if profile.effort == "quick":
         return names + ["trees"] * (not profile.is_wide)
     # Trees make little of thousands of words, unless there are labels enough to choose among them.
-    names += ["trees"] * (
-        profile.has_many_labels or not profile.is_wide or profile.effort == "best"
-    )
+    names += ["trees"] * (profile.has_many_labels or not profile.is_wide)
     return names + ["gcn"] * (profile.effort == "best")
 
 
