@@ -268,6 +268,18 @@ def test_chinooks_keys_are_found_again_from_csv(datasets, tmp_path):
     assert np.all(database.key("InvoiceLine.TrackId").rows >= 0)
 
 
+@pytest.mark.parametrize("column", ["first_name", "other_notes", "parent_company_name"])
+def test_a_word_for_a_links_end_within_a_name_makes_no_key(column):
+    tables = frames(
+        teams={"team_id": [1, 2], "size": [1.5, 2.5]},
+        people={"id": [1, 2, 3], column: ["Al", "Bo", "Al"], "team_id": [1, 2, 2]},
+        visits={"team_id": [1, 2, 2], column: ["Al", "Bo", "Al"], "person_id": [1, 2, 3]},
+    )
+    found = schema(read(tables))
+    assert set(found) == set(tables)
+    assert not any(column in references for *_, references in found.values())
+
+
 def test_a_lone_table_needs_no_id_in_its_names():
     days = pd.date_range("2024-01-01", periods=40)
     sales = frames(sales={"day": days, "shop": ["north", "south"] * 20, "amount": 2.5})

@@ -222,9 +222,7 @@ def _find_target(schema: Schema, table: str, column: str) -> None:
         _people_with(schema, table, column),
         _looks_like_codes(schema, table, column),
     )
-    is_other_end = (
-        _names_a_part(column) and schema.references(table) and column in schema.columns[table][:2]
-    )
+    is_other_end = _is_other_end(schema, table, column)
     if not (is_id or are_codes or people or is_other_end):
         return
     fits = people or _fitting(schema, table, column, _SURELY_MATCHED)
@@ -236,6 +234,13 @@ def _find_target(schema: Schema, table: str, column: str) -> None:
         )
     elif is_id or is_other_end:
         _without_table(schema, table, column, fits)
+
+
+def _is_other_end(schema: Schema, table: str, column: str) -> bool:
+    """As `friend` is beside a key in the first two columns, and `first_name` is not."""
+    ends = set(schema.columns[table][:2])
+    is_part = PARTS.intersection(words.stem(column)[-1:])
+    return bool(is_part and column in ends and ends & set(schema.references(table)))
 
 
 def _hinted(schema: Schema, table: str, column: str) -> list[str]:
