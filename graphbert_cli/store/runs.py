@@ -43,7 +43,9 @@ from graphbert_cli.store.manifest import FORMAT, Manifest, StoredModel
 _MANIFEST = "run.json"
 _LIBRARIES = ("graphbert-cli", "torch", "transformers", "numpy", "scipy", "numba", "scikit-learn")
 # Users open, re-save and add to these, which does a run no harm.
-_UNCHECKED = re.compile(r"run\.json|predictions\.csv|report\.html|figures/.*|\..*")
+_UNCHECKED = re.compile(
+    r"(run|reliance|clusters)\.json|predictions\.csv|report\.html|figures/.*|\..*"
+)
 _NAME = re.compile(r"\w[\w.+=-]{0,119}")
 
 
