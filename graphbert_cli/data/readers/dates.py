@@ -31,8 +31,9 @@ _TIME = (
 )
 _NAME = rf"(?P<month>{'|'.join(_MONTHS)})(?P<rest>[a-z]*)\.?"
 _YEAR = r"(?P<year>\d{4}|\d\d)"
+_WEEKDAY = r"(?:(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?,? )?"
 _FORMS = [
-    re.compile(date + _TIME, re.IGNORECASE)
+    re.compile(_WEEKDAY + date + _TIME, re.IGNORECASE)
     for date in (
         r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
         r"(?P<year>\d{4})-(?P<month>\d\d)",
@@ -42,6 +43,8 @@ _FORMS = [
         rf"{_NAME} (?:(?P<day>\d\d?),? )?(?P<year>\d{{4}})",
     )
 ]
+# As Unix's `date` and many logs write it: Tue Apr 03 18:00:09 +0000 2012.
+_FORMS.append(re.compile(rf"{_WEEKDAY}{_NAME} +(?P<day>\d\d?){_TIME} (?P<year>\d{{4}})", re.I))
 
 
 def is_temporal(kind: pa.DataType) -> bool:

@@ -82,6 +82,10 @@ def test_every_container_and_every_order_gives_the_same_database(tmp_path):
         ("movies", "id", "id_movie"),
         ("accounts", "account_id", "from_account"),
         ("users", "id", "buyer_id"),
+        ("users", "id", "created_by"),
+        ("customers", "id", "user_id"),
+        ("customer", "c_custkey", "e_custkey"),
+        ("patients", "SUBJECT_ID", "SUBJECT_ID"),
     ],
 )
 def test_keys_are_found_by_their_names(table, own, column):
@@ -165,6 +169,8 @@ def test_a_plain_graph_stays_one_unless_direction_or_a_links_label_is_asked_for(
         ([1700000000500, None], ["2023-11-14T22:13:20.500", None]),
         (["2024-03-01T01:00:00+02:00", "2024-03-01T00:00Z"], ["2024-02-29T23:00:00", "2024-03-01"]),
         (["13.02.2024 10:30", "\\N"], ["2024-02-13T10:30:00", None]),
+        (["Tue, 05 Mar 2024 10:30:00 +0100"] * 2, ["2024-03-05T09:30:00"] * 2),
+        (["Tue Mar 05 10:30:00 +0100 2024"] * 2, ["2024-03-05T09:30:00"] * 2),
         ([20240229, 20231231], ["2024-02-29", "2023-12-31"]),
         (pd.to_datetime(["2024-07-01 02:00"] * 2).tz_localize("Europe/Berlin"), ["2024-07-01"] * 2),
     ],
@@ -263,7 +269,7 @@ def test_chinooks_keys_are_found_again_from_csv(datasets, tmp_path):
     database = read(tmp_path)
     found = schema(database)
     assert sum(len(references) for *_, references in declared.values()) == 11
-    assert found == declared
+    assert found == declared and found["Customer"][1] is None
     assert "Customer.SupportRepId is read as a key to Employee" in said(database)
     assert np.all(database.key("InvoiceLine.TrackId").rows >= 0)
 

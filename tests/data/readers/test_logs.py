@@ -29,6 +29,7 @@ def pairs(log):
         ("userId", "movieId", False),
         ("user", "item", False),
         ("Customer ID", "sku", False),
+        ("uid", "iid", False),
         ("playlist", "tune", False),
         ("source", "target", True),
         ("user_id", "friend_id", True),
@@ -90,3 +91,20 @@ def test_held_out_links_are_the_latest(users):
     for own in groups:
         assert not own.time[own.part == VAL].min() <= own.time[own.part < VAL].max()
     assert ("validation from" in how) == (users == 600)
+
+
+@pytest.mark.parametrize(
+    ("columns", "ends"),
+    [
+        ("InvoiceNo StockCode Quantity CustomerID", "CustomerID StockCode"),
+        ("overall reviewerID asin", "reviewerID asin"),
+        ("order_item_id product_id user_id", "user_id product_id"),
+        ("followed_id follower_id", "follower_id followed_id"),
+        ("index who what", "who what"),
+    ],
+)
+def test_the_ends_are_found_among_other_columns(columns, ends):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({name: rng.integers(30, size=99) for name in columns.split()})
+    named = read(frame.assign(index=range(99))).findings.settled
+    assert [named["(source)"], named["(target)"]] == [f"edges.{end}" for end in ends.split()]

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from graphbert_cli.data.graph import Column, NodeTable
 from graphbert_cli.data.readers import names
-from graphbert_cli.data.readers.database import cells, times
+from graphbert_cli.data.readers.database import cells, times, words
 from graphbert_cli.data.readers.database.schema import CLOCK, NO_TIME, TIME, Schema
 from graphbert_cli.data.readers.numbers import without_missing
 from graphbert_cli.data.readers.table import mask
@@ -48,11 +48,14 @@ class Builder:
             own, columns = self.times.get(name), ()
             if name in self.references:
                 columns = cells.read_columns(self.schema, name, own)  # type: ignore[assignment]
+                if own is None and self.references[name] and not self.schema.is_whole:
+                    times.tell_of_counts(self.schema, name)
                 if has_time and not self.schema.is_whole:
                     is_referred = any(key.target == name for key in self.keys)
                     cells.warn_of_late_columns(self.schema, name, own is not None, is_referred)
             hashes = self._hashes(name, columns)
-            order = hashes.argsort(kind="stable") if own is None else np.lexsort((hashes, own))
+            order = hashes.argsort(kind="stable")
+            order = order if own is None else order[own[order].argsort(kind="stable")]
             described.append(self._described(name))
             if name in self.references:
                 self.schema.forget(name)
@@ -124,9 +127,10 @@ class Builder:
         if table not in self.references or table in waiting:
             return None
         if self.times[table] is None and NO_TIME not in self.schema.roles[table]:
-            keys = [key for key in self.keys if key.table == table]
+            keys = [key for key in self.keys if key.table == table and not _is_assigned(key)]
             dated = [(key, self._inherit_time(key.target, (*waiting, table))) for key in keys]
             found = [(key, own) for key, own in dated if own is not None and len(own)]
+            found = [one for one in found if not words.is_later(one[0].column, table)] or found
             if found:
                 each = [np.where(key.rows >= 0, own[key.rows], -NEVER) for key, own in found]
                 latest = np.max(each, axis=0)
@@ -196,6 +200,11 @@ class Builder:
         target = self.through[table][0].target
         column = self.schema.column_with(target, TIME)
         return f"{target}.{column}" if column else self._origin(target)
+
+
+def _is_assigned(key: Key) -> bool:
+    """A customer does not come into being with the employee who looks after them now."""
+    return words.lists(key.table, words.PEOPLE) and words.lists(key.target, words.STAFF)
 
 
 def _source_first(references: dict[str, str]) -> list[tuple[str, str]]:

@@ -108,13 +108,16 @@ def _is_later(column: Column, row_times: np.ndarray) -> bool:
 
 def warn_of_late_columns(schema: Schema, table: str, is_timed: bool, is_referred: bool) -> None:
     """In a table that is kept up to date, some columns tell what has happened since."""
-    if is_timed and not is_referred:
+    roles = schema.roles[table]
+    is_rewritten = any(r == IGNORED and words.has_any(n, words.LATER) for n, r in roles.items())
+    if is_timed and not (is_referred or is_rewritten):
         return
     # An order's total is written with the order. A customer's is kept up to date.
-    running = words.RUNNING - {"total", "count"} if is_timed else words.RUNNING
+    is_event = is_timed and not words.lists(schema.short(table), words.PEOPLE)
+    running = words.RUNNING | words.OUTCOMES | (set() if is_event else words.SUMS)
     late = [
         name
-        for name, role in schema.roles[table].items()
+        for name, role in roles.items()
         if role in KINDS
         and not words.is_named_for(name, table)
         and not words.has_any(name, {"name"})

@@ -1,23 +1,35 @@
-"""Finding each table's own id, and the columns that refer to other tables."""
+"""Finding the columns that refer to other tables."""
+
+from itertools import combinations
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphbert_cli.data.readers import names
 from graphbert_cli.data.readers.database import words
+from graphbert_cli.data.readers.database.matching import (
+    ALL_MATCHED,
+    MATCHED,
+    SURELY_MATCHED,
+    could_be_id,
+    coverage,
+    fitting,
+    holds_codes,
+    holds_values_of,
+    is_unique,
+    match_rate,
+)
+from graphbert_cli.data.readers.database.own_ids import holders_of, infer_ids, names_a_part
 from graphbert_cli.data.readers.database.schema import ID, IGNORED, KEY_TO, Schema, composite_key
 from graphbert_cli.data.readers.database.sqlite import Declared
 from graphbert_cli.data.readers.database.times import holds_times
 from graphbert_cli.data.readers.numbers import without_missing
-from graphbert_cli.data.readers.table import is_text, mask
 from graphbert_cli.data.readers.two_sided import PARTS, are_two_kinds, says_two_sided
-from graphbert_cli.data.splits import stable_hash
 from graphbert_cli.errors import InputError
 
-_MATCHED, _SURELY_MATCHED, _ALL_MATCHED = 0.5, 0.9, 0.99
 _FEW_OF_ITS_IDS = 0.1
-_MOST_COMPARED = 20_000
+_FEWEST_ENDS = 20
+AS_ENDS = "are read as the two ends of a link"
 NODES = "nodes"  # the kind of the two ends of a link, where no table has them
 
 
@@ -46,85 +58,18 @@ def take_declared(schema: Schema, declared: dict[str, Declared]) -> None:
 
 
 def infer_keys(schema: Schema) -> None:
-    for table in schema.tables:
-        if not schema.id_of(table) and (own := _own_id(schema, table)):
-            schema.roles[table][own] = ID
+    infer_ids(schema)
     for table in schema.tables:
         _find_ends(schema, table)
         own = schema.id_of(table)
         if own and schema.roles[table][own] == ID and words.stem(own):
             _extends(schema, table, own)
-        for column in sorted(schema.free(table), key=_names_a_part):
+        for column in sorted(schema.free(table), key=names_a_part):
             _find_target(schema, table, column)
     if len(schema.tables) == 1:
         _find_lone_keys(schema, *schema.tables)
     _warn_of_composite_keys(schema)
-
-
-def _could_be_id(schema: Schema, table: str, column: str) -> bool:
-    cells = schema.tables[table].column(column)
-    if pa.types.is_floating(kind := cells.type):  # as pandas makes of ids with a blank among them
-        first = np.asarray(cells[:_MOST_COMPARED].drop_null())
-        return not np.any(first[np.isfinite(first)] % 1)
-    return is_text(kind) or pa.types.is_integer(kind) or words.is_id(column)
-
-
-def _is_unique(schema: Schema, table: str, column: str) -> bool:
-    cells = schema.coded(table, column)
-    return len(cells.dictionary) == len(cells) and not cells.dictionary.null_count
-
-
-def _own_id(schema: Schema, table: str) -> str | None:
-    free = [name for name in schema.free(table) if _could_be_id(schema, table, name)]
-    others = [other for other in schema.tables if other != table]
-    elsewhere = {names.plain(name) for other in others for name in schema.columns[other]}
-    ends = {end for pair in names.end_names(free) for end in pair}
-    named = [n for n in free if names.plain(n) in (*names.ID, "uuid", "guid", "pk")]
-    named += [n for n in free if words.is_id(n) and words.is_named_for(n, schema.short(table))]
-    if len(list(filter(words.is_id, free))) == 2:  # `friend_id` in `friends` is a link's end
-        named = [name for name in named if not _names_a_part(name)]
-    # The first column, if nothing speaks against it: `qualifyId`, `sku`, or `paper` in `nodes`.
-    first = [
-        name
-        for name in free[:1]
-        if name not in ends
-        and not any(words.is_named_for(name, schema.short(other)) for other in others)
-        and (
-            words.begins_like(name, schema.short(table))
-            or words.mentions(name, schema.short(table))
-            or names.plain(table) in names.NODE_TABLES
-            or names.plain(name) in ("code", "key")
-            or (names.plain(name) in elsewhere and sum(map(words.is_id, free)) <= words.is_id(name))
-            or (words.is_id(name) and sum(map(words.is_id, free)) != 2)
-        )
-        and not words.has_any(name, words.TIME)
-    ]
-    for name in named + first:
-        if _is_unique(schema, table, name):
-            return name
-    if named and any(
-        words.mentions(c, schema.short(table)) for other in others for c in schema.columns[other]
-    ):
-        return named[0]  # reading it names the repeated or blank id
-    return None
-
-
-def _names_a_part(column: str) -> bool:
-    return bool(PARTS.intersection(words.stem(column)))
-
-
-def match_rate(schema: Schema, table: str, column: str, target: str) -> float:
-    """The share of a column's distinct values, or of a sample of them, that are ids of a table."""
-    values = without_missing(schema.coded(table, column).dictionary).drop_null()
-    if len(values) > _MOST_COMPARED:
-        values = values.filter(stable_hash(values, 0) % (len(values) // _MOST_COMPARED + 1) == 0)
-    ids = schema.coded(target, str(schema.id_of(target))).dictionary
-    return pc.count_distinct(pc.index_in(ids, values)).as_py() / len(values) if len(values) else 0
-
-
-def _fitting(schema: Schema, table: str, column: str, least: float) -> list[str]:
-    keyed = [other for other in sorted(schema.tables) if schema.id_of(other)]
-    return [other for other in keyed if match_rate(schema, table, column, other) >= least]
+    _warn_of_other_ids(schema)
 
 
 def _find_ends(schema: Schema, table: str) -> None:
@@ -137,20 +82,20 @@ def _find_ends(schema: Schema, table: str) -> None:
         pairs = [free[:2]] * (len(free) > 1 and not schema.references(table))
     for ends in ([str(end) for end in pair] for pair in pairs[:1]):
         is_span = names.plain(ends[0]) in ("start", "from") and holds_times(source, ends[0])
-        if is_span or not all(end in free and _could_be_id(schema, table, end) for end in ends):
+        if is_span or not all(end in free and could_be_id(schema, table, end) for end in ends):
             continue
         if kinds := _two_kinds(schema, table, ends):
             for end, kind in zip(ends, kinds, strict=True):
                 _find_target(schema, table, end)
                 schema.roles[table].setdefault(end, KEY_TO + _free_name(schema, kind))
             continue
-        fits = [[t for t in _fitting(schema, table, end, _MATCHED) if t != table] for end in ends]
+        fits = [[t for t in fitting(schema, table, end, MATCHED) if t != table] for end in ends]
         shared = [other for other in fits[0] if other in fits[1]]
         for end, own in zip(ends, fits, strict=True):
             # Small numbers are ids of many tables. They use up most ids of the right one.
             fit = {
                 other: match_rate(schema, table, end, other) ** 4
-                * min(1, _coverage(schema, table, end, other))
+                * min(1, coverage(schema, table, end, other))
                 for other in shared or own
             }
             targets = sorted(fit, key=lambda other: -fit[other])
@@ -168,23 +113,37 @@ def _two_kinds(schema: Schema, table: str, ends: list[str]) -> list[str]:
 
 
 def _find_lone_keys(schema: Schema, table: str) -> None:
-    """In a lone table whose names hint at none: the entity's column, or else the first two."""
-    free = [name for name in schema.free(table) if _could_be_id(schema, table, name)]
-    entity = schema.options.entity or ""
-    if own := [name for name in free if entity and words.is_named_for(name, entity)]:
+    """In a lone table whose names hint at none: the entity's column, or else two ends of a link."""
+    source, entity = schema.tables[table], schema.options.entity or ""
+    free = [name for name in schema.free(table) if could_be_id(schema, table, name)]
+    if own := [n for n in free if entity and (words.is_named_for(n, entity) or n == entity)]:
         schema.refer(table, own[0], _free_name(schema, entity))
-    ends = schema.tables[table].names[:2]
-    is_timed = any(holds_times(schema.tables[table], name) for name in ends)
-    if schema.references(table) or is_timed or free[:2] != ends or len(ends) < 2:
+    if schema.references(table):
+        return
+    free = [n for n in free if not holds_times(source, n) and names.plain(n) not in words.STEPS]
+    ends = [name for name in source.names if not words.numbers_rows(name)][:2]
+    if free[:2] != ends or len(ends) < 2:
+        ends = _sharing_names(schema, table, free)
+    if not ends:
         return
     kinds = _two_kinds(schema, table, ends) or [NODES] * 2
     for end, kind in zip(ends, kinds, strict=True):
         schema.refer(table, end, _free_name(schema, kind))
     if kinds[0] == kinds[1]:
         schema.findings.warnings.append(
-            f"{ends[0]} and {ends[1]} are read as the two ends of a link, with ids of one kind. If "
+            f"{ends[0]} and {ends[1]} {AS_ENDS}, with ids of one kind. If "
             f"they are of two, use --key {ends[0]}=NAME --key {ends[1]}=OTHER."
         )
+
+
+def _sharing_names(schema: Schema, table: str, free: list[str]) -> list[str]:
+    """The first two columns that have many of the same codes, as a payment's accounts do."""
+    coded = [name for name in free if holds_codes(schema, table, name)]
+    for one, other in combinations(coded, 2):
+        values = (schema.coded(table, name).dictionary for name in (one, other))
+        if pc.is_in(*values).true_count >= _FEWEST_ENDS:
+            return [one, other]
+    return []
 
 
 def _extends(schema: Schema, table: str, own: str) -> None:
@@ -192,17 +151,18 @@ def _extends(schema: Schema, table: str, own: str) -> None:
     if not words.is_named_for(own, schema.short(table)):
         for other in sorted(schema.tables):
             is_named = schema.id_of(other) and words.is_named_for(own, schema.short(other))
-            if is_named and match_rate(schema, table, own, other) >= _MATCHED:
+            if is_named and match_rate(schema, table, own, other) >= MATCHED:
                 schema.refer(table, own, other)
 
 
 def _find_target(schema: Schema, table: str, column: str) -> None:
-    if not _could_be_id(schema, table, column):
+    if not could_be_id(schema, table, column):
         return
     place, is_id = f"{table}.{column}", words.is_id(column)
     if hinted := _hinted(schema, table, column):
         rates = {other: match_rate(schema, table, column, other) for other in hinted}
-        matched = [other for other in hinted if rates[other] >= (_MATCHED if is_id else 0.8)]
+        matched = [other for other in hinted if rates[other] >= (MATCHED if is_id else 0.8)]
+        matched = [t for t in matched if is_id or not _only_counts(schema, table, column, t)]
         # Few of its ids may be listed, as in a sample. That is no reason to join it to nothing.
         matched = matched or [
             t for t in hinted if rates[t] and is_id and words.is_named_for(column, schema.short(t))
@@ -218,22 +178,41 @@ def _find_target(schema: Schema, table: str, column: str) -> None:
                 f"its values are ids there, so it is not joined. Write the ids alike, or insist "
                 f"with --key {place}={hinted[0]}."
             )
-    people, are_codes = (
-        _people_with(schema, table, column),
-        _looks_like_codes(schema, table, column),
-    )
-    is_other_end = _is_other_end(schema, table, column)
-    if not (is_id or are_codes or people or is_other_end):
-        return
-    fits = people or _fitting(schema, table, column, _SURELY_MATCHED)
-    if len(fits) == 1 and (are_codes or people):
+    fits = _people_with(schema, table, column) or [
+        other
+        for other, own in _roots(schema).items()
+        if holds_values_of(schema, table, column, other, own)
+    ]
+    if len(fits) == 1:
         schema.refer(table, column, fits[0])
         schema.findings.notes.append(
             f"{place} is read as a key to {fits[0]}, whose ids it holds. If it is none, use "
             f"--category {place}."
         )
-    elif is_id or is_other_end:
-        _without_table(schema, table, column, fits)
+    elif is_id or _is_other_end(schema, table, column):
+        _without_table(schema, table, column, fitting(schema, table, column, SURELY_MATCHED))
+    elif fits:
+        schema.findings.warnings.append(
+            f"{place} holds ids of {' and of '.join(fits[:4])}, and is joined to neither. Settle "
+            f"it with --key {place}=TABLE."
+        )
+
+
+def _only_counts(schema: Schema, table: str, column: str, target: str) -> bool:
+    """As `sort_order` does, whose 1, 2, 3 are the ids of the first few orders."""
+    if words.is_named_for(column, schema.short(target)) or column == schema.id_of(target):
+        return False
+    values = schema.coded(table, column).dictionary.drop_null()
+    is_small = pc.all(pc.match_substring_regex(values, r"^\d\d?$")).as_py()
+    return (
+        is_small and target != table and coverage(schema, table, column, target) < _FEW_OF_ITS_IDS
+    )
+
+
+def _roots(schema: Schema) -> dict[str, str]:
+    """The tables whose id is their own and no other's, each with that id."""
+    ids = ((table, schema.id_of(table)) for table in sorted(schema.tables))
+    return {table: own for table, own in ids if own and schema.roles[table][own] == ID}
 
 
 def _is_other_end(schema: Schema, table: str, column: str) -> bool:
@@ -246,7 +225,7 @@ def _is_other_end(schema: Schema, table: str, column: str) -> bool:
 def _hinted(schema: Schema, table: str, column: str) -> list[str]:
     """The tables that a column's name points to, the likeliest first."""
     keyed = {other: own for other in sorted(schema.tables) if (own := schema.id_of(other))}
-    roots = {t: schema.short(t) for t, own in keyed.items() if schema.roles[t][own] == ID}
+    roots = {other: schema.short(other) for other in _roots(schema)}
     others, stem = (
         {other: name for other, name in roots.items() if other != table},
         words.stem(column),
@@ -267,26 +246,12 @@ def _hinted(schema: Schema, table: str, column: str) -> list[str]:
 
 
 def _people_with(schema: Schema, table: str, column: str) -> list[str]:
-    """For a column such as `buyer_id`: the tables of people that have its ids."""
-    if not words.PEOPLES_PARTS.intersection(words.stem(column)[-1:]):
+    """For a column such as `buyer_id` or `invited_by`: the tables of people that have its ids."""
+    part = words.stem(column)[-1:]
+    if not (words.PEOPLES_PARTS.intersection(part) and words.may_be_a_key(column)):
         return []
-    fits = (other for other in _fitting(schema, table, column, _ALL_MATCHED) if other != table)
-    return [other for other in fits if words.PEOPLE.intersection(words.table_words(other))]
-
-
-def _coverage(schema: Schema, table: str, column: str, target: str) -> float:
-    """How many distinct values a column has, for each row of a table."""
-    return len(schema.coded(table, column).dictionary) / max(len(schema.tables[target]), 1)
-
-
-def _looks_like_codes(schema: Schema, table: str, column: str) -> bool:
-    """Ids such as C-1042, which match by no chance, as small numbers would."""
-    source = schema.tables[table]
-    if not is_text(source.column(column).type):
-        return False
-    first = source.column(column)[:200].drop_null()
-    coded = mask(pc.match_substring_regex(first, r"^\s*(\pL[\w-]*\d|\d[\w-]*\pL)[\w-]*\s*$"))
-    return bool(coded.any()) and coded.mean() > 0.5
+    fits = (t for t in fitting(schema, table, column, ALL_MATCHED) if t != table or part == ["by"])
+    return [other for other in fits if words.lists(schema.short(other), words.PEOPLE)]
 
 
 def _without_table(schema: Schema, table: str, column: str, fits: list[str]) -> None:
@@ -299,14 +264,12 @@ def _without_table(schema: Schema, table: str, column: str, fits: list[str]) -> 
     )
     is_link = sum(map(words.is_id, schema.columns[table])) == 2 and not schema.id_of(table)
     distinct = len(without_missing(schema.coded(table, column).dictionary).drop_null())
-    is_shared = (
-        elsewhere or is_link or _names_a_part(column) or not _is_unique(schema, table, column)
-    )
+    is_shared = elsewhere or is_link or names_a_part(column) or not is_unique(schema, table, column)
     if not (stem and distinct and is_shared):
         schema.roles[table][column] = IGNORED  # it ties no two rows together
         return
     for other, target in schema.references(table).items():  # as user_id, and then friend_id
-        is_alike = _names_a_part(column) or words.mentions(column, target)
+        is_alike = names_a_part(column) or words.mentions(column, target)
         if is_alike and (target in fits or target not in schema.tables):
             schema.refer(table, column, target)
             schema.findings.notes.append(
@@ -314,7 +277,7 @@ def _without_table(schema: Schema, table: str, column: str, fits: list[str]) -> 
             )
             return
     schema.refer(table, column, _free_name(schema, stem))
-    if fits := [t for t in fits if _coverage(schema, table, column, t) >= _FEW_OF_ITS_IDS]:
+    if fits := [t for t in fits if coverage(schema, table, column, t) >= _FEW_OF_ITS_IDS]:
         schema.findings.notes.append(
             f"{place} names no table, so its ids are a kind of their own. They could also be "
             f"those of {' or '.join(fits[:4])}: if so, use --key {place}=TABLE."
@@ -335,15 +298,28 @@ def _tell_of_rival(schema: Schema, table: str, column: str, targets: list[str]) 
 def _warn_of_composite_keys(schema: Schema) -> None:
     """Two columns that are one table's only id, and that another table repeats."""
     for table, source in schema.tables.items():
-        pair = source.names[:2]
+        pair = [name for name in source.names if not words.numbers_rows(name)][:2]
         if schema.id_of(table) or len(pair) < 2 or set(pair) <= schema.references(table).keys():
             continue
         if any(words.has_any(name, words.TIME) for name in pair):
             continue
         users = [t for t, own in schema.columns.items() if t != table and set(pair) <= set(own)]
-        if users and all(_could_be_id(schema, table, name) for name in pair):
+        if users and all(could_be_id(schema, table, name) for name in pair):
             first, second = (schema.coded(table, name).indices.fill_null(-1) for name in pair)
             both = first.to_numpy().astype(np.int64) << 32 | (second.to_numpy() + 1)
             if len(np.unique(both)) == len(source) > 1:
                 place = f"{users[0]} may refer to {table}, but is not joined to it"
                 schema.findings.warnings.append(str(composite_key(place, ", ".join(pair))))
+
+
+def _warn_of_other_ids(schema: Schema) -> None:
+    """A table that nothing refers to by its id may be referred to by a name or an address."""
+    referred = {target for table in schema.tables for target in schema.references(table).values()}
+    for table in sorted(_roots(schema).keys() - referred):
+        for name in schema.free(table):
+            for other, column in holders_of(schema, table, name)[:1]:
+                schema.findings.warnings.append(
+                    f"{other}.{column} holds values of {table}.{name}, but the id of {table} is "
+                    f"{schema.id_of(table)}, so they are not joined. If they should be, use --id "
+                    f"{table}.{name}."
+                )

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from graphbert_cli.data.readers import names
 from graphbert_cli.data.readers.database import keys, times, words
+from graphbert_cli.data.readers.database.matching import could_be_id
 from graphbert_cli.data.readers.database.schema import ID, KEY_TO, NO_TIME, TIME, Schema
 from graphbert_cli.data.readers.database.sqlite import Declared
 from graphbert_cli.data.readers.numbers import read_numbers
@@ -32,7 +33,10 @@ _NOT_FOR_LOGS = (
     "split_column",
     "edge_weight",
 )
-_STEPS = ("timestamp", "time", "ts", "t", "step", "timestep", "day", "week", "period")
+_ARTICLES = {"sku", "asin", "isbn", "stock", "upc", "ean", "app", "page", "url", "title", "venue"}
+_OCCASIONS = {"order", "invoice", "basket", "session", "transaction", "receipt", "review", "line"}
+_AMOUNTS = {"rating", "score", "star", "overall", "quantity", "qty", "price", "amount", "weight"}
+_ACTORS = {"follower", "buyer", "listener", "viewer", "reader", "rater", "player", "guest", "uid"}
 _SHARED_IDS = 0.05  # of the targets' ids, which make the two ends one kind
 
 
@@ -60,6 +64,8 @@ def find_log(schema: Schema, declared: dict[str, Declared], trained: Roles) -> N
     schema.options = replace(options, edge_source=None, edge_target=None)
     keys.infer_keys(schema)
     schema.options = options
+    # Which kinds the ends are is settled, and told, below.
+    schema.findings.warnings[:] = [w for w in schema.findings.warnings if keys.AS_ENDS not in w]
     table = _log_table(schema)
     source, target = _ends(schema, table)
     needed = [table]
@@ -85,14 +91,13 @@ def _find_steps(schema: Schema, table: str) -> None:
     roles, source = schema.roles[table], schema.tables[table]
     if NO_TIME in roles or schema.column_with(table, TIME):
         return
-    for name in (name for name in schema.free(table) if names.plain(name) in _STEPS):
+    # Beside a year or a month, a day or a week is a place in the calendar.
+    has_calendar = any(names.plain(name) in ("year", "month") for name in source.names)
+    steps = words.STEPS.keys() - {"hour", *(("day", "week") * has_calendar)}
+    for name in (name for name in schema.free(table) if names.plain(name) in steps):
         numbers, wrong = read_numbers(source, name, schema.options.decimal)
         if not wrong.any() and not np.isnan(numbers).any() and np.ptp(numbers) > 0:
             roles[name] = TIME
-            schema.findings.notes.append(
-                f"{table}.{name} holds no dates, but is taken as the order of the links, and shown "
-                f"as seconds since 1970. If it is no order, use --time {table}=none."
-            )
             return
 
 
@@ -137,13 +142,13 @@ def _ends(schema: Schema, table: str) -> tuple[End, End]:
         # An order's lines lead to its customer, who is the one to be served.
         holders = [own[n] for _, n in left if own.get(n) in schema.tables and not names_a_thing(n)]
         further = [(t, key) for t in holders for key in schema.references(t)]
-        people = (end for end in left + further if names_a_person(end[1]))
+        people = (end for end in left + further if _is_a_person(schema, end))
         is_in_order = names.end_names(own) or len({own.get(n, n) for _, n in left}) < len(left)
-        source = left[0] if is_in_order else next(people, left[0])
+        actors = (end for end in left if _ACTORS.intersection(words.stem(end[1])))
+        source = next(actors, left[0] if is_in_order else next(people, left[0]))
         left = [end for end in left if end != source]
     if target is None:
-        things = (end for end in left if names_a_thing(end[1]))
-        target = next(things, next((e for e in left if own.get(e[1]) != source[0]), left[0]))
+        target = max(left, key=lambda end: _as_a_target(end[1], own.get(end[1]), source, schema))
     if source == target:
         raise InputError("--edge-source and --edge-target name the same column.")
     _give_kinds(schema, source, target)
@@ -152,13 +157,31 @@ def _ends(schema: Schema, table: str) -> tuple[End, End]:
     return source, target
 
 
+def _as_a_target(column: str, kind: str | None, source: End, schema: Schema) -> tuple[bool, ...]:
+    """What speaks for a column, the weightiest first."""
+    is_occasion = kind == source[0] or bool(_OCCASIONS.intersection(words.stem(column)))
+    return not is_occasion, _is_an_article(column), kind in schema.tables, kind is not None
+
+
+def _is_a_person(schema: Schema, end: End) -> bool:
+    return names_a_person(end[1]) or names_a_person(schema.references(end[0]).get(end[1], ""))
+
+
+def _is_an_article(column: str) -> bool:
+    return names_a_thing(column) or bool(_ARTICLES.intersection(words.stem(column)))
+
+
 def _likely_ends(schema: Schema, table: str) -> list[str]:
     """Its keys and the columns that are named like an end, and else its first columns."""
     own, source = schema.references(table), schema.tables[table]
     free = [name for name in schema.free(table) if not times.holds_times(source, name)]
     if pairs := names.end_names([*own, *free]):
         return list(pairs[0])
-    named = [n for n in free if len(words.stem(n)) == 1 and (names_a_person(n) or names_a_thing(n))]
+    free = [n for n in free if could_be_id(schema, table, n) and names.plain(n) not in words.STEPS]
+    free.sort(key=lambda name: bool((_AMOUNTS | _OCCASIONS).intersection(words.stem(name))))
+    named = [
+        n for n in free if len(words.stem(n)) == 1 and (names_a_person(n) or _is_an_article(n))
+    ]
     likely = list(dict.fromkeys([*own, *named, *free]))[: max(2, len(own) + len(named))]
     return [name for name in source.names if name in likely]
 
@@ -216,4 +239,6 @@ def _give_kinds(schema: Schema, *ends: End) -> None:
 def _are_alike(source: str, target: str) -> bool:
     """As `user_id` and `friend_id` are, or `user1` and `user2`."""
     one, other = ({w.rstrip("0123456789") for w in words.stem(n)} - {""} for n in (source, target))
+    if source[0].lower() == "u" and target[0].lower() != "v":  # `uid` is a user, `iid` an item
+        return bool(one & other) or (names_a_part(target) and len(names.plain(target)) > 3)
     return bool(one & other) or any(map(names_a_part, (source, target)))

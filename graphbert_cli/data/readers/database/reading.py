@@ -141,6 +141,7 @@ def _about_entities(
     entity = options.entity
     if entity:  # ids without a table are named for their column, as `customer` is
         alike = [name for name in database.by_name if table_words(name) == table_words(entity)]
+        alike = alike or list({key.target for key in database.keys if key.column == entity})
         entity = alike[0] if len(alike) == 1 else find_table(entity, database.by_name, "--entity")
     if entity and database.by_name[entity].ids.null_count:
         raise InputError(f"--entity: {entity} has no ids. Name them with --id {entity}.COLUMN.")

@@ -9,11 +9,16 @@ import pyarrow.compute as pc
 from graphbert_cli.data.readers import names
 from graphbert_cli.data.readers.database import words
 from graphbert_cli.data.readers.database.schema import CLOCK, NO_TIME, TIME, Schema
-from graphbert_cli.data.readers.dates import is_temporal, looks_like_dates, read_dates
+from graphbert_cli.data.readers.dates import (
+    is_temporal,
+    looks_like_dates,
+    looks_like_serials,
+    read_dates,
+)
 from graphbert_cli.data.readers.numbers import is_numeric, read_numbers, without_missing
 from graphbert_cli.data.readers.options import ReadOptions
 from graphbert_cli.data.readers.table import Table, as_text, is_text, mask, tidy
-from graphbert_cli.data.relational.moments import DAY, NEVER, SECOND
+from graphbert_cli.data.relational.moments import DAY, NEVER, SECOND, parse_duration
 from graphbert_cli.errors import InputError
 
 _HEAD = 1000
@@ -24,7 +29,9 @@ _DURATION = r"^(?:(?P<hours>\d+):)?(?P<minutes>\d+):(?P<seconds>\d\d(?:\.\d+)?)$
 _TIME_OF_DAY = r"^\d\d?:\d\d(:\d\d(\.\d+)?)?Z?$"
 
 
-def read_times(table: Table, name: str, options: ReadOptions) -> np.ndarray:
+def read_times(
+    table: Table, name: str, options: ReadOptions, may_count: bool = False
+) -> np.ndarray:
     """Milliseconds, and `NEVER` where blank."""
     column, is_written = table.column(name), looks_like_dates(head(table, name))
     if is_written:
@@ -35,12 +42,12 @@ def read_times(table: Table, name: str, options: ReadOptions) -> np.ndarray:
     if is_temporal(column.type):
         moments = column.cast(pa.timestamp("ms"), safe=False).cast(pa.int64())
         return np.asarray(moments.fill_null(NEVER))
-    if is_written:
+    if is_written or _holds_serials(table, name):
         days, wrong = read_dates(table, name, options.date_order)
         values = days * DAY
     else:
         numbers, wrong = read_numbers(table, name, options.decimal)
-        values = _of_numbers(numbers, table, name, options.log)
+        values = _of_numbers(numbers, table, name, may_count)
     if wrong.any():
         row = int(wrong.argmax())
         raise InputError(
@@ -60,7 +67,7 @@ def _of_numbers(numbers: np.ndarray, table: Table, name: str, may_count: bool) -
     form = "%Y%m%d" if _are_compact_dates(known) else "%Y"
     if form == "%Y" and not np.all((known >= 1000) & (known <= 2999) & (known % 1 == 0)):
         if may_count:
-            return numbers * SECOND
+            return numbers * parse_duration(words.STEPS.get(names.plain(name), "1s"))
         raise InputError(
             f"{table.origin}: the column {name!r} holds numbers such as {known[0]:g}, which are "
             "no dates, years or Unix times. Convert them to dates."
@@ -122,6 +129,8 @@ def holds_times(table: Table, name: str) -> bool:
     column = table.column(name)
     if is_temporal(column.type) or looks_like_dates(cells := head(table, name)):
         return True
+    if _holds_serials(table, name):
+        return True
     if not words.has_any(name, words.TIME) and not names.plain(name).endswith(("time", "date")):
         return False
     if is_numeric(column.type):
@@ -132,6 +141,15 @@ def holds_times(table: Table, name: str) -> bool:
         return False
     known = known[~np.isnan(known)]
     return len(known) > 0 and (_unix_scale(known) is not None or _are_compact_dates(known))
+
+
+def _holds_serials(table: Table, name: str) -> bool:
+    """Counts of days, which a spreadsheet shows where a date has lost its format."""
+    kind, spaced = table.column(name).type, " ".join(words.words(name))
+    if not words.has_any(name, words.TIME | words.BIRTH) or not (is_text(kind) or is_numeric(kind)):
+        return False
+    some = without_missing(tidy(as_text(table.column(name).drop_null()[:_HEAD]))).drop_null()
+    return len(some) > 0 and looks_like_serials(spaced.replace(" at", " date"), some)
 
 
 def infer_time(schema: Schema, table: str) -> None:
@@ -156,22 +174,19 @@ def _likeliest(schema: Schema, table: str) -> str | None:
     source = schema.tables[table]
     dated = [name for name in schema.free(table) if holds_times(source, name)]
     dated = [name for name in dated if not words.has_any(name, words.BIRTH | words.MODIFIED)]
-    times = {name: read_times(source, name, schema.options) for name in dated[1:] and dated}
+    is_referred = any(table in schema.references(t).values() for t in schema.tables)
+    # Without their time events would be seen too soon, so their only date is taken however blank.
+    compared = dated if is_referred or len(dated) > 1 else []
+    times = {name: read_times(source, name, schema.options) for name in compared}
     filled = [n for n in dated if n not in times or (times[n] < NEVER).mean() >= _MOSTLY_FILLED]
 
-    def is_later(name: str) -> bool:
-        """`returned_at` is, but not in a table of returns."""
-        later = {word[:4] for word in names.words(name) if word in words.LATER}
-        return bool(later - {word[:4] for word in words.table_words(schema.short(table))})
-
     def is_plain(name: str) -> bool:
-        own = {words.singular(word) for word in names.words(name)}
+        own = {words.singular(word) for word in words.words(name)}
         return own <= words.TIME | {"creation", "event", *words.table_words(schema.short(table))}
 
     # With only a `paid_at`, a payment that nothing refers to is an event at that time.
-    is_event = not any(table in schema.references(t).values() for t in schema.tables)
-    is_event &= bool(schema.references(table))
-    fitting = [name for name in filled if not is_later(name)]
+    is_event = not is_referred and bool(schema.references(table))
+    fitting = [name for name in filled if not words.is_later(name, schema.short(table))]
     fitting = fitting or [n for n in filled if is_event and not words.has_any(n, {"last"})]
     fitting = [name for name in fitting if is_plain(name)] or fitting
     if len(fitting) > 1:
@@ -188,8 +203,29 @@ def own_times(schema: Schema, table: str) -> np.ndarray | None:
     source, column = schema.tables[table], schema.column_with(table, TIME)
     if column is None:
         return None
-    times = read_times(source, column, schema.options)
+    times = read_times(source, column, schema.options, may_count=True)
+    if not holds_times(source, column) and "year" not in words.words(column):
+        unit = words.STEPS.get(names.plain(column), "1s")
+        schema.findings.notes.append(
+            f"{table}.{column} holds no dates. It is read as a count, in steps of {unit} from "
+            f"1970. If it gives no order of the rows, use --time {table}=none."
+        )
     if clock := schema.column_with(table, CLOCK):
         seconds = np.nan_to_num(read_durations(source.text(clock), of_day=True))
         times = np.where(times % DAY, times, times + (seconds * SECOND).astype(np.int64))
     return np.minimum(times, NEVER)
+
+
+def tell_of_counts(schema: Schema, table: str) -> None:
+    """In a table that has no time: a column that may be one, but only the user can know."""
+    hinted = (words.TIME | {"year", *words.STEPS}) - {"at", "on"}
+    for name, role in schema.roles[table].items():
+        if (
+            role == "number"
+            and set(words.words(name)) <= hinted
+            and NO_TIME not in schema.roles[table]
+        ):
+            schema.findings.notes.append(
+                f"{table} has no time. If {name} gives its rows' order, use --time {table}.{name}."
+            )
+            return

@@ -1,53 +1,70 @@
 """What the names of tables and columns hint at. Values then confirm or refute a hint."""
 
-from graphbert_cli.data.readers.names import plain, words
+import re
+
+from graphbert_cli.data.readers import names
+from graphbert_cli.data.readers.names import plain
 
 _ID_WORDS = ("id", "uuid", "guid", "key", "fk", "pk")
 # These end the name of a key only where a table has the rest of the name.
-_WEAK_ID_WORDS = ("code", "no", "nr", "num", "number", "ref")
+_WEAK_ID_WORDS = ("code", "no", "nr", "nbr", "num", "number", "ref")
+# Many databases fold their names to one case, as in `customerid` and `SHIPDATE`.
+_RUN_TOGETHER = re.compile(r"(.{3,}?)(uuid|guid|id|key|datetime|timestamp|date|time)")
+_WHOLE_WORDS = re.compile(
+    r".*(paid|valid|update|candidate|lifetime)|android|hybrid|liquid|fluid|solid|rapid|covid|humid"
+    r"|lipid|thyroid|steroid|opioid|pyramid|madrid|medicaid|monkey|turkey|hockey|jockey|mandate"
+)
+_ROW_NUMBERS = {"rowid", "row", "rownumber", "rowno", "index", "unnamed0", "column1", "#"}
 _IRREGULAR = {"people": "person", "children": "child", "men": "man", "women": "woman"}
 _TABLE_PREFIXES = {"tbl", "dim", "fact", "fct", "stg", "raw", "dataset", "data", "table"}
 SELF = {"parent", "manager", "reportto", "supervisor", "boss", "referredby", "replyto"}
 TIME = {"time", "timestamp", "date", "datetime", "ts", "dt", "at", "on", "day", "when", "epoch"}
-TIME |= {"created", "unixtime", "datum"}
-BIRTH = {"dob", "birth", "birthday", "birthdate", "born", "dateofbirth"}
+TIME |= {"created", "unixtime", "datum", "fecha"}
+BIRTH = {"dob", "birth", "birthday", "birthdate", "born", "dateofbirth", "geburtsdatum"}
+BIRTH |= {"geburtstag", "geboortedatum", "nacimiento", "naissance", "nascimento", "nascita"}
+# What a count of time may be called, and its unit.
+STEPS = dict.fromkeys(("timestamp", "time", "ts", "t", "step", "timestep", "period"), "1s")
+STEPS |= {"hour": "1h", "day": "1d", "week": "1w"}
+# What may have happened to a row since it was made.
+OUTCOMES = {"churn", "churned", "cancelled", "canceled", "deleted", "returned", "refunded"}
+OUTCOMES |= {"closed", "resolved", "resolution", "died", "terminated"}
 # Of a moment that is written into a row after the row was made.
-LATER = {
+LATER = OUTCOMES | {
     *("last", "latest", "updated", "update", "modified", "end", "ended", "until", "due", "next"),
-    *("closed", "close", "shipped", "ship", "shipping", "delivered", "delivery", "paid"),
-    *("expiry", "expires", "expiration", "cancelled", "canceled", "cancel", "cancellation"),
-    *("deleted", "returned", "return", "resolved", "churn", "churned", "death", "died"),
-    *(
-        "estimated",
-        "expected",
-        "completed",
-        "approved",
-        "required",
-        "refunded",
-        "terminated",
-        "termination",
-    ),
+    *("close", "shipped", "ship", "shipping", "delivered", "delivery", "paid", "stop", "finished"),
+    *("expiry", "expires", "expiration", "cancel", "cancellation", "return", "death", "dod"),
+    *("estimated", "expected", "completed", "approved", "required", "termination", "discharge"),
 }
 MODIFIED = {"updated", "update", "modified"}
 # Of the part that someone plays in a row, and of the tables that list such people.
 PEOPLES_PARTS = {
     *("buyer", "seller", "owner", "author", "creator", "sender", "recipient", "receiver", "rep"),
     *("assignee", "reporter", "reviewer", "payer", "payee", "host", "guest", "borrower", "lender"),
+    *(
+        "follower",
+        "followee",
+        "followed",
+        "following",
+        "friend",
+        "by",
+        "user",
+        "customer",
+        "client",
+    ),
 }
-PEOPLE = {"user", "customer", "client", "member", "person", "employee", "staff", "agent", "account"}
+STAFF = {"employee", "staff", "agent", "rep"}
+PEOPLE = STAFF | {"user", "customer", "client", "member", "person", "account", "patient"}
 _COUNTING = {"n", "num", "count", "total", "per", "day", "days", "avg", "mean", "max", "min", "has"}
-RUNNING = {
-    "reputation",
-    "score",
-    "status",
-    "total",
-    "lifetime",
-    "ltv",
-    "current",
-    "balance",
-    "active",
-    "count",
-}
+RUNNING = {"reputation", "score", "status", "lifetime", "ltv", "current", "balance", "active"}
+SUMS = {"total", "count"}
+
+
+def words(name: str) -> list[str]:
+    found: list[str] = []
+    for word in names.words(name):
+        parts = not _WHOLE_WORDS.fullmatch(word) and _RUN_TOGETHER.fullmatch(word)
+        found += parts.groups() if parts and word not in (*TIME, *BIRTH) else [word]
+    return found
 
 
 def singular(word: str) -> str:
@@ -77,7 +94,24 @@ def stem(column: str) -> list[str]:
         own = own[:-1]
     elif own[:1] == ["id"]:
         own = own[1:]
+    if len(own) > 1 and len(own[0]) == 1 and own[0] not in ("a", "b"):  # as in `o_custkey`
+        own = own[1:]
     return [singular(word) for word in own if not word.isdigit()]
+
+
+def numbers_rows(column: str) -> bool:
+    """As the index does that pandas or a spreadsheet has saved."""
+    return plain(column) in _ROW_NUMBERS or names.is_pandas_index(column)
+
+
+def lists(table: str, kinds: set[str]) -> bool:
+    return bool(kinds.intersection(table_words(table)[-1:]))
+
+
+def is_later(column: str, table: str) -> bool:
+    """`returned_at` is written after its row, but not in a table of returns."""
+    later = {word[:4] for word in words(column) if word in LATER}
+    return bool(later - {word[:4] for word in table_words(table)})
 
 
 def is_named_for(column: str, table: str) -> bool:

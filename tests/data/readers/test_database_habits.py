@@ -1,0 +1,106 @@
+"""Databases as other people name and fill them."""
+
+import numpy as np
+import pytest
+
+from tests.data.readers.test_database import frames, joined, times
+from tests.databases import read, said, schema
+
+EARLY, LATE = ["2024-01-01", "2024-01-02"], ["2024-02-01", "2024-02-02"]
+
+
+@pytest.mark.parametrize(
+    ("own", "column", "values"),
+    [
+        ("Email", "Donor", [f"{name}@example.org" for name in "abc"]),
+        ("username", "who", ["ann", "bob", "cy"]),
+        ("Full Name", "Given by", ["Acme Ltd", "Bolt Inc", "Cog & Co"]),
+        ("contact_number", "from_no", list(range(90_000, 90_012))),
+    ],
+)
+def test_names_addresses_and_large_numbers_are_keys_by_their_values(own, column, values):
+    tables = frames(
+        contacts={own: values, "size": 1.5}, gifts={"amount": 2.5, column: values[::-1] * 2}
+    )
+    database = read(tables)
+    assert joined(database, f"gifts.{column}") == list(map(str, values[::-1] * 2))
+    assert f"gifts.{column} is read as a key to contacts" in said(database)
+
+
+def test_a_name_beside_an_id_is_not_joined_in_silence():
+    logins = ["ann", "bob", "cy"]
+    tables = frames(people={"id": [1, 2, 3], "login": logins}, gifts={"donor": logins * 2})
+    assert "--id people.login" in said(read(tables))
+    assert joined(read(tables, id="people.login"), "gifts.donor") == logins * 2
+
+
+def test_the_id_that_others_hold_beats_a_row_number():
+    for counter in ("id", "ROW_ID", "Unnamed: 0"):
+        tables = frames(
+            customers={counter: [1, 2, 3], "customer_id": [3, 7, 9]},
+            orders={counter: [1, 2, 3], "customer_id": [3, 3, 9]},
+        )
+        database = read(tables)
+        assert schema(database)["customers"] == ("customer_id", None, {})
+        assert schema(database)["orders"][2] == {"customer_id": "customers"}
+        assert not database.findings.warnings
+
+
+def test_a_place_in_a_list_is_no_key_to_the_orders():
+    ids = np.arange(100) + 1
+    tables = frames(orders={"id": ids}, lines={"order_id": ids, "sort_order": ids % 5 + 1})
+    assert schema(read(tables))["lines"][2] == {"order_id": "orders"}
+
+
+def test_words_that_run_together_are_told_apart():
+    tables = frames(
+        sales={"saleid": [1, 2], "userid": [4, 4], "paid": [1, 0]}
+        | {"saledate": EARLY, "shipdate": LATE, "modifieddate": LATE}
+    )
+    database = read(tables)
+    assert schema(database)["sales"] == ("saleid", "saledate", {"userid": "user"})
+    assert [column.name for column in database.by_name["sales"].columns] == ["paid"]
+
+
+@pytest.mark.parametrize(
+    "dates", [{"Geburtsdatum": EARLY}, {"DEATHDATE": LATE}, {"left": [LATE[0], None]}]
+)
+def test_a_date_of_birth_or_of_leaving_is_not_when_someone_came(dates):
+    tables = frames(users={"id": [1, 2]} | dates, visits={"user_id": [1, 2], "date": EARLY})
+    assert schema(read(tables))["users"][1] is None
+
+
+def test_a_time_comes_neither_from_a_later_key_nor_from_who_looks_after_a_customer():
+    tables = frames(
+        dates={"date_key": [1, 2], "full_date": [EARLY[0], LATE[0]]},
+        staff={"id": [1], "hire_date": EARLY[:1]},
+        customers={"id": [1], "staff_id": [1]},
+        sales={"customer_id": [1], "order_date_key": [1], "ship_date_key": [2]},
+    )
+    database = read(tables)
+    assert times(database, "sales") == EARLY[:1] and schema(database)["customers"][1] is None
+
+
+def test_a_count_is_a_time_when_told_and_a_spreadsheets_days_always():
+    tables = frames(visits={"user_id": [1, 1], "day": [3, 40]})
+    assert "--time visits.day" in said(read(tables))
+    assert times(read(tables, time=("day",)), "visits") == ["1970-01-04", "1970-02-10"]
+    tables = frames(visits={"user_id": [1, 1], "visited_at": [45292, 45293.5]})
+    assert times(read(tables), "visits") == ["2024-01-01", "2024-01-02T12:00:00"]
+
+
+def test_columns_that_were_written_later_are_warned_of():
+    tables = frames(
+        users={"id": [1, 2], "created_at": EARLY, "login_count": [5, 9], "churned": [0, 1]},
+        plans={"user_id": [1, 1], "start_date": EARLY, "end_date": LATE, "status": ["on", "off"]},
+        calls={"user_id": [1, 1], "date": EARLY, "status": ["missed", "taken"]},
+    )
+    warnings = "\n".join(read(tables).findings.warnings)
+    assert "In users, churned, login_count may" in warnings and "In plans, status" in warnings
+    assert "calls" not in warnings
+
+
+def test_a_lone_table_is_joined_by_the_columns_that_share_codes():
+    accounts = [f"C{number}" for number in range(30)]
+    payments = {"step": range(30), "type": "cash", "nameOrig": accounts, "nameDest": accounts[::-1]}
+    assert list(schema(read(frames(paid=payments)))["paid"][2]) == ["nameOrig", "nameDest"]
