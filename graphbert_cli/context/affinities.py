@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
+from graphbert_cli import progress
 from graphbert_cli.data.relational.log import Links
 
 # The tables that lead from a target to others. The first is dense.
@@ -18,7 +19,7 @@ PERIODS, RECENT_SHARE = 64, 0.1  # periods have equally many links
 _PENALTY = 300.0
 _COMPANIONS, _MOST_USES = 100, 2000
 _NEIGHBOURS_REACH, _SEQUENCE_REACH = 200, 20
-_MOST_RARE, _ALIKE = 2048, 16
+_FEWEST_RARE, _ALIKE, _MOST_COMPARED = 2048, 16, 2**28
 _LISTED = 2000  # of a period's most popular targets
 _MOST_PAIRED = 1000  # of a source's latest links, in the linear model
 _CELLS_AT_ONCE = 2**22
@@ -97,24 +98,9 @@ class Affinities:
     @cached_property
     def tables(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """Sparse rows, and the first row of each of `TABLES`, and then of each of the lists."""
-        count, links = len(self.exists), self.links
-        nothing = np.zeros(count, np.int64), np.zeros(0, np.int32), np.zeros(0, np.float32)
-        gaps = np.arange(-_SEQUENCE_REACH, _SEQUENCE_REACH + 1)
-        following = np.where(gaps > 0, 1, 0.5) * (1 - abs(gaps) / (_SEQUENCE_REACH + 1))
-        following = following / np.sqrt(abs(gaps).clip(1))
-        parts = [
-            nothing,
-            self._companions(np.ones(2 * _NEIGHBOURS_REACH + 1), 0.4),
-            nothing if links.times is None else self._companions(following, 0.25),
-            (np.ones(count, np.int64), np.arange(count), np.ones(count)),
-            self._alike() if self.columns.shape[1] else nothing,
-            _latest(links, 1 / np.sqrt(links.counts + 1)) if self.is_one_kind else nothing,
-            self._ranked(self.counts[None] + 0.5, count),
-            self._ranked(self.recent_counts[None], count),
-            self._ranked(self.vogue, _LISTED),
-            _latest(self._reversed(), np.ones(count)) if self.is_one_kind else nothing,
-        ]
-        lengths, items, values = zip(*parts, strict=True)
+        with progress.track("Finding which targets go together"):
+            _ = self.linear
+            lengths, items, values = zip(*self._parts(), strict=True)
         return (
             np.concatenate([[0], *lengths]).cumsum(),
             np.concatenate(items, dtype=np.int32),
@@ -122,46 +108,80 @@ class Affinities:
             np.cumsum([0, *map(len, lengths)]),
         )
 
-    @cached_property
+    def _parts(self) -> list[Rows]:
+        count, links = len(self.exists), self.links
+        uses = self._uses()
+        nothing = np.zeros(count, np.int64), np.zeros(0, np.int32), np.zeros(0, np.float32)
+        gaps = np.arange(-_SEQUENCE_REACH, _SEQUENCE_REACH + 1)
+        following = np.where(gaps > 0, 1, 0.5) * (1 - abs(gaps) / (_SEQUENCE_REACH + 1))
+        following = following / np.sqrt(abs(gaps).clip(1))
+        return [
+            nothing,
+            self._companions(uses, np.ones(2 * _NEIGHBOURS_REACH + 1), 0.4),
+            nothing if links.times is None else self._companions(uses, following, 0.25),
+            (np.ones(count, np.int64), np.arange(count), np.ones(count)),
+            self._alike() if self.columns.shape[1] else nothing,
+            _latest(links, 1 / np.sqrt(links.counts + 1)) if self.is_one_kind else nothing,
+            self._ranked(self.counts[None] + 0.5, count),
+            self._ranked(self.recent_counts[None], count),
+            self._ranked(self.vogue, _LISTED),
+            _latest(self._reversed(uses), np.ones(count)) if self.is_one_kind else nothing,
+        ]
+
     def _uses(self) -> sparse.csc_array:
         """The number of each link, by target."""
         links = self.links
         entries = np.arange(len(links), dtype=np.int32), links.targets, links.starts
         return sparse.csr_array(entries, shape=(len(links.counts), len(self.exists))).tocsc()
 
-    def _companions(self, window: np.ndarray, damping: float) -> Rows:
+    def _companions(self, uses: sparse.csc_array, window: np.ndarray, damping: float) -> Rows:
         """`damping` holds back the companions that go with everything."""
+        from graphbert_cli.context.kernels import in_blocks
         from graphbert_cli.context.log_kernels import companions
 
-        uses, shape = self._uses, (len(self.exists), _COMPANIONS)
+        shape = (len(self.exists), _COMPANIONS)
         items, values = np.zeros(shape, np.int32), np.zeros(shape, np.float32)
         by_target = uses.indptr.astype(np.int64), uses.data, np.asarray(uses.indices, np.int32)
         scales = (self.counts + 1) ** np.float32(-damping)
         own = np.array(self.links.starts), np.array(self.links.targets)
-        companions(*own, *by_target, window.astype("f4"), scales, _MOST_USES, items, values)
+        given = *own, *by_target, window.astype("f4"), scales, _MOST_USES
+
+        def fill(block: slice, _: object) -> None:
+            companions(*given, block.start, items[block], values[block])
+
+        in_blocks(fill, len(items), tuple, smallest=256)
         return _positive(items, values / (self.counts[:, None] + 5) ** (1 - damping))
 
     def _alike(self) -> Rows:
-        """For each target, the rarely linked ones with the most similar columns."""
-        rare = np.flatnonzero(self.exists)[::-1]  # where rows have times, the newest first
-        rare = rare[np.argsort(self.counts[rare], kind="stable")[:_MOST_RARE]]
-        kept, size = min(_ALIKE, len(rare)), _CELLS_AT_ONCE // _MOST_RARE
-        linked = np.flatnonzero(self.exists)
+        """For each target, the new or rarely linked ones with the most similar columns.
+
+        Where there are too many new ones to compare with all, each block of targets takes a share.
+        """
+        known = np.flatnonzero(self.exists)
+        rare = known[::-1]  # where rows have times, the newest first
+        rare = rare[np.argsort(self.counts[rare], kind="stable")]
+        rare = rare[: max(_FEWEST_RARE, np.count_nonzero(self.counts[rare] == 0))]
+        shares = -(-len(rare) // max(_FEWEST_RARE, _MOST_COMPARED // max(len(known), 1)))
+        kept = min(_ALIKE, len(rare))
         items = np.zeros((len(self.exists), kept), np.int32)
         values = np.zeros(items.shape, np.float32)
-        for block in (linked[at : at + size] for at in range(0, len(linked), size)):
-            cosines = self.directions[block] @ self.directions[rare].T * (block[:, None] != rare)
+        # The most linked ones lead to most suggestions, so each block has some of them.
+        known = known[np.argsort(-self.counts[known], kind="stable")]
+        blocks = max(shares, len(known) * len(rare) // max(shares, 1) // _CELLS_AT_ONCE)
+        for number in range(blocks):
+            block, some = known[number::blocks], rare[number % shares :: shares]
+            cosines = self.directions[block] @ self.directions[some].T * (block[:, None] != some)
             best = np.argpartition(-cosines, kept - 1, axis=1)[:, :kept]
-            items[block], values[block] = rare[best], np.take_along_axis(cosines, best, axis=1)
+            items[block], values[block] = some[best], np.take_along_axis(cosines, best, axis=1)
         return _positive(items, values)
 
     def _ranked(self, scores: np.ndarray, most: int) -> Rows:
         best = np.stack([np.argsort(-row * self.exists, kind="stable")[:most] for row in scores])
         return _positive(best, np.take_along_axis(scores, best, axis=1) * self.exists[best])
 
-    def _reversed(self) -> Links:
+    def _reversed(self, uses: sparse.csc_array) -> Links:
         """Each target's sources, as if it had linked to them."""
-        uses, times = self._uses, self.links.times
+        times = self.links.times
         targets = np.repeat(np.arange(len(self.exists)), np.diff(uses.indptr))
         order = np.lexsort(
             (self.links.places[uses.data] if times is None else times[uses.data], targets)

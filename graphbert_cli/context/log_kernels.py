@@ -25,17 +25,19 @@ def companions(
     window: Array,
     scales: Array,
     most_uses: int,
+    first_target: int,
     items: Array,
     values: Array,
 ) -> None:
-    """Fill [targets, n] with those that most often stand near each target in a source's links.
+    """Fill [some targets, n] with those that most often stand near each in a source's links.
 
     The `use_` arrays list each target's links. `window` weighs the places around one, which is its
     middle, and `scales` weighs the companions.
     """
     sums, met = np.zeros(len(scales), np.float32), np.empty(len(scales), np.int32)
     reach = len(window) // 2
-    for target in range(len(scales)):
+    for row in range(len(items)):
+        target = first_target + row
         first, last = use_starts[target], use_starts[target + 1]
         stride, count = (last - first) // most_uses + 1, 0
         for use in range(first, last, stride):
@@ -52,8 +54,8 @@ def companions(
         for i in range(count):
             value = sums[met[i]] * scales[met[i]] * stride
             sums[met[i]] = 0
-            if value > values[target, -1]:
-                _offer(value, met[i], values[target], items[target])
+            if value > values[row, -1]:
+                _offer(value, met[i], values[row], items[row])
 
 
 @kernel

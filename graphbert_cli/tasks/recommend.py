@@ -17,7 +17,7 @@ from graphbert_cli.data.examples import Examples, sample_rows
 from graphbert_cli.data.graph import TEST, TRAIN, VAL, NodeTable
 from graphbert_cli.data.readers.pairs import read_pairs
 from graphbert_cli.data.relational.log import Log
-from graphbert_cli.data.relational.log_splits import repeated_share, split_log
+from graphbert_cli.data.relational.log_splits import OF_EACH_SOURCE, repeated_share, split_log
 from graphbert_cli.errors import InputError
 from graphbert_cli.tasks.base import Answers, Evaluation, Question, Split, Task
 from graphbert_cli.tasks.metrics import bootstrap_interval
@@ -135,6 +135,11 @@ class Recommend(Task):
             progress.note(
                 f"{log.table.name} has no time, so each source gives up a random share of its "
                 f"links. If a column holds dates, name it with --time {log.table.name}.COLUMN."
+            )
+        if OF_EACH_SOURCE in self.split(self.settings.seed).source:
+            progress.note(
+                "Too few sources return to validate from one moment on. So validation sees other "
+                "sources' later links, and its scores only serve to choose. The test sees none."
             )
         if log.is_one_kind:
             had = log.links.matrix(log.target_count)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from graphbert_cli.context import affinities
 from graphbert_cli.context.affinities import Affinities
 from graphbert_cli.context.candidates import EVIDENCE, Retrieval
 from graphbert_cli.data.relational.log import Links
@@ -55,3 +56,17 @@ def test_ties_add_up_to_the_evidence_and_blocks_change_nothing(drawn):
         alone = retrieval.context(source, links.of(source), 20)
         assert np.array_equal(alone.candidates, context.candidates[source])
         assert np.array_equal(alone.evidence, context.evidence[source])
+
+
+@pytest.mark.parametrize("most_compared", [2**28, 1])
+def test_every_new_target_competes_however_many_there_are(monkeypatch, most_compared):
+    """Each of 40 linked targets has ten near copies, which nothing links to."""
+    for name, value in (("_FEWEST_RARE", 100), ("_MOST_COMPARED", most_compared)):
+        monkeypatch.setattr(affinities, name, value)
+    every = np.arange(40, dtype=np.int32)
+    links = Links(np.arange(41), every, None, every)
+    columns = np.vstack([np.eye(40), np.eye(40).repeat(10, axis=0)]).astype("f4")
+    own = Affinities(links, np.ones(440, bool), columns, False, 100)
+    found = Retrieval(own, repeats=False).context(every, links, 10, ["alike, medium"]).candidates
+    copies = (found - 40) // 10 == every[:, None]
+    assert copies.sum(axis=1).min() == (10 if most_compared > 1 else 2)

@@ -8,6 +8,7 @@ from graphbert_cli.data.relational.moments import iso
 from graphbert_cli.data.splits import Fractions
 from graphbert_cli.errors import InputError
 
+OF_EACH_SOURCE = "validation on each source's latest links before that"
 _ENOUGH_RETURNING = 200  # sources with links on both sides of a moment, to validate on
 
 
@@ -41,7 +42,7 @@ def split_log(log: Log, shares: Fractions, seed: int) -> tuple[np.ndarray, str]:
         return parts, f"validation from {iso(val_from)}, {how}"
     numbers, counts = known.moments()
     parts[known.entries[numbers >= known.each(counts - _rounded(val_share * counts, rng))]] = VAL
-    return parts, f"{how}; validation on each source's latest links before that"
+    return parts, f"{how}; {OF_EACH_SOURCE}"
 
 
 def drawn(links: Links, share: float | np.ndarray, rng: np.random.Generator) -> np.ndarray:

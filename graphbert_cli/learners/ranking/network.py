@@ -62,8 +62,8 @@ class RankingNetwork(Learner):
         device, size, tied = setup.host.device, self.settings.candidates, self.settings.k
         val, repeats = val.sample(_MOST_VALIDATED), setup.target.repeats  # type: ignore[attr-defined]
         sources, seen = val.subjects[:, 0], Retrieval(data.before(VAL), repeats)
-        with progress.track("Finding which targets go together"):
-            asked = seen.context(sources, seen.affinities.links.of(sources), size, None, tied)
+        asked = seen.context(sources, seen.affinities.links.of(sources), size, None, tied)
+        with progress.track("Hiding links to learn from"):
             rounds = rehearsals(data, repeats, np.random.default_rng(setup.seed))
         val_batch = log_batch(asked, seen.affinities, data.encoded, device)
         val_hits = among(val.targets, asked.candidates)
