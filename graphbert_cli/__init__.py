@@ -14,13 +14,16 @@ if TYPE_CHECKING:
     from graphbert_cli.api.embed import embed
     from graphbert_cli.api.explain import explain
     from graphbert_cli.api.finetune import finetune
+    from graphbert_cli.api.load import load
     from graphbert_cli.api.plot import plot
     from graphbert_cli.api.predict import predict
     from graphbert_cli.api.preprocess import preprocess
     from graphbert_cli.api.pretrain import pretrain
     from graphbert_cli.api.run import run
     from graphbert_cli.api.runs import runs
+    from graphbert_cli.api.similar import similar
     from graphbert_cli.api.sweep import sweep
+    from graphbert_cli.cli.notebook import show_progress
 
 __all__ = [
     "GraphBertError",
@@ -29,14 +32,18 @@ __all__ = [
     "embed",
     "explain",
     "finetune",
+    "load",
     "plot",
     "predict",
     "preprocess",
     "pretrain",
     "run",
     "runs",
+    "show_progress",
+    "similar",
     "sweep",
 ]
+_ELSEWHERE = {"show_progress": "cli.notebook"}
 
 
 def __getattr__(name: str) -> Any:
@@ -44,7 +51,8 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     with _brief_spinning():
-        return getattr(importlib.import_module(f"graphbert_cli.api.{name}"), name)
+        module = importlib.import_module(f"{__name__}.{_ELSEWHERE.get(name, f'api.{name}')}")
+    return getattr(module, name)
 
 
 def __dir__() -> list[str]:

@@ -27,8 +27,8 @@ class Listener:
         return nullcontext(lambda amount=1, status="": None)
 
 
-_SILENT = Listener()
-_listener: ContextVar[Listener] = ContextVar("listener", default=_SILENT)
+_default = Listener()  # no context variable, which need not last from one notebook cell to the next
+_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 _warnings: ContextVar[list[str] | None] = ContextVar("warnings", default=None)
 
 
@@ -41,15 +41,24 @@ def listening(listener: Listener) -> Iterator[None]:
         _listener.reset(token)
 
 
+def listen_by_default(listener: Listener) -> None:
+    global _default
+    _default = listener
+
+
+def _current() -> Listener:
+    return _listener.get() or _default
+
+
 def note(text: str) -> None:
-    _listener.get().note(text)
+    _current().note(text)
 
 
 def warn(text: str) -> None:
     """Say a warning once in a command, however many seeds or stages come upon it."""
     said = _warnings.get()
     if said is None or text not in said:
-        _listener.get().warn(text)
+        _current().warn(text)
         if said is not None:
             said.append(text)
 
@@ -69,9 +78,9 @@ def collecting_warnings() -> Iterator[None]:
 
 
 def found(summary: object) -> None:
-    _listener.get().found(summary)
+    _current().found(summary)
 
 
 def track(description: str, total: float | None = None) -> AbstractContextManager[Advance]:
     """Open a piece of long work: `with track("Encoding", n) as advance: advance(1)`."""
-    return _listener.get().track(description, total)
+    return _current().track(description, total)

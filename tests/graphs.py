@@ -4,6 +4,7 @@ import csv
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 
@@ -26,6 +27,14 @@ def planted(nodes=120, classes=3, width=12, seed=0, noise=1.0):
         "features": (centres[labels] + noise * rng.normal(size=(nodes, width))).astype(np.float32),
         "labels": [f"class {label}" for label in labels],
     }
+
+
+def frames(graph):
+    """Nodes with the columns id, f0, f1, ... and topic; and links. The ids are whole numbers."""
+    nodes = pd.DataFrame(graph["features"]).add_prefix("f").assign(topic=graph["labels"])
+    sources, targets = sparse.triu(graph["adjacency"]).nonzero()
+    edges = pd.DataFrame({"source": sources, "target": targets}, dtype="int64")
+    return nodes.reset_index(names="id"), edges
 
 
 def write_csv(path, rows):

@@ -28,7 +28,7 @@ def test_what_could_be_called_still_can(pinned, part):
     assert lost(pinned[part], now) == []
     for name, command in pinned[part].items():
         if "arguments" in command:
-            assert required(now[name]) == required(command), name
+            assert required(now[name]) <= required(command), name
 
 
 def test_json_keys_and_columns_stay(tmp_path, release, pinned):

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from filelock import Timeout
 
-from graphbert_cli import progress
+from graphbert_cli import display, progress
 from graphbert_cli.errors import InputError, suggestion
 from graphbert_cli.experiment.datasets import GIVEN_GRAPHS
-from graphbert_cli.experiment.workspace import PathLike, Workspace, open_workspace
+from graphbert_cli.experiment.workspace import PathLike, RunLike, Workspace, open_workspace
 from graphbert_cli.store import ownership
 from graphbert_cli.store.cache import Cache
 from graphbert_cli.store.datasets import Remembered
@@ -20,23 +20,32 @@ from graphbert_cli.store.runs import claiming
 
 
 @dataclass(frozen=True, kw_only=True)
-class CacheResult:
+class CacheResult(display.Shown):
     path: Path
     artifacts: dict[str, int]  # bytes by kind
     runs: dict[str, int]  # bytes by run
     datasets: dict[str, str]  # remembered name -> its source
     freed: int  # bytes
 
+    def _blocks(self) -> list[str]:
+        sizes = {
+            "can be rebuilt": sum(self.artifacts.values()),
+            "runs": sum(self.runs.values()),
+            "freed": self.freed,
+        }
+        rows = [(name, f"{size / 1e6:,.1f} MB") for name, size in sizes.items()]
+        return [display.text(self.path), display.table([], rows)]
+
 
 def cache(
     *,
     clear: bool = False,
-    remove_run: str | Sequence[str] = (),
+    remove_run: RunLike | Sequence[RunLike] = (),
     forget: str | Sequence[str] = (),
     cache: PathLike | None = None,
 ) -> CacheResult:
     """The sizes, after removing what can be rebuilt, named runs or remembered names."""
-    with open_workspace(cache) as workspace:
+    with open_workspace(cache, near=remove_run) as workspace:
         remembered = Remembered(workspace.cache)
         runs = {path.name: path for path in workspace.runs.paths()}
         to_remove = _known(remove_run, list(runs), "run")
@@ -78,7 +87,9 @@ def cache(
 
 def _known(given: str | Sequence[str], valid: list[str], kind: str) -> list[str]:
     is_many = isinstance(given, Iterable) and not isinstance(given, str)
-    names = list(dict.fromkeys(map(str, given if is_many else [given])))
+    names = list(
+        dict.fromkeys(str(getattr(one, "run", one)) for one in (given if is_many else [given]))
+    )
     for name in names:
         if name not in valid:
             raise InputError(f"There is no {kind} {name!r}. {suggestion(name, valid)}")
@@ -93,6 +104,7 @@ def _clear(workspace: Workspace) -> int:
     needed = {
         workspace.cache.folder(GIVEN_GRAPHS, s.location) for s in sources if s.kind == "python"
     }
+    needed |= {Path(s.options["examples"]).parent for s in sources if "examples" in s.options}
     if len(runs) < len(workspace.runs.paths()):  # a damaged run may need any of them
         needed |= set((workspace.cache.root / "artifacts" / GIVEN_GRAPHS).glob("*"))
     freed = 0

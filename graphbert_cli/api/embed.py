@@ -9,31 +9,48 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from graphbert_cli import progress
+from graphbert_cli import display, progress
+from graphbert_cli.api.frames import Framed, Rows
 from graphbert_cli.errors import InputError
 from graphbert_cli.experiment.asking import Asking
-from graphbert_cli.experiment.destinations import Guard
+from graphbert_cli.experiment.destinations import checked_output
 from graphbert_cli.experiment.trained import Trained
-from graphbert_cli.experiment.workspace import PathLike, open_workspace
-from graphbert_cli.store.files import user_path
-from graphbert_cli.store.tables import VECTOR_SUFFIXES, check_output, ids_file, write_vectors
+from graphbert_cli.experiment.workspace import PathLike, RunLike, open_workspace
+from graphbert_cli.store.tables import (
+    VECTOR_SUFFIXES,
+    ids_file,
+    vector_table,
+    write_vectors,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
-class EmbedResult:
+class EmbedResult(Framed, display.Shown):
     run: str
-    path: Path  # of the output
+    path: Path | None  # of the output
     rows: int
     width: int
     new: dict[str, int]  # words, categories and WL codes that the model had never met
     warnings: list[str]
 
+    def to_numpy(self) -> np.ndarray:
+        """float32 [rows, width], in the order of the frame's ids."""
+        return np.column_stack(self._rows.untyped().columns[1:])
+
+    def _blocks(self) -> list[str]:
+        place = f", in {self.path}" if self.path else ""
+        return [
+            display.text(f"{self.rows:,} vectors of {self.width} numbers from {self.run}{place}"),
+            display.table(*self._first_rows(display.MOST_ROWS)),
+        ]
+
 
 def embed(
-    run: PathLike,
+    run: RunLike,
     dataset: Any = None,
     *,
-    output: PathLike,
+    output: PathLike | None = None,
+    extend: bool = False,
     at: str | date | None = None,
     verbatim: bool = False,
     cache: PathLike | None = None,
@@ -41,13 +58,14 @@ def embed(
     threads: int | None = None,
     **options: Any,
 ) -> EmbedResult:
-    """Write the id and vector of each node of `dataset`, or of the run's own graph, to `output`."""
-    with open_workspace(cache, device=device, threads=threads) as workspace:
-        found, path = workspace.runs.find(run).check(), user_path(output, "output")
-        check_output(path, VECTOR_SUFFIXES)
-        guard = Guard(workspace, [found])
-        guard.check(path)
-        trained = Trained.open(workspace, found, dataset, options, Asking(at=at))
+    """The id and vector of each node of `dataset`, or of the run's own graph.
+
+    They stay in the result, or go to `output`. `extend` is as for `predict`.
+    """
+    with open_workspace(cache, device=device, threads=threads, near=run) as workspace:
+        found = workspace.runs.find(run).check()
+        path, guard = checked_output(workspace, found, output, VECTOR_SUFFIXES, options)
+        trained = Trained.open(workspace, found, dataset, options, Asking(at=at, extend=extend))
         guard.protect(trained.dataset.source)
         graph, new, model = trained.dataset.graph, trained.novelties(), trained.stored.main
         if not model.width:
@@ -60,13 +78,20 @@ def embed(
                 yield graph.shown_ids.take(graph.user_order[done : done + len(vectors)]), vectors
                 done += len(vectors)
 
-        with guard.writing(path, [ids_file(path)] if path.suffix.lower() == ".npy" else []):
-            write_vectors(path, batches(), graph.node_count, model.width, verbatim)
+        held, rows = Rows(trained.types), len(graph.user_order)
+        if path:
+            with guard.writing(path, [ids_file(path)] if path.suffix.lower() == ".npy" else []):
+                write_vectors(path, batches(), rows, model.width, verbatim)
+            held.schema = vector_table(graph.ids[:0], np.empty((0, model.width))).schema
+            held.lie_in(path, verbatim)
+        else:
+            held.keep(vector_table(*batch) for batch in batches())
         return EmbedResult(
             run=found.name,
-            path=path.absolute(),
-            rows=graph.node_count,
+            path=path and path.absolute(),
+            rows=rows,
             width=model.width,
             new=new,
             warnings=progress.warnings_so_far(),
+            _held=held,
         )

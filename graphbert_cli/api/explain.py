@@ -16,7 +16,7 @@ from graphbert_cli.errors import InputError
 from graphbert_cli.experiment.asking import Asking
 from graphbert_cli.experiment.destinations import Guard
 from graphbert_cli.experiment.trained import Trained
-from graphbert_cli.experiment.workspace import PathLike, open_workspace
+from graphbert_cli.experiment.workspace import PathLike, RunLike, open_workspace
 from graphbert_cli.explanation.ids import find_node
 from graphbert_cli.explanation.influence import measure_influences
 from graphbert_cli.explanation.pairs import PairExplanation, find_pair, measure_pair
@@ -34,7 +34,7 @@ from graphbert_cli.tasks import task_named
 
 
 def explain(
-    run: PathLike,
+    run: RunLike,
     node: str | int,
     dataset: Any = None,
     *,
@@ -52,7 +52,7 @@ def explain(
     The picture goes to `output`, or into the run's `figures/`. The files are read as the run's
     were, with any reading `options` on top. A forecast is explained as of now, or `at` a date.
     """
-    with open_workspace(cache, device=device, threads=threads) as workspace:
+    with open_workspace(cache, device=device, threads=threads, near=run) as workspace:
         found = workspace.runs.find(run).check()
         _check_explainable(found)
         path = _destination(found, str(node), output)

@@ -4,16 +4,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from graphbert_cli import progress
+from graphbert_cli import display, progress
 from graphbert_cli.experiment import experiment
 from graphbert_cli.experiment.request import parse_request
-from graphbert_cli.experiment.workspace import PathLike, open_workspace
-from graphbert_cli.scores import Summary
+from graphbert_cli.experiment.workspace import PathLike, RunLike, open_workspace
+from graphbert_cli.figures import summary
+from graphbert_cli.scores import METRIC_NAMES, Summary
 from graphbert_cli.store.runs import Run
+from graphbert_cli.tasks import task_named
 
 
 @dataclass(frozen=True, kw_only=True)
-class FinetuneResult:
+class FinetuneResult(display.Shown):
     run: str
     path: Path
     pretrained: str | None
@@ -34,15 +36,33 @@ class FinetuneResult:
     question: str | None = None  # of a database, in words
     members: list[dict[str, Any]]  # each learner tried: its name, weight, seconds and metrics
 
+    def _blocks(self) -> list[str]:
+        task, facts = task_named(self.task), vars(self)
+        blocks = [display.text(f"{self.run}: {task.title.lower()}. {self.question or ''}")]
+        if not task.supervised:
+            return [*blocks, display.table([], summary.clustering_rows(self.metrics, self.counts))]
+        part = "test" if "test" in self.metrics else "val"
+        names = summary.compared_metrics(self.metrics[part])
+        scores = self.metrics | {
+            f"{part}, {n}": s[part] for n, s in summary.baselines(facts).items()
+        }
+        rows = [summary.score_row(title, own, names) for title, own in scores.items()]
+        unit = "examples" if self.question and not task.reads_log else task.unit
+        return [
+            *blocks,
+            display.table(["", *(METRIC_NAMES[name] for name in names)], rows),
+            *map(display.text, summary.remarks(facts, part, part, unit).values()),
+        ]
+
 
 def finetune(
     dataset: Any = None,
     *,
-    from_run: PathLike | None = None,
+    from_run: RunLike = None,
     scratch: bool = False,
     name: str | None = None,
     config: PathLike | None = None,
-    resume: PathLike | None = None,
+    resume: RunLike = None,
     force: bool = False,
     cache: PathLike | None = None,
     device: str = "auto",
@@ -55,7 +75,9 @@ def finetune(
     nothing. `options` are settings and reading options.
     """
     request = parse_request(options, config, from_run=from_run, scratch=scratch)
-    with open_workspace(cache, force=force, device=device, threads=threads) as workspace:
+    with open_workspace(
+        cache, force=force, device=device, threads=threads, near=resume or from_run
+    ) as workspace:
         if resume:
             return result_of(experiment.resume(workspace, resume, dataset, request, name))
         return result_of(experiment.run_experiment(workspace, dataset, request, name, "finetune"))

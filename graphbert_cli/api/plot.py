@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from graphbert_cli import progress
+from graphbert_cli import display, progress
 from graphbert_cli.errors import InputError
 from graphbert_cli.experiment.destinations import Guard
 from graphbert_cli.experiment.drawing import draw, pretraining_of
-from graphbert_cli.experiment.workspace import PathLike, Workspace, open_workspace
+from graphbert_cli.experiment.workspace import PathLike, RunLike, Workspace, open_workspace
 from graphbert_cli.figures import style
 from graphbert_cli.store.files import user_path
 from graphbert_cli.store.ownership import is_run
@@ -15,15 +15,19 @@ from graphbert_cli.store.runs import Run
 
 
 @dataclass(frozen=True, kw_only=True)
-class PlotResult:
+class PlotResult(display.Shown):
     runs: list[str]
     figures: list[Path]
     report: Path | None
     warnings: list[str]
 
+    def _blocks(self) -> list[str]:
+        report = [display.text(f"Report: {self.report}")] * bool(self.report)
+        return [*(display.picture(path) or display.text(path) for path in self.figures), *report]
+
 
 def plot(
-    *runs: PathLike,
+    *runs: RunLike,
     output: PathLike | None = None,
     format: str = "png",
     report: PathLike | None = None,
@@ -35,7 +39,7 @@ def plot(
     `report` is an HTML file about the first run.
     """
     format = style.check_format(str(format))
-    with open_workspace(cache) as workspace:
+    with open_workspace(cache, near=next(iter(runs), None)) as workspace:
         folder = None if output is None else _output_folder(workspace, output)
         page = None if report is None else _report_file(workspace, report)
         named = (workspace.runs.find(run).check() for run in runs)

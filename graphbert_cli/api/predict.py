@@ -6,89 +6,105 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from graphbert_cli import progress
+from graphbert_cli import display, progress
+from graphbert_cli.api.frames import Framed, Rows
 from graphbert_cli.errors import InputError
 from graphbert_cli.experiment.asking import Asking
-from graphbert_cli.experiment.destinations import Guard
+from graphbert_cli.experiment.destinations import checked_output
+from graphbert_cli.experiment.request import file_or_frame
 from graphbert_cli.experiment.trained import Trained
-from graphbert_cli.experiment.workspace import PathLike, open_workspace
-from graphbert_cli.learners.base import Applied
-from graphbert_cli.scores import over_seeds
-from graphbert_cli.store.files import user_path
+from graphbert_cli.experiment.workspace import PathLike, RunLike, open_workspace
+from graphbert_cli.scores import METRIC_NAMES, format_score, over_seeds
 from graphbert_cli.store.runs import Run
-from graphbert_cli.store.tables import check_output, write_table
+from graphbert_cli.store.tables import TABLE_SUFFIXES, write_table
 from graphbert_cli.tasks import task_named, task_on
 from graphbert_cli.tasks.base import Question
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictResult:
+class PredictResult(Framed, display.Shown):
     run: str
-    path: Path  # of the output
+    path: Path | None  # of the output
     rows: int
     scored: int = 0  # labelled nodes that the model never learned from
     metrics: dict[str, float] = field(default_factory=dict)  # on those nodes
     new: dict[str, int]  # words, categories and WL codes that the model had never met
     warnings: list[str]
 
+    def _score_in_words(self) -> str:
+        scores = (f"{METRIC_NAMES[n]} {format_score(n, s)}" for n, s in self.metrics.items())
+        return f"On {self.scored:,} labels that the model never learned from: {', '.join(scores)}."
+
+    def _blocks(self) -> list[str]:
+        place = f", in {self.path}" if self.path else ""
+        return [
+            display.text(f"{self.rows:,} rows from {self.run}{place}"),
+            display.table(*self._first_rows(display.MOST_ROWS)),
+            *[display.text(self._score_in_words())] * bool(self.metrics),
+        ]
+
 
 def predict(
-    run: PathLike,
+    run: RunLike,
     dataset: Any = None,
     *,
-    output: PathLike,
+    output: PathLike | None = None,
+    extend: bool = False,
     probabilities: bool = False,
-    pairs: PathLike | None = None,
+    pairs: Any = None,
     top: int | None = None,
     threshold: float | None = None,
     at: str | date | None = None,
-    examples: PathLike | None = None,
+    examples: Any = None,
     verbatim: bool = False,
     cache: PathLike | None = None,
     device: str = "auto",
     threads: int | None = None,
     **options: Any,
 ) -> PredictResult:
-    """Write a row for each node of `dataset`, or of the run's own graph, to `output`.
+    """A row for each node of `dataset`, or of the run's own graph: in the result, or in `output`.
 
-    A link model scores the file `pairs`, or lists each node's `top` best new links. The files are
-    read as the run's were, with any reading `options` on top. `threshold` replaces the probability
-    from which the run predicts a rare or positive class, or each of several labels.
+    With `extend`, `dataset` holds new nodes and links to add to the run's own graph, and only
+    those are answered for.
 
-    A forecast answers for every entity as of now, or `at` a date, or for the file `examples`.
+    A link model scores the file or frame `pairs`, or lists each node's `top` best new links. The
+    files are read as the run's were, with any reading `options` on top. `threshold` replaces the
+    probability from which the run predicts a rare or positive class, or each of several labels.
+
+    A forecast answers for every entity as of now, or `at` a date, or for the `examples`.
     """
-    with open_workspace(cache, device=device, threads=threads) as workspace:
-        found, path = workspace.runs.find(run).check(), user_path(output, "output")
-        question = Question(
-            probabilities=probabilities,
-            pairs=user_path(pairs, "pairs") if pairs else None,
-            top=top,
-            threshold=threshold,
-        )
+    with open_workspace(cache, device=device, threads=threads, near=run) as workspace:
+        found = workspace.runs.find(run).check()
+        pairs, examples = file_or_frame(pairs, "pairs"), file_or_frame(examples, "examples")
+        question = Question(probabilities=probabilities, pairs=pairs, top=top, threshold=threshold)
         _check_question(found, question)
-        check_output(path)
-        guard = Guard(workspace, [found], pairs=pairs, examples=examples)
-        guard.check(path)
-        asking = Asking(at=at, examples=str(user_path(examples, "examples")) if examples else None)
+        files = options | {"pairs": pairs, "examples": examples}
+        path, guard = checked_output(workspace, found, output, TABLE_SUFFIXES, files)
+        asking = Asking(at=at, examples=examples, extend=extend)
         trained = Trained.open(workspace, found, dataset, options, asking)
         guard.protect(trained.dataset.source)
         graph, known, new = trained.dataset.graph, trained.known, trained.novelties()
         task = task_on(graph, found.settings)
-        applied = Applied(trained.predictor(), trained.data)
-        trained.check_answers(applied)
-        answers = question.put_to(applied)
+        trained.check_answers()
+        answers = question.put_to(trained.applied)
         scored, scores = task.score_unlearned(answers, known.use(graph) if known else None)
         tables = task.answer(answers, question, known.split(graph) if known else None)
-        with guard.writing(path):
-            rows = write_table(path, tables, verbatim)
+        held = Rows(trained.types, found.settings.label_separator)
+        if path:
+            with guard.writing(path):
+                rows = write_table(path, held.passing(tables), verbatim)
+            held.lie_in(path, verbatim)
+        else:
+            rows = len(held.keep(tables))
         return PredictResult(
             run=found.name,
-            path=path.absolute(),
+            path=path and path.absolute(),
             rows=rows,
             scored=scored,
             metrics={name: score["mean"] for name, score in over_seeds([{"": scores}])[""].items()},
             new=new,
             warnings=progress.warnings_so_far(),
+            _held=held,
         )
 
 

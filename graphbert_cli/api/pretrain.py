@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from graphbert_cli import progress
+from graphbert_cli import display, progress
 from graphbert_cli.errors import InputError
 from graphbert_cli.experiment import pretraining
 from graphbert_cli.experiment.lifecycle import datasets_of, stopped_run, working_on
 from graphbert_cli.experiment.planning import make_plan
 from graphbert_cli.experiment.request import parse_request
-from graphbert_cli.experiment.workspace import PathLike, open_workspace
+from graphbert_cli.experiment.workspace import PathLike, RunLike, open_workspace
 from graphbert_cli.store.runs import Run
 
 # On this command, the short names mean pretraining's own settings.
@@ -18,20 +18,24 @@ _SHORT_NAMES = ("epochs", "lr", "weight_decay", "batch_size")
 
 
 @dataclass(frozen=True, kw_only=True)
-class PretrainResult:
+class PretrainResult(display.Shown):
     run: str
     path: Path
     pretrained: str | None  # the run that this one went on from
     losses: dict[str, dict[str, float]]  # objective -> its "first" and "last" loss, first seed
     warnings: list[str]
 
+    def _blocks(self) -> list[str]:
+        rows = [(name, f"{x['first']:.4g}", f"{x['last']:.4g}") for name, x in self.losses.items()]
+        return [display.text(self.run), display.table(["objective", "first", "last loss"], rows)]
+
 
 def pretrain(
     *datasets: Any,
-    from_run: PathLike | None = None,
+    from_run: RunLike = None,
     name: str | None = None,
     config: PathLike | None = None,
-    resume: PathLike | None = None,
+    resume: RunLike = None,
     force: bool = False,
     cache: PathLike | None = None,
     device: str = "auto",
@@ -46,7 +50,9 @@ def pretrain(
     for short in options.keys() & _SHORT_NAMES:
         options.setdefault(f"pretrain_{short}", options.pop(short))
     request = parse_request(options, config, from_run=from_run)
-    with open_workspace(cache, force=force, device=device, threads=threads) as workspace:
+    with open_workspace(
+        cache, force=force, device=device, threads=threads, near=resume or from_run
+    ) as workspace:
         if resume:
             run = stopped_run(workspace, resume, request, name)
             if not run.is_pretraining:

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from graphbert_cli import display
 from graphbert_cli.api.finetune import FinetuneResult, result_of
 from graphbert_cli.experiment import experiment
 from graphbert_cli.experiment.drawing import draw_after_run
 from graphbert_cli.experiment.request import parse_request
-from graphbert_cli.experiment.workspace import PathLike, open_workspace
+from graphbert_cli.experiment.workspace import PathLike, RunLike, open_workspace
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,15 +17,18 @@ class RunResult(FinetuneResult):
     figures: list[Path]
     report: Path | None
 
+    def _blocks(self) -> list[str]:
+        return super()._blocks() + [display.text(f"Report: {self.report}")] * bool(self.report)
+
 
 def run(
     dataset: Any = None,
     *,
-    from_run: PathLike | None = None,
+    from_run: RunLike = None,
     scratch: bool = False,
     name: str | None = None,
     config: PathLike | None = None,
-    resume: PathLike | None = None,
+    resume: RunLike = None,
     force: bool = False,
     cache: PathLike | None = None,
     device: str = "auto",
@@ -36,7 +40,9 @@ def run(
     `from_run` and `scratch` skip pretraining. `options` are settings and reading options.
     """
     request = parse_request(options, config, from_run=from_run, scratch=scratch)
-    with open_workspace(cache, force=force, device=device, threads=threads) as workspace:
+    with open_workspace(
+        cache, force=force, device=device, threads=threads, near=resume or from_run
+    ) as workspace:
         if resume:
             finished = experiment.resume(workspace, resume, dataset, request, name)
         else:

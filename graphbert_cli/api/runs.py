@@ -4,9 +4,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from graphbert_cli import progress
+from graphbert_cli import display, progress
 from graphbert_cli.errors import InputError
-from graphbert_cli.experiment.workspace import PathLike, open_workspace
+from graphbert_cli.experiment.workspace import PathLike, RunLike, open_workspace
+from graphbert_cli.scores import METRIC_NAMES, format_summary
 from graphbert_cli.store.runs import Run
 
 
@@ -25,15 +26,27 @@ class RunSummary:
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunsResult:
+class RunsResult(display.Shown):
     runs: list[RunSummary]
     differences: dict[str, list[Any]]  # among named runs: setting -> each run's value
     warnings: list[str]
 
+    def _blocks(self) -> list[str]:
+        def score(run: RunSummary, part: str) -> str:
+            found = run.metrics.get(part, {}).get(metric := run.metric or "")
+            return f"{METRIC_NAMES[metric]} {format_summary(metric, found)}" if found else ""
 
-def runs(*names: PathLike, cache: PathLike | None = None) -> RunsResult:
+        rows = [(r.run, r.dataset, r.status, score(r, "val"), score(r, "test")) for r in self.runs]
+        differing = [(name, *values) for name, values in self.differences.items()]
+        return [
+            display.table(["run", "dataset", "status", "validation", "test"], rows),
+            display.table(["setting", *(r.run for r in self.runs)], differing) * bool(differing),
+        ]
+
+
+def runs(*names: RunLike, cache: PathLike | None = None) -> RunsResult:
     """Every run, oldest first; or the named ones, with the settings in which they differ."""
-    with open_workspace(cache) as workspace:
+    with open_workspace(cache, near=next(iter(names), None)) as workspace:
         found = [workspace.runs.find(name) for name in names] or workspace.runs.all()
         summaries = [_summary(run) for run in found]
         compared = summaries if names else []

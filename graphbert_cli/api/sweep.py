@@ -12,7 +12,7 @@ from graphbert_cli.experiment.request import parse_request
 from graphbert_cli.experiment.sweep import Sweep
 from graphbert_cli.experiment.sweep_grid import Cell, Grid, Vary, parse_grid, plan_cells
 from graphbert_cli.experiment.sweep_results import SweepResult, ranked_cells, write_results
-from graphbert_cli.experiment.workspace import PathLike, open_workspace
+from graphbert_cli.experiment.workspace import PathLike, RunLike, open_workspace
 from graphbert_cli.store.files import key_of, user_path
 from graphbert_cli.store.tables import check_output
 
@@ -26,7 +26,7 @@ def sweep(
     name: str | None = None,
     output: PathLike | None = None,
     format: str = "png",
-    from_run: PathLike | None = None,
+    from_run: RunLike = None,
     scratch: bool = False,
     config: PathLike | None = None,
     force: bool = False,
@@ -50,7 +50,9 @@ def sweep(
         raise InputError(
             f"--name {name!r} cannot name a folder: use up to 120 letters, digits and . _ + = -"
         )
-    with open_workspace(cache, force=force, device=device, threads=threads) as workspace:
+    with open_workspace(
+        cache, force=force, device=device, threads=threads, near=from_run
+    ) as workspace:
         cells = plan_cells(workspace, dataset, request, grid)
         first, name = cells[0].plan, name or _default_name(cells, grid)
         folder = user_path(output or workspace.cache.root / "sweeps" / name, "output").absolute()

@@ -24,6 +24,7 @@ _TRAINING = o.READING + o.SETTINGS + o.TRAINING + o.FROM + o.FORCE + o.HARDWARE
 _MOVED = option("text_model", str, "DIR", "Where the run's text model is now, if it has moved.")
 _APPLYING = o.FILES + _MOVED + o.HARDWARE
 _OTHER_GRAPH = argument("dataset", "A graph with the same columns. Default: the run's own.")
+_EXTEND = option("extend", bool, "", "DATASET holds only new nodes or rows: add them to the run's.")
 
 COMMANDS = [
     Command(
@@ -84,7 +85,8 @@ COMMANDS = [
         "my-papers-classify-1 next-months-papers/ --output topics.csv",
         o.RUN
         + _OTHER_GRAPH
-        + option("output", str, "FILE", "A .csv, .tsv or .parquet file.", needed=True)
+        + option("output", str, "FILE", "A .csv, .tsv or .parquet file. Default: show some rows.")
+        + _EXTEND
         + option("probabilities", bool, "", "Add every class's probability.")
         + option("threshold", float, "X", "Predict the rare or positive class from this chance.")
         + option("pairs", str, "FILE", "For links: score these pairs of ids.")
@@ -102,6 +104,22 @@ COMMANDS = [
         o.RUN
         + _OTHER_GRAPH
         + option("output", str, "FILE", "A .csv, .tsv, .parquet or .npy file.", needed=True)
+        + _EXTEND
+        + o.AT
+        + o.VERBATIM
+        + _APPLYING,
+    ),
+    Command(
+        "similar",
+        _USING,
+        "List the nodes that are most like one.",
+        "cora-classify-1 42 --top 5",
+        o.RUN
+        + argument("node", "Its id. For a recommender's target: target:ID.", needed=True)
+        + _OTHER_GRAPH
+        + option("top", int, "N", "How many. Default: 10.")
+        + option("output", str, "FILE", "Also write them to a .csv, .tsv or .parquet file.")
+        + _EXTEND
         + o.AT
         + o.VERBATIM
         + _APPLYING,

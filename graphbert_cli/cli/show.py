@@ -10,7 +10,7 @@ from graphbert_cli.cli import show_explain, show_pair, show_suggestions
 from graphbert_cli.cli.show_rows import show_schema
 from graphbert_cli.cli.terminal import plain, say, short, table
 from graphbert_cli.figures import summary
-from graphbert_cli.scores import METRIC_NAMES, format_score, format_summary
+from graphbert_cli.scores import METRIC_NAMES, format_summary
 from graphbert_cli.tasks import task_named
 
 if TYPE_CHECKING:
@@ -22,10 +22,11 @@ if TYPE_CHECKING:
     from graphbert_cli.api.pretrain import PretrainResult
     from graphbert_cli.api.run import RunResult
     from graphbert_cli.api.runs import RunsResult
+    from graphbert_cli.api.similar import SimilarResult
     from graphbert_cli.experiment.preprocessing import PreprocessResult
     from graphbert_cli.experiment.sweep_results import SweepResult
 
-_MOST_COLUMNS_LISTED = 12
+_MOST_COLUMNS_LISTED, _MOST_ROWS_SHOWN = 12, 20
 
 
 def _preprocess(console: Console, found: "PreprocessResult") -> None:
@@ -111,13 +112,22 @@ def _run(console: Console, result: "RunResult") -> None:
 
 def _predict(console: Console, result: "PredictResult") -> None:
     if result.metrics:
-        scores = (f"{METRIC_NAMES[n]} {format_score(n, s)}" for n, s in result.metrics.items())
-        nodes = f"{result.scored:,} labels that the model never learned from"
-        say(console, f"On {nodes}: {', '.join(scores)}.")
-    say(console, f"Wrote {result.rows:,} rows to {short(result.path)}")
+        say(console, result._score_in_words())
+    if result.path:
+        say(console, f"Wrote {result.rows:,} rows to {short(result.path)}")
+        return
+    console.print(table(*result._first_rows(_MOST_ROWS_SHOWN)))
+    if result.rows > _MOST_ROWS_SHOWN:
+        say(console, f"These are the first of {result.rows:,} rows. --output FILE writes them all.")
+
+
+def _similar(console: Console, result: "SimilarResult") -> None:
+    say(console, result._heading(), "bold")
+    console.print(table(*result._filled_columns()))
 
 
 def _embed(console: Console, result: "EmbedResult") -> None:
+    assert result.path
     say(console, f"Wrote {result.rows:,} vectors of {result.width} numbers to {short(result.path)}")
     if result.path.suffix.lower() == ".npy":
         say(console, f"Their ids are in {short(result.path.with_suffix('.ids.csv'))}")
@@ -196,6 +206,7 @@ _SHOWN: dict[str, Callable[[Console, Any], None]] = {
     "run": _run,
     "predict": _predict,
     "embed": _embed,
+    "similar": _similar,
     "explain": _explain,
     "sweep": _sweep,
     "runs": _runs,

@@ -49,6 +49,8 @@ class Findings:
     counts: dict[str, int] = field(default_factory=dict)
     # Column name -> the decimal mark or the order of day and month that it was read with.
     settled: dict[str, str] = field(default_factory=dict)
+    # The types that ids and labels came in, where they had any. See `cell_types`.
+    types: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 

@@ -1,6 +1,7 @@
 """What a trained model is asked of a database: its entities at a moment, or listed examples."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +10,7 @@ from graphbert_cli import progress
 from graphbert_cli.data.graph import Findings
 from graphbert_cli.data.readers.database.examples import read_examples
 from graphbert_cli.data.readers.database.sources import open_examples
+from graphbert_cli.data.readers.table import Table
 from graphbert_cli.data.relational import questions
 from graphbert_cli.data.relational.database import LabelledDatabase, span_of
 from graphbert_cli.data.relational.log import Log
@@ -27,8 +29,10 @@ _OF_ANY_FILE = ("encoding", "decimal", "date_order", "unlabelled")
 @dataclass(frozen=True, kw_only=True)
 class Asking:
     at: object = None  # a date, or its text. None: just after the newest row
-    examples: str | None = None
+    examples: Path | Table | None = None
     only: str | None = None  # one entity's id
+    extend: bool = False  # whether the data is added to the run's own, and alone asked about
+    everyone: bool = False  # then too, whether all are asked about
 
     def put_to(self, dataset: Dataset, run: Run) -> Dataset:
         """The dataset, with what is asked as its examples."""
@@ -82,7 +86,7 @@ class Asking:
     def _listed(self, database: LabelledDatabase, dataset: Dataset) -> LabelledDatabase:
         stored, findings = dataset.source.options, Findings()
         options = read_options({name: stored[name] for name in _OF_ANY_FILE if name in stored})
-        table = open_examples(str(self.examples), options)
+        table = open_examples(self.examples or "", options)
         label = table.find(database.label_name or "")
         options = replace(options, label=label, forecast=database.asked.forecast)
         listed = read_examples(table, database, database.asked.entity, options, findings)

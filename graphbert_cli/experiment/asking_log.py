@@ -1,6 +1,7 @@
 """What a recommender is asked: as of a date, or for listed sources."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,7 @@ from graphbert_cli import progress
 from graphbert_cli.data.graph import TEST, TRAIN
 from graphbert_cli.data.readers.database.schema import Schema
 from graphbert_cli.data.readers.database.sources import open_examples
+from graphbert_cli.data.readers.table import Table
 from graphbert_cli.data.relational.log import SOURCE, Log
 from graphbert_cli.data.relational.moments import iso, parse_moment
 from graphbert_cli.errors import InputError
@@ -19,7 +21,7 @@ from graphbert_cli.store.datasets import Dataset
 from graphbert_cli.store.files import key_of
 
 
-def ask_log(dataset: Dataset, at: object, examples: str | None) -> Dataset:
+def ask_log(dataset: Dataset, at: object, examples: Path | Table | None) -> Dataset:
     if at is not None:
         dataset = _as_of(dataset, parse_moment(str(at), "--at"))
     return _for_listed(dataset, examples) if examples else dataset
@@ -38,7 +40,7 @@ def _as_of(dataset: Dataset, moment: int) -> Dataset:
     return replace(earlier, graph=replace(earlier.graph, until=moment))
 
 
-def _for_listed(dataset: Dataset, path: str) -> Dataset:
+def _for_listed(dataset: Dataset, path: Path | Table) -> Dataset:
     """An id that the log lacks is a source without links."""
     log, stored = dataset.graph, dataset.source.options
     assert isinstance(log, Log)

@@ -7,10 +7,14 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 from graphbert_cli import progress
-from graphbert_cli.data.readers import builtin, formats
+from graphbert_cli.data.readers import builtin, formats, table_files
 from graphbert_cli.data.readers.options import Precedent, ReadOptions
-from graphbert_cli.data.readers.table_files import unread_files
+from graphbert_cli.data.readers.table_files import read_table, unread_files
 from graphbert_cli.errors import InputError, suggestion
 from graphbert_cli.experiment.request import FILES, READING, Request, read_options
 from graphbert_cli.experiment.workspace import Workspace
@@ -22,6 +26,7 @@ from graphbert_cli.store.files import file_key, key_of, user_path
 
 # Graphs that were handed over in Python. Unlike other artifacts, they cannot be rebuilt.
 GIVEN_GRAPHS = "given-graphs"
+_EXAMPLES = "examples.parquet"
 _QUESTION = ("label", "examples", "forecast", "entity", "horizon")
 _COLUMN_OPTIONS = ("id", "label", "text", "category", "ignore", "split_column", "group_by")
 
@@ -40,6 +45,7 @@ def open_dataset(
     `roles` are those that the columns had when a model was trained, and `precedent` the rest
     of how they were read.
     """
+    dataset, request = _with_frames(workspace, dataset, request)
     if dataset is None or isinstance(dataset, str | os.PathLike):
         source = _find(workspace, dataset, request)
         opened = reopen(workspace, source, roles, precedent)
@@ -50,6 +56,46 @@ def open_dataset(
         source = replace(source, options=source.options | dict(remember or {}))
         return replace(opened, source=_remember(workspace, source, request.dataset_name))
     return opened
+
+
+def _with_frames(workspace: Workspace, dataset: Any, request: Request) -> tuple[Any, Request]:
+    """Frames that stand in for files. Examples become a file, which a run can read again."""
+    frames, reading = dict(request.frames), dict(request.reading)
+    if (examples := frames.pop("examples", None)) is not None:
+        table = pa.table(examples.columns, examples.names)
+        with pa.BufferOutputStream() as stream:
+            pq.write_table(table, stream)
+            content = stream.getvalue()
+        key = key_of(np.frombuffer(content, np.uint8))
+        folder = workspace.cache.artifact(
+            GIVEN_GRAPHS, key, lambda folder: pq.write_table(table, folder / _EXAMPLES)
+        )
+        reading["examples"] = str(folder / _EXAMPLES)
+    if not frames:
+        return dataset, replace(request, reading=reading, frames={})
+    if dataset is not None:
+        lacking = [name for name in FILES if name not in frames and name not in reading]
+        reading |= _other_table(dataset, lacking, next(iter(frames)))
+    for name in reading.keys() & set(FILES):
+        if not (file := Path(reading.pop(name))).exists():
+            raise InputError(f"--{name} {file}: there is no such file. Check the path.")
+        frames.setdefault(name, read_table(file, name, read_options(reading)))
+    return frames, replace(request, reading=reading, frames={})
+
+
+def _other_table(dataset: Any, lacking: list[str], given: str) -> dict[str, str]:
+    """The file that goes with a frame: DATASET itself, or the one in that folder."""
+    path = user_path(dataset, "dataset") if isinstance(dataset, str | os.PathLike) else None
+    if not (lacking and path and path.exists()):
+        raise InputError(
+            f"With a frame as `{given}`, the other table is a frame or a file too, or lies in a "
+            "folder. Leave out the dataset, or name that folder."
+        )
+    files = table_files.find(path, ReadOptions())
+    found = (
+        dict(zip(FILES[::-1], files[::-1], strict=False)) if path.is_dir() else {lacking[0]: path}
+    )
+    return {name: str(file.resolve()) for name, file in found.items() if name in lacking}
 
 
 def reopen(

@@ -2,10 +2,11 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,17 +15,17 @@ from graphbert_cli.data.readers import names
 from graphbert_cli.data.readers.formats import source_files
 from graphbert_cli.errors import InputError
 from graphbert_cli.experiment.request import FILES, read_options
-from graphbert_cli.experiment.workspace import PathLike, Workspace
+from graphbert_cli.experiment.workspace import Workspace
 from graphbert_cli.store import ownership
 from graphbert_cli.store.datasets import Remembered, Source
 from graphbert_cli.store.files import user_path
 from graphbert_cli.store.runs import Run
-from graphbert_cli.store.tables import ids_file
+from graphbert_cli.store.tables import check_output, ids_file
 
 _DRAWINGS = (".png", ".svg", ".pdf", ".html", ".htm")
 # How predictions, vectors, their ids, scored pairs, contexts and a sweep's two tables begin.
 _OUR_HEADERS = re.compile(
-    r"(id,prediction|id,v0|source,target,score,(rank|linked)|node,wl_code|rank,run)(,.*)?"
+    r"(id,(prediction|v0|similarity)|source,target,score,(rank|linked)|node,wl_code|rank,run)(,.*)?"
     r"|(id|source,target)(,time)?,(prediction|role,hops),.*|id|# Sweep on .*"
 )
 
@@ -36,11 +37,10 @@ class Guard:
     cache and of every remembered dataset.
     """
 
-    def __init__(
-        self, workspace: Workspace, runs: Iterable[Run] = (), **inputs: PathLike | None
-    ) -> None:
+    def __init__(self, workspace: Workspace, runs: Iterable[Run] = (), **inputs: object) -> None:
         self._workspace = workspace
-        self._inputs = {f"--{name}": user_path(path, name) for name, path in inputs.items() if path}
+        files = {n: f for n, f in inputs.items() if isinstance(f, str | os.PathLike) and f}
+        self._inputs = {f"--{name}": user_path(path, name) for name, path in files.items()}
         self._given = [source for run in runs for source in run.manifest.sources]
 
     def protect(self, *sources: Source) -> None:
@@ -160,6 +160,18 @@ class Guard:
         with suppress(InputError, OSError):
             return source_files(self._location(source), read_options(source.options))
         return None
+
+
+def checked_output(
+    workspace: Workspace, run: Run, output: object, suffixes: Collection[str], given: dict[str, Any]
+) -> tuple[Path | None, Guard]:
+    """Where a command that applies a run may write, if it is to. `given` are its options."""
+    guard = Guard(workspace, [run], **{n: given.get(n) for n in (*FILES, "pairs", "examples")})
+    if output is None:
+        return None, guard
+    check_output(path := user_path(output, "output"), suffixes)
+    guard.check(path)
+    return path, guard
 
 
 def _refusal(path: Path, cause: str) -> InputError:

@@ -11,9 +11,10 @@ from graphbert_cli.errors import GraphBertError, InputError
 from graphbert_cli.experiment.datasets import open_dataset, portable_options, reopen
 from graphbert_cli.experiment.drift import column_profile
 from graphbert_cli.experiment.link_graphs import as_task_reads
+from graphbert_cli.experiment.output_types import label_type
 from graphbert_cli.experiment.planning import Plan
 from graphbert_cli.experiment.request import FILES, Request
-from graphbert_cli.experiment.workspace import PathLike, Workspace
+from graphbert_cli.experiment.workspace import RunLike, Workspace
 from graphbert_cli.settings import Settings
 from graphbert_cli.store.datasets import Dataset
 from graphbert_cli.store.runs import Run, claiming
@@ -43,6 +44,7 @@ def create_run(
         keys=[dataset.keys for dataset in plan.datasets],
         roles=plan.dataset.graph.findings.node_roles,
         settled=plan.dataset.graph.findings.settled,
+        label_type=label_type(plan.dataset.graph),
         roles_were_given=plan.roles is not None,
         columns=column_profile(plan.dataset.graph),
         pretrained=start and start.name,
@@ -63,7 +65,7 @@ def repeat_command(run: Run) -> str:
     return shlex.join([*words, "--config", str(run.path / "settings.toml")])
 
 
-def stopped_run(workspace: Workspace, run: PathLike, request: Request, name: str | None) -> Run:
+def stopped_run(workspace: Workspace, run: RunLike, request: Request, name: str | None) -> Run:
     """The run that `--resume` names."""
     found = workspace.runs.find(run)
     stored = asdict(found.settings) | found.manifest.sources[0].options

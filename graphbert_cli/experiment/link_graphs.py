@@ -9,12 +9,14 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from graphbert_cli import progress
+from graphbert_cli.data.cell_types import NODE_IDS
 from graphbert_cli.data.graph import Column, Findings, NodeTable
 from graphbert_cli.data.pairs import AskedLinks
 from graphbert_cli.data.readers.assemble import TEXT, Links, Nodes, assemble
 from graphbert_cli.data.relational.database import Database, Key
 from graphbert_cli.data.relational.moments import NEVER
 from graphbert_cli.errors import InputError
+from graphbert_cli.experiment.output_types import id_type
 from graphbert_cli.store.datasets import Dataset
 from graphbert_cli.store.files import key_of
 from graphbert_cli.store.graphs import GraphKeys, values_key
@@ -31,6 +33,9 @@ def as_task_reads(dataset: Dataset, task: str) -> Dataset:
     findings = Findings(node_roles=database.findings.node_roles, settled=database.findings.settled)
     findings.notes.extend([*database.findings.notes, _in_words(database, source, target)])
     findings.warnings.extend(database.findings.warnings)
+    types = [id_type(database, kind) for kind in kinds]
+    findings.types.update(source=types[0], target=types[-1])
+    findings.types.update({NODE_IDS: types[0]} if len(kinds) == 1 else {})
     first_target = len(kinds[0].ids) * (len(kinds) - 1)
     is_whole = (source.rows >= 0) & (target.rows >= 0)
     rows = np.column_stack([source.rows, target.rows + first_target])[is_whole]

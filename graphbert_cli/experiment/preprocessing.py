@@ -13,6 +13,7 @@ from graphbert_cli.context.opening import data_of, fit_features
 from graphbert_cli.data.readers.database.schema import IS_DATABASE
 from graphbert_cli.data.relational.database import LabelledDatabase
 from graphbert_cli.data.relational.log import Log
+from graphbert_cli.display import Shown
 from graphbert_cli.errors import InputError
 from graphbert_cli.experiment.database_summary import context_rows, described, described_log
 from graphbert_cli.experiment.planning import Plan
@@ -26,7 +27,7 @@ _NODES_AT_ONCE = 32_768
 
 
 @dataclass(frozen=True, kw_only=True)
-class PreprocessResult:
+class PreprocessResult(Shown):
     dataset: str
     nodes: int
     edges: int

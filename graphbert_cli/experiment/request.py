@@ -7,13 +7,16 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
+from graphbert_cli.data.readers.objects import frame_table, is_frame
 from graphbert_cli.data.readers.options import ReadOptions
+from graphbert_cli.data.readers.table import Table
 from graphbert_cli.errors import InputError, suggestion
-from graphbert_cli.experiment.workspace import PathLike
+from graphbert_cli.experiment.workspace import PathLike, RunLike
 from graphbert_cli.learners import model_named
 from graphbert_cli.settings import FIELDS, Settings, parse_settings, parse_switch
 from graphbert_cli.store.files import user_path
 from graphbert_cli.store.ownership import IN_EVERY_RUN
+from graphbert_cli.store.runs import name_or_folder
 from graphbert_cli.tasks import task_named
 
 READING = {spec.name: spec for spec in fields(ReadOptions) if spec.name != "precedent"}
@@ -25,6 +28,7 @@ FILES = ("nodes", "edges")
 class Request:
     settings: dict[str, Any] = field(default_factory=dict)  # only those that were given
     reading: dict[str, Any] = field(default_factory=dict)  # likewise
+    frames: dict[str, Table] = field(default_factory=dict)  # given in place of a file
     dataset_name: str | None = None
     from_run: str | None = None
     scratch: bool = False
@@ -38,10 +42,15 @@ def parse_request(
     options: Mapping[str, Any],
     config: PathLike | None = None,
     *,
-    from_run: PathLike | None = None,
+    from_run: RunLike = None,
     scratch: bool = False,
 ) -> Request:
     """Sort options into settings and reading options. An option that is None was not given."""
+    from_run = name_or_folder(from_run)
+    frames = {
+        n: frame_table(options[n], n) for n in (*FILES, "examples") if is_frame(options.get(n))
+    }
+    options = {name: value for name, value in options.items() if name not in frames}
     if from_run and scratch:
         raise InputError("--from and --scratch contradict each other. Give one of them.")
     stored = _read_config(user_path(config, "config")) if config else {}
@@ -85,6 +94,7 @@ def parse_request(
     return Request(
         settings=settings,
         reading={n: _reading_value(n, value) for n, value in given.items() if n in READING},
+        frames=frames,
         dataset_name=dataset_name,
         from_run=str(from_run) if from_run else None if scratch else stored_start,
         scratch=scratch if chosen else bool(stored_scratch),
@@ -92,6 +102,14 @@ def parse_request(
         from_config=not chosen,
         from_run_created=created,
     )
+
+
+def file_or_frame(given: Any, name: str) -> Path | Table | None:
+    if not is_frame(given):
+        return user_path(given, name) if given is not None and str(given) else None
+    if not len(table := frame_table(given, name)):
+        raise InputError(f"{table.origin} has no rows.")
+    return table
 
 
 def read_options(reading: Mapping[str, Any]) -> ReadOptions:
@@ -107,10 +125,7 @@ def _reading_value(name: str, value: Any) -> str | bool | list[str]:
     if READING[name].default is False:
         return parse_switch(name, value)
     if name == "examples" and not isinstance(value, str | os.PathLike):
-        raise InputError(
-            "`examples` names a file, or one of the database's own tables. Put the frame in the "
-            "dictionary of frames, and give its name."
-        )
+        raise InputError("`examples` takes a frame, a file, or the name of a database's table.")
     if name == "schema" or (name == "examples" and user_path(value, name).exists()):
         return str(user_path(value, name).resolve())
     if name in LISTS:

@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from graphbert_cli import display
 from graphbert_cli.experiment.sweep_grid import Grid, as_typed, describe
 from graphbert_cli.scores import METRIC_NAMES, OF_ANSWERS, Summary, format_summary, signed
 from graphbert_cli.store.files import replacing
@@ -28,7 +29,7 @@ class CellResult:
 
 
 @dataclass(frozen=True, kw_only=True)
-class SweepResult:
+class SweepResult(display.Shown):
     sweep: str
     path: Path
     dataset: str
@@ -64,6 +65,9 @@ class SweepResult:
             values = map(as_typed, cell.settings.values())
             rows.append([str(cell.rank or "–"), cell.run or cell.status, *values, *shown])
         return ["rank", "run", *self.vary, *scores], rows
+
+    def _blocks(self) -> list[str]:
+        return [display.table(*self.table()), display.text(" ".join(self.remarks()))]
 
     def remarks(self) -> list[str]:
         """What a reader of the table should know."""

@@ -1,24 +1,30 @@
 """A finished run's model, set to work on a graph."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
+
+import numpy as np
 
 from graphbert_cli import progress
 from graphbert_cli.context.database_data import DatabaseData
 from graphbert_cli.context.graph_data import GraphData
 from graphbert_cli.context.log_data import LogData
 from graphbert_cli.context.opening import data_of
+from graphbert_cli.data.cell_types import guessed_type
 from graphbert_cli.data.graph import TRAIN
 from graphbert_cli.errors import InputError
 from graphbert_cli.experiment import drift
 from graphbert_cli.experiment.asking import Asking
 from graphbert_cli.experiment.datasets import open_dataset, portable_options, reopen
 from graphbert_cli.experiment.link_graphs import as_task_reads
+from graphbert_cli.experiment.output_types import label_type, name_types
 from graphbert_cli.experiment.request import Request, parse_request
 from graphbert_cli.experiment.saved_models import load_predictor
 from graphbert_cli.experiment.starts import Start
 from graphbert_cli.experiment.workspace import Workspace
+from graphbert_cli.host import Host
 from graphbert_cli.learners.base import Applied, Predictor
 from graphbert_cli.settings import Settings
 from graphbert_cli.store.datasets import Dataset
@@ -27,6 +33,26 @@ from graphbert_cli.store.known_labels import KnownLabels
 from graphbert_cli.store.lineage import read_seen
 from graphbert_cli.store.runs import Run
 from graphbert_cli.store.text_models import check_text_model
+
+
+class KeptRun(Run):
+    """A run that keeps its predictors and its own graph from one command to the next."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        super().check()
+        self._predictors: dict[tuple[Path, str], Predictor] = {}
+        self.own: Trained | None = None
+
+    def check(self) -> Self:
+        return self
+
+    def predictor(self, folder: Path, host: Host) -> Predictor:
+        # Asking for the device sets torch up for this command.
+        key = folder, str(host.device) if self.has_network else ""
+        if key not in self._predictors:
+            self._predictors[key] = load_predictor(self, folder, host)
+        return self._predictors[key]
 
 
 @dataclass(frozen=True)
@@ -43,14 +69,58 @@ class Trained:
     ) -> Self:
         """Without `dataset`, the graph is the one that the run was trained on."""
         request = parse_request(reading)
+        is_own = dataset is None and not (request.reading or request.frames or request.settings)
+        if is_own and asking == Asking(everyone=asking.everyone) and isinstance(run, KeptRun):
+            return cls._kept(workspace, run)
+        if isinstance(run, KeptRun):
+            workspace = workspace.without_traces()
         opened = asking.put_to(_read_as_trained(workspace, run, dataset, request), run)
+        return cls._on(workspace, run, opened, request)
+
+    @classmethod
+    def _on(cls, workspace: Workspace, run: Run, opened: Dataset, request: Request) -> Self:
         opened = as_task_reads(opened, run.settings.task)
         folder = Start.of(run, opened, run.settings, run.settings.seed).folder
         fitted = FittedFeatures(folder / "features")
         settings = _with_text_model(run, fitted, request.settings.get("text_model"))
         data = data_of(workspace.cache, workspace.host, opened, settings, fitted)
-        predictor = load_predictor(run, folder, workspace.host)
-        return cls(run, opened, data, predictor, KnownLabels.read(folder, opened))
+        load = run.predictor if isinstance(run, KeptRun) else partial(load_predictor, run)
+        return cls(
+            run, opened, data, load(folder, workspace.host), KnownLabels.read(folder, opened)
+        )
+
+    @classmethod
+    def _kept(cls, workspace: Workspace, run: KeptRun) -> Any:
+        own, host = run.own, workspace.host
+        if (
+            own
+            and own.data.cache.root == workspace.cache.root
+            and own.data.cache.is_intact
+            and own.stored is run.predictor(own.data.fitted.folder.parent, host)
+        ):
+            vars(own.data)["host"] = host  # all that it has computed stays
+            return own
+        opened = Asking().put_to(_read_as_trained(workspace, run, None, Request()), run)
+        run.own = cls._on(workspace, run, opened, Request())
+        return run.own
+
+    @cached_property
+    def types(self) -> dict[str, str]:
+        """Output column -> the type that its ids or labels came in."""
+        graph, label = self.dataset.graph, self.run.manifest.label_type
+        if label is None and self.known and len(met := self.known.table["label"].drop_null()):
+            label = guessed_type(met.unique(), fractions=True)  # an old run recorded none
+        label = label or label_type(graph)
+        return name_types(graph) | ({"label": label, "prediction": label} if label else {})
+
+    @cached_property
+    def applied(self) -> Applied:
+        return Applied(self.predictor(), self.data)
+
+    @cached_property
+    def vectors(self) -> np.ndarray:
+        every = np.arange(self.data.node_count)
+        return np.concatenate(list(self.stored.main.embed(self.data, every)))
 
     def predictor(self) -> Predictor:
         """With the labels of those training nodes that are in this graph."""
@@ -71,9 +141,9 @@ class Trained:
         """Whether the nodes, links or columns differ from those of training."""
         return not self.run.has_seen(self.dataset.keys)
 
-    def check_answers(self, answers: Applied) -> None:
-        if self.is_elsewhere and answers.target.form not in ("pairs", "rankings"):
-            drift.warn_of_answers(self.run, answers)
+    def check_answers(self) -> None:
+        if self.is_elsewhere and self.stored.target.form not in ("pairs", "rankings"):
+            drift.warn_of_answers(self.run, self.applied)
 
     def novelties(self) -> dict[str, int]:
         """Count, and tell of, what the model has never met in this graph."""
@@ -122,7 +192,7 @@ def _read_as_trained(workspace: Workspace, run: Run, dataset: Any, request: Requ
         renamed = {"id", "label"} & request.reading.keys()
         roles = {column: role for column, role in roles.items() if role not in renamed}
         roles |= {request.reading[role]: role for role in renamed}
-    if dataset is None and not {"nodes", "edges"} & request.reading.keys():
+    if dataset is None and not {"nodes", "edges"} & {*request.reading, *request.frames}:
         source = replace(source, options=source.options | request.reading)
         return reopen(workspace, source, roles, run.manifest.precedent)
     request = replace(request, reading=portable_options(source) | request.reading)

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from graphbert_cli import progress
 from graphbert_cli.context.graph_data import GraphData
+from graphbert_cli.display import Shown
 from graphbert_cli.errors import InputError
 from graphbert_cli.explanation.ids import find_node
 from graphbert_cli.learners.base import Predictor
@@ -28,7 +29,7 @@ class Named:
 
 
 @dataclass(frozen=True, kw_only=True)
-class PairExplanation:
+class PairExplanation(Shown):
     run: str
     model: str
     task: str

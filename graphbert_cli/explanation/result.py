@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from graphbert_cli.display import Shown
 from graphbert_cli.learners import model_named
 from graphbert_cli.tasks import task_named
 
@@ -59,7 +60,7 @@ class Suggestion:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExplainResult:
+class ExplainResult(Shown):
     run: str
     model: str | None  # None for a clustering of raw features
     task: str

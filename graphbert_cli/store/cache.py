@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tempfile
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -44,6 +45,17 @@ class Cache:
 
     def folder(self, stage: str, key: str) -> Path:
         return self.root / "artifacts" / stage.lower().replace(" ", "-") / key
+
+    @contextmanager
+    def scratch(self) -> Iterator["Cache"]:
+        """A cache that has all of this one's artifacts, and whose own end with the block."""
+        with tempfile.TemporaryDirectory(prefix="graphbert-", ignore_cleanup_errors=True) as root:
+            yield _Scratch(root, self)
+
+    @property
+    def is_intact(self) -> bool:
+        """Whether all that it has handed out is still there."""
+        return all(folder.exists() for folder in self._trusted)
 
     def entries(self) -> list[Path]:
         """The artifacts, whole or not. Nothing else, and nothing behind a symbolic link."""
@@ -139,6 +151,19 @@ class Cache:
             temporary.rename(folder)
         finally:
             shutil.rmtree(temporary, ignore_errors=True)
+
+
+class _Scratch(Cache):
+    def __init__(self, root: str, lasting: Cache) -> None:
+        super().__init__(root)
+        self._lasting = lasting
+
+    def folder(self, stage: str, key: str) -> Path:
+        there = self._lasting.folder(stage, key)
+        if there in self._trusted or there in self._lasting._trusted or is_whole(there):
+            self._trusted.add(there)
+            return there
+        return super().folder(stage, key)
 
 
 def is_whole(folder: Path) -> bool:

@@ -38,6 +38,7 @@ class Manifest:
     keys: list[GraphKeys]
     roles: dict[str, str]  # of the first graph's columns
     settled: dict[str, str] = field(default_factory=dict)  # their decimal marks and date orders
+    label_type: str | None = None  # as `cell_types` names it
     roles_were_given: bool  # by the run that this one started from
     columns: dict[str, dict[str, Any]]  # what they held, to notice drift
     columns_key: str | None = None  # their checksum, since format 2

@@ -159,6 +159,15 @@ def claiming(folder: Path, *, wait: bool = False) -> Iterator[None]:
         lock.release()
 
 
+def name_or_folder(run: Any) -> Any:
+    """A result stands for its run, and that of a sweep for its winner."""
+    name = getattr(run, "run", None) or getattr(run, "winner", None)
+    if not isinstance(name, str):
+        return run
+    path = getattr(run, "path", None)
+    return path if path and path.name == name and ownership.is_run(path) else name
+
+
 class Runs:
     """The folder of runs."""
 
@@ -180,8 +189,11 @@ class Runs:
                 progress.warn(str(error))
         return sorted(runs, key=lambda run: run.manifest.finished or run.manifest.created)
 
-    def find(self, run: str | os.PathLike[str]) -> Run:
-        """A run by its name or its folder."""
+    def find(self, run: Any) -> Run:
+        """A run by its name, its folder or a result."""
+        if isinstance(run, Run):
+            return run
+        run = name_or_folder(run)
         path, given = user_path(run, "run"), os.fspath(run)
         if _NAME.fullmatch(given) and ownership.is_run(self.folder / given):
             return Run(self.folder / given)

@@ -78,9 +78,7 @@ def write_vectors(
     check_output(path, VECTOR_SUFFIXES)
     batches = _checked(batches, rows, width)
     if path.suffix.lower() != ".npy":
-        names = ["id", *(f"v{i}" for i in range(width))]
-        tables = (pa.table([ids, *vectors.T.copy()], names=names) for ids, vectors in batches)
-        write_table(path, tables, verbatim)
+        write_table(path, (vector_table(*batch) for batch in batches), verbatim)
         return
     with _whole_file(path) as file:
         header = {"descr": "<f4", "fortran_order": False, "shape": (int(rows), int(width))}
@@ -95,6 +93,43 @@ def write_vectors(
             path.unlink(missing_ok=True)
 
         write_table(ids_file(path), id_tables(), verbatim)
+
+
+def vector_table(ids: pa.Array, vectors: np.ndarray) -> pa.Table:
+    names = ["id", *(f"v{i}" for i in range(vectors.shape[1]))]
+    return pa.table([ids, *np.ascontiguousarray(vectors.T, np.float32)], names=names)
+
+
+def read_back(path: Path, schema: pa.Schema, verbatim: bool) -> pa.Table:
+    """What `write_table` or `write_vectors` was given."""
+    if (suffix := path.suffix.lower()) == ".npy":
+        ids = read_back(ids_file(path), pa.schema([schema.field("id")]), verbatim)
+        return vector_table(ids["id"], np.load(path))
+    if suffix == ".parquet":
+        return pq.ParquetFile(path).read()
+    from pyarrow import csv
+
+    table = csv.read_csv(
+        path,
+        parse_options=csv.ParseOptions(delimiter=_SEPARATORS[suffix], newlines_in_values=True),
+        convert_options=csv.ConvertOptions(
+            column_types=schema, null_values=[""], strings_can_be_null=True
+        ),
+    )
+
+    def unguarded(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        if verbatim or not pa.types.is_large_string(cells.type):
+            return cells
+        bare = pc.utf8_slice_codeunits(cells, 1)
+        return pc.if_else(pc.and_(pc.starts_with(cells, "'"), _are_formulas(bare)), bare, cells)
+
+    return pa.table(list(map(unguarded, table.columns)), schema=schema)
+
+
+def _are_formulas(text: pa.Array) -> pa.Array:
+    if not pc.any(signed := pc.match_substring_regex(text, _FORMULA)).as_py():
+        return signed
+    return pc.and_not(signed, pc.match_substring_regex(text, _PLAIN_NUMBER))
 
 
 def ids_file(vectors: Path) -> Path:
@@ -173,8 +208,7 @@ def _write_text(file: BinaryIO, tables: Iterator[pa.Table], separator: str, verb
         text = values.cast(pa.large_string()).fill_null("")
         if pa.types.is_floating(values.type) or pa.types.is_integer(values.type):
             return text
-        if not verbatim and pc.any(signed := pc.match_substring_regex(text, _FORMULA)).as_py():
-            formulas = pc.and_not(signed, pc.match_substring_regex(text, _PLAIN_NUMBER))
+        if not verbatim and (formulas := _are_formulas(text)).true_count:
             guarded += formulas.true_count
             text = pc.if_else(formulas, _joined(["'", text]), text)
         if pc.any(special := pc.match_substring_regex(text, f'["\r\n{separator}]')).as_py():

@@ -15,6 +15,7 @@ from scipy import sparse
 from graphbert_cli import progress
 from graphbert_cli.data.examples import Examples
 from graphbert_cli.data.graph import LabelledGraph, Matrix
+from graphbert_cli.data.readers.table import Table
 from graphbert_cli.data.splits import Fractions, parse_fractions
 from graphbert_cli.errors import InputError
 from graphbert_cli.scores import Scores
@@ -77,7 +78,7 @@ class Question:
     """The options of `predict`."""
 
     probabilities: bool = False
-    pairs: Path | None = None
+    pairs: Path | Table | None = None
     top: int | None = None
     threshold: float | None = None
 

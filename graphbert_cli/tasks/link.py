@@ -15,6 +15,7 @@ from graphbert_cli import progress
 from graphbert_cli.data.directed_splits import split_directed
 from graphbert_cli.data.graph import LabelledGraph
 from graphbert_cli.data.readers.pairs import read_pairs
+from graphbert_cli.data.readers.table import Table
 from graphbert_cli.data.splits import split_links
 from graphbert_cli.errors import InputError
 from graphbert_cli.scores import Scores
@@ -205,7 +206,7 @@ class Link(Task):
             columns["chance"] = pa.array(chance, mask=fitted.values(self.graph, pairs))
         return pa.table(columns)
 
-    def _read_pairs(self, path: Path) -> np.ndarray:
+    def _read_pairs(self, path: Path | Table) -> np.ndarray:
         ends = []
         for ids, prefix in zip(read_pairs(path), self.graph.asked_links.prefixes, strict=True):
             nodes = pc.index_in(pc.binary_replace_slice(ids, 0, 0, prefix), self.graph.ids)

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from graphbert_cli.data.cell_types import NODE_IDS
 from graphbert_cli.data.graph import Findings
 from graphbert_cli.data.readers import names
 from graphbert_cli.data.readers.arrays import FLOAT32_MAX
@@ -42,6 +43,7 @@ def read_links(
     roles = {source: "source", target: "target", weight: "weight"}
     findings.edge_roles.update({name: roles.get(name, "ignored") for name in table.names})
     ids, sources, targets = _encode(table, source, target)
+    findings.types.update(table.type_as(NODE_IDS, source))  # unless a node table has its own
     if pc.any(pc.starts_with(ids, "#")).as_py():
         for name in (source, target):
             refuse_cell_errors(table, name, is_id=True)

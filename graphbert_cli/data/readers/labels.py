@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from graphbert_cli.data.cell_types import LABEL
 from graphbert_cli.data.graph import TEST, TRAIN, UNUSED, VAL, Findings
 from graphbert_cli.data.readers import checks, limits, names
 from graphbert_cli.data.readers.arrays import FLOAT32_MAX
@@ -32,6 +33,7 @@ def read_labels(
 ) -> tuple[pa.Array, np.ndarray | None]:
     """The labels as text, and as numbers if they all are."""
     labels = table.text(name)
+    findings.types.update(table.type_as(LABEL, name))
     if options.unlabelled:
         labels = without_unlabelled(labels, options, findings)
         kept = pa.array(np.arange(len(table)), mask=mask(labels.is_null()))

@@ -3,11 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
+from graphbert_cli.data.cell_types import NODE_IDS
 from graphbert_cli.data.graph import LabelledGraph
 from graphbert_cli.data.readers import drawing
 from graphbert_cli.data.readers.assemble import TEXT, assemble, count
@@ -123,6 +125,10 @@ def to_graph(
         options = replace(options, unknown_nodes="add")
     options = replace(options, id=id_name, edge_source="source", edge_target="target")
     found, links, findings = graph_parts(nodes, edges, options, roles)
+    if names is None and all(isinstance(node, Integral) for node in network.nodes):
+        findings.types[NODE_IDS] = "int64"
+    if named_by:
+        findings.types.update(nodes.type_as(NODE_IDS, named_by))
     if names is not None:
         found = replace(found, ids=pa.concat_arrays([names, found.ids[len(names) :]]))
         refuse_repeated_ids(found.ids, lambda row: f"{network.origin}, node {row + 1}")

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from graphbert_cli.data.cell_types import NODE_IDS
 from graphbert_cli.data.graph import Column, ColumnKind, Findings
 from graphbert_cli.data.readers import checks, names
 from graphbert_cli.data.readers.assemble import Nodes
@@ -62,6 +63,7 @@ def read_nodes(
 
     id_name = id_column(table, next(iter(having("id")), None), linked, findings)
     ids = read_ids(table, id_name, linked)
+    findings.types.update(table.type_as(NODE_IDS, id_name) if id_name else {NODE_IDS: "int64"})
     # An id may also be a feature, as a title that the links refer to.
     if id_name and roles.get(id_name) not in FEATURE_KINDS:
         roles[id_name] = "id"

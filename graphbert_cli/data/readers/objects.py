@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from graphbert_cli.data.graph import LabelledGraph
+from graphbert_cli.data.cell_types import LABEL, NODE_IDS, type_name
+from graphbert_cli.data.graph import Findings, LabelledGraph
 from graphbert_cli.data.readers.arrays import choose_parts, class_labels, matrix_graph, matrix_links
 from graphbert_cli.data.readers.assemble import assemble
 from graphbert_cli.data.readers.claims import Claims
@@ -29,7 +30,7 @@ _BYTES_A_LINK = 24  # in memory, with its two ends and its weight
 def read_object(source: Any, options: ReadOptions, roles: Roles) -> LabelledGraph:
     if options.nodes or options.edges:
         raise InputError(
-            "`nodes` and `edges` name files. With a graph from Python, leave them out."
+            "The graph is given twice: as the dataset, and by `nodes` or `edges`. Give one."
         )
     if hasattr(source, "is_multigraph"):
         return from_networkx(source, options, roles)
@@ -64,10 +65,16 @@ def read_object(source: Any, options: ReadOptions, roles: Roles) -> LabelledGrap
 
 
 def is_frame(source: Any) -> bool:
-    return hasattr(source, "iloc") or hasattr(source, "__arrow_c_stream__")
+    return (
+        isinstance(source, Table)
+        or hasattr(source, "iloc")
+        or hasattr(source, "__arrow_c_stream__")
+    )
 
 
 def frame_table(frame: Any, key: str) -> Table:
+    if isinstance(frame, Table):
+        return frame
     origin = f"The {key} frame"
     if not hasattr(frame, "columns") or not is_frame(frame):
         raise InputError(f"{origin} is a {type(frame).__name__}. Give a data frame or Arrow table.")
@@ -99,10 +106,11 @@ def _from_arrays(given: Mapping[str, Any]) -> LabelledGraph:
     node_count = np.shape(given["adjacency"])[0]
     if not given.keys() & {"ids", "labels", "features"}:
         Claims(origin, _BYTES_A_LINK * len(links.sources)).nodes(node_count)
-    ids = labels = None
+    ids, labels, findings = None, None, Findings()
     if "ids" in given:
         table = typed_table(pa.table({"ids": any_array(_listed(given["ids"]))}), origin)
         ids = read_ids(table, "ids", pa.nulls(0))
+        findings.types.update(table.type_as(NODE_IDS, "ids"))
     if "labels" in given:
         values = given["labels"]
         values = values.toarray() if sparse.issparse(values) else np.asarray(values)
@@ -111,7 +119,8 @@ def _from_arrays(given: Mapping[str, Any]) -> LabelledGraph:
             if np.ma.is_masked(given["labels"]) and values.ndim == 1:
                 labels = pc.if_else(given["labels"].mask, None, labels)
         else:
-            labels = tidy(as_text(any_array(_listed(given["labels"]))))
+            cells = any_array(_listed(given["labels"]))
+            labels, findings.types[LABEL] = tidy(as_text(cells)), type_name(cells.type)
     return matrix_graph(
         origin,
         node_count,
@@ -120,6 +129,7 @@ def _from_arrays(given: Mapping[str, Any]) -> LabelledGraph:
         features=given.get("features"),
         labels=labels,
         splits=_splits(given["split"], origin) if "split" in given else None,
+        findings=findings,
     )
 
 

@@ -8,13 +8,14 @@ from graphbert_cli import progress
 from graphbert_cli.data.graph import Findings
 from graphbert_cli.data.readers.edge_table import read_links
 from graphbert_cli.data.readers.options import ReadOptions
+from graphbert_cli.data.readers.table import Table
 from graphbert_cli.data.readers.table_files import read_table
 from graphbert_cli.errors import InputError
 
 
-def read_pairs(path: Path) -> tuple[pa.Array, pa.Array]:
+def read_pairs(path: Path | Table) -> tuple[pa.Array, pa.Array]:
     """The source ids and the target ids, in the file's order and with nothing merged."""
-    table, findings = read_table(path, "edges"), Findings()
+    table, findings = path if isinstance(path, Table) else read_table(path, "edges"), Findings()
     # Whatever else the file holds, weights too, has no bearing on the pairs.
     options = ReadOptions(ignore=(*(name.strip() for name in table.names), "3"))
     pairs = read_links(table, options, None, findings)

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from graphbert_cli.data.cell_types import type_name
 from graphbert_cli.data.readers import limits
 from graphbert_cli.data.readers.arrow_types import plain_column
 from graphbert_cli.data.readers.assemble import TEXT
@@ -40,6 +41,13 @@ class Table:
     def __len__(self) -> int:
         return len(self.columns[0]) if self.columns else 0
 
+    def __str__(self) -> str:
+        return self.origin
+
+    @property
+    def column_names(self) -> list[str]:
+        return self.names
+
     def find(self, name: str) -> str | None:
         """The column of this name, else the only one that differs just in case or spaces."""
         if name in self.names:
@@ -61,6 +69,10 @@ class Table:
 
     def column(self, name: str) -> pa.ChunkedArray:
         return self.columns[self.names.index(name)]
+
+    def type_as(self, key: str, name: str) -> dict[str, str]:
+        """A column's entry in `Findings.types`, if it has a type."""
+        return {key: type_name(self.column(name).type)} if self.typed else {}
 
     def text(self, name: str, *, exact: bool = False) -> pa.Array:
         """A column as text, null where blank. `exact` keeps the spaces that a typed cell has."""

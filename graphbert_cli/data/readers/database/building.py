@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from graphbert_cli.data.cell_types import ids_of
 from graphbert_cli.data.graph import Column, NodeTable
 from graphbert_cli.data.readers import names
 from graphbert_cli.data.readers.database import cells, times, words
@@ -83,6 +84,7 @@ class Builder:
                 )
             return pa.nulls(len(source), pa.large_string())
         ids = self.schema.coded(table, column).dictionary_decode()
+        self.findings.types.update(source.type_as(ids_of(table), column))
         source.refuse(mask(ids.is_null()), f"the id in {column!r} is blank. Give the row an id.")
         codes = ids.dictionary_encode().indices.to_numpy()
         if (again := codes != np.arange(len(codes))).any():
@@ -100,6 +102,8 @@ class Builder:
             for column, target in own.items():
                 if target not in self.references:
                     named.setdefault(target, []).append(self.schema.coded(table, column).dictionary)
+                    source = self.schema.tables[table]
+                    self.findings.types.update(source.type_as(ids_of(target), column))
         found = {n: without_missing(pa.concat_arrays(ids).unique()) for n, ids in named.items()}
         return {name: _in_order(ids.drop_null()) for name, ids in found.items()}
 

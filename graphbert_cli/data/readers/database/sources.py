@@ -110,7 +110,9 @@ def read_frames(frames: Mapping[str, Any], options: ReadOptions, roles: Roles) -
     return _read(tables, options, roles, {})
 
 
-def open_examples(given: str, options: ReadOptions) -> Table:
+def open_examples(given: str | Path | Table, options: ReadOptions) -> Table:
+    if isinstance(given, Table):
+        return given.with_header()
     if not Path(given).exists():
         raise InputError(f"--examples {given}: there is no such file or table. Check the path.")
     return table_files.read_table(Path(given), "nodes", options).with_header()

@@ -1,0 +1,78 @@
+"""`similar`: the nodes that a model sees nearest to one."""
+
+from dataclasses import dataclass
+from datetime import date
+from numbers import Integral
+from typing import Any
+
+from graphbert_cli import display, progress
+from graphbert_cli.api.frames import Framed, Rows
+from graphbert_cli.errors import InputError
+from graphbert_cli.experiment.asking import Asking
+from graphbert_cli.experiment.destinations import checked_output
+from graphbert_cli.experiment.nearest import nearest_to
+from graphbert_cli.experiment.trained import Trained
+from graphbert_cli.experiment.workspace import PathLike, RunLike, open_workspace
+from graphbert_cli.store.tables import TABLE_SUFFIXES, write_table
+
+
+@dataclass(frozen=True, kw_only=True)
+class SimilarResult(Framed, display.Shown):
+    run: str
+    node: str
+    basis: str  # what is compared, in words
+    nearest: list[dict[str, Any]]  # `id`, `similarity`, `rank`, `linked`, `label` and `text`
+    warnings: list[str]
+
+    def _heading(self) -> str:
+        return f"Nearest to {self.node}, by the cosine of {self.basis}"
+
+    def _filled_columns(self) -> tuple[list[str], list[list[str]]]:
+        header, rows = self._first_rows(len(self.nearest))
+        kept = [place for place in range(len(header)) if any(row[place] for row in rows)]
+        return [header[place] for place in kept], [[row[place] for place in kept] for row in rows]
+
+    def _blocks(self) -> list[str]:
+        return [display.text(self._heading()), display.table(*self._filled_columns())]
+
+
+def similar(
+    run: RunLike,
+    node: str | int,
+    dataset: Any = None,
+    *,
+    top: int = 10,
+    output: PathLike | None = None,
+    extend: bool = False,
+    at: str | date | None = None,
+    verbatim: bool = False,
+    cache: PathLike | None = None,
+    device: str = "auto",
+    threads: int | None = None,
+    **options: Any,
+) -> SimilarResult:
+    """The `top` others that are most like the id `node`, in `dataset` or the run's own graph.
+
+    A recommender compares sources, or targets where `node` is `target:ID`. With `extend`,
+    `dataset` is added to the run's own graph, and all of that is searched.
+    """
+    if not isinstance(top, Integral) or top < 1:
+        raise InputError(f"--top must be a whole number, 1 or more, not {top!r}.")
+    with open_workspace(cache, device=device, threads=threads, near=run) as workspace:
+        found = workspace.runs.find(run).check()
+        path, guard = checked_output(workspace, found, output, TABLE_SUFFIXES, options)
+        asking = Asking(at=at, extend=extend, everyone=True)
+        trained = Trained.open(workspace, found, dataset, options, asking)
+        guard.protect(trained.dataset.source)
+        nearest = nearest_to(trained, str(node), int(top))
+        if path:
+            with guard.writing(path):
+                write_table(path, [nearest.table], verbatim)
+        return SimilarResult(
+            run=found.name,
+            node=str(node),
+            basis=nearest.basis,
+            nearest=nearest.table.to_pylist(),
+            warnings=progress.warnings_so_far(),
+            _held=Rows(nearest.types, found.settings.label_separator, nearest.table),
+        )
