@@ -58,7 +58,7 @@ def log_batch(
 
     ties = torch.from_numpy(context.ties).to(device)
     ties = ties * ties.new_tensor([_TIE_SCALES.get(table, 1.0) for table in TABLES])
-    ties = ties / (1 + ties.abs() / 4)
+    ties /= ties.abs().div_(4).add_(1)
     # The table has only the most alike, and only among rarely linked targets.
     ties[..., TABLES.index("alike")] = (
         tensor(own.directions[candidates]) @ tensor(own.directions[had]).mT

@@ -80,7 +80,7 @@ class TiedLayer(nn.Module):
         sums = torch.einsum("bchk,bhg->bckg", ties, gates).flatten(2)
         update = self.output(torch.cat([read, sums * mask.shape[1] ** -0.5], 2))
         tokens = tokens + dropout(update, self.rate, self.training)
-        update = self.contract(self.expand(self.output_norm(tokens)).relu())
+        update = self.contract(self.expand(self.output_norm(tokens)).relu_())
         return tokens + dropout(update, self.rate, self.training)
 
 

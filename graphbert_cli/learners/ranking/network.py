@@ -25,7 +25,7 @@ from graphbert_cli.training.loop import Trainer
 from graphbert_cli.training.phases import Schedule, Step
 
 _MOST_VALIDATED = 1536
-_SOURCES_AT_ONCE = 64  # their ties then stay in the processor's cache
+_SOURCES_AT_ONCE = 96  # their ties then stay in the processor's cache
 
 
 @dataclass(kw_only=True)

@@ -16,8 +16,8 @@ from graphbert_cli.data.graph import TEST
 from graphbert_cli.data.relational.log import Links
 from graphbert_cli.learners.base import Predictor
 
-_PLACES_AT_ONCE = 2**15  # sources times candidates
-_BLOCKS_AT_ONCE = 16
+_PLACES_AT_ONCE = 2**13  # sources times candidates. Larger blocks leave the cache
+_BLOCKS_A_THREAD = 4
 
 
 @dataclass(kw_only=True)
@@ -58,9 +58,10 @@ class Ranker(Predictor):
 
         starts = range(0, len(sources), step)
         yield from map(block, starts[:1])  # this works out the tables that all threads then share
+        at_once = _BLOCKS_A_THREAD * data.host.thread_count
         with ThreadPoolExecutor(data.host.thread_count) as pool:
-            for at in range(1, len(starts), _BLOCKS_AT_ONCE):
-                yield from list(pool.map(block, starts[at : at + _BLOCKS_AT_ONCE]))
+            for at in range(1, len(starts), at_once):
+                yield from list(pool.map(block, starts[at : at + at_once]))
 
     def best(
         self, data: LogData, part: int, sources: np.ndarray, top: int
