@@ -48,7 +48,7 @@ def read_nodes(
             f"{table.origin} has no header, so its columns are called 1, 2 and so on. If one is "
             "the label, name it with --label."
         )
-    table = _without_total_row(table, linked, findings)
+    table = without_total_row(table, linked, findings)
     if not len(table):
         raise InputError(f"{table.place(-1)}: the node table has no rows below its header.")
     if trained is None:
@@ -124,16 +124,16 @@ def _warn_of_placeholder(table: Table, column: Column, findings: Findings) -> No
         )
 
 
-def _without_total_row(table: Table, linked: pa.Array, findings: Findings) -> Table:
+def without_total_row(table: Table, linked: pa.Array | None, findings: Findings) -> Table:
     if table.typed or len(table) < 2:
         return table
     last = [column[-1].as_py().strip() for column in table.columns]
     is_total = _TOTAL.fullmatch(last[0]) and not any(re.search(r"[^\W\d]", c) for c in last[1:])
-    if not is_total or pc.index(linked, last[0]).as_py() >= 0:
+    if not is_total or (linked is not None and pc.index(linked, last[0]).as_py() >= 0):
         return table
     findings.warnings.append(
         f"{table.place(len(table) - 1)}: the last row, {last[0]!r}, is taken for a total and "
-        "left out. If it is a node, move it up."
+        "left out. If it is none, move it up."
     )
     return table.without_rows(np.arange(len(table)) == len(table) - 1)
 

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
+from graphbert_cli.errors import InputError
 from tests.data.readers.test_database import frames, joined, times
-from tests.databases import read, said, schema
+from tests.databases import CHURN, read, said, schema, shop, write
 
 EARLY, LATE = ["2024-01-01", "2024-01-02"], ["2024-02-01", "2024-02-02"]
 
@@ -104,3 +105,15 @@ def test_a_lone_table_is_joined_by_the_columns_that_share_codes():
     accounts = [f"C{number}" for number in range(30)]
     payments = {"step": range(30), "type": "cash", "nameOrig": accounts, "nameDest": accounts[::-1]}
     assert list(schema(read(frames(paid=payments)))["paid"][2]) == ["nameOrig", "nameDest"]
+
+
+def test_a_row_of_totals_is_left_out_and_an_empty_table_is_named(tmp_path):
+    tables = shop(customers=8)
+    folder = write(tmp_path, tables)
+    with (folder / "products.csv").open("a") as file:
+        file.write("Total,40.5\n")
+    database = read(folder)
+    assert len(database.by_name["products"].ids) == 9 and "taken for a total" in said(database)
+    write(folder, {"orders": tables["orders"][:0]})
+    with pytest.raises(InputError, match="Tables without any row: orders"):
+        read(folder, **CHURN)

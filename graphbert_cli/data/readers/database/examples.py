@@ -10,6 +10,7 @@ from graphbert_cli.data.graph import Findings
 from graphbert_cli.data.readers import labels, names
 from graphbert_cli.data.readers.database import times, words
 from graphbert_cli.data.readers.database.schema import Schema
+from graphbert_cli.data.readers.node_table import without_total_row
 from graphbert_cli.data.readers.options import ReadOptions
 from graphbert_cli.data.readers.table import Table, mask
 from graphbert_cli.data.relational.database import Database
@@ -37,6 +38,8 @@ def looks_like_examples(table: Table) -> bool:
 def read_examples(
     table: Table, database: Database, entity: str | None, options: ReadOptions, findings: Findings
 ) -> Listed:
+    if not len(table := without_total_row(table, None, findings)):
+        raise InputError(f"--examples: {table.origin} has no rows.")
     splits = [table.require(name, "--split-column") for name in options.split_column]
     splits = splits or labels.split_columns(table, table.names)
     usual = [name for word in names.LABEL for name in table.names if names.plain(name) == word]
@@ -95,8 +98,6 @@ def _entity_column(
 
 
 def _refuse_repeats(table: Table, ids: pa.Array, moments: np.ndarray) -> None:
-    if not len(ids):
-        raise InputError(f"--examples: {table.origin} has no rows.")
     codes = ids.dictionary_encode().indices.to_numpy()
     order, again = np.lexsort((codes, moments)), np.zeros(len(ids), bool)
     again[order[1:]] = (np.diff(codes[order]) == 0) & (np.diff(moments[order]) == 0)

@@ -67,6 +67,8 @@ def find_log(schema: Schema, declared: dict[str, Declared], trained: Roles) -> N
     # Which kinds the ends are is settled, and told, below.
     schema.findings.warnings[:] = [w for w in schema.findings.warnings if keys.AS_ENDS not in w]
     table = _log_table(schema)
+    if not len(schema.tables[table]):
+        raise InputError(f"{schema.tables[table].origin} has no rows.")
     source, target = _ends(schema, table)
     needed = [table]
     for name in needed:

@@ -1,5 +1,7 @@
 """From tables to a database with its question."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +15,7 @@ from graphbert_cli.data.readers.database.examples import looks_like_examples, re
 from graphbert_cli.data.readers.database.schema import LABEL, SPLIT, Schema
 from graphbert_cli.data.readers.database.sqlite import Declared
 from graphbert_cli.data.readers.database.words import table_words
+from graphbert_cli.data.readers.node_table import without_total_row
 from graphbert_cli.data.readers.options import Precedent, ReadOptions, Roles
 from graphbert_cli.data.readers.table import Table
 from graphbert_cli.data.relational import questions
@@ -37,7 +40,7 @@ def from_tables(
     findings, about_entities = schema.findings, bool(options.forecast or options.examples)
     settled: dict[str, dict[str, str]] = {}
     for name in list(tables):
-        table = tables[name]
+        table = without_total_row(tables[name], None, findings)
         findings.notes.extend(table.notes)
         findings.warnings.extend(table.warnings)
         before = options.precedent.settled.items()
@@ -70,11 +73,23 @@ def from_tables(
         asked=asked,
     )
     if about_entities:
-        database = _about_entities(database, options, examples)
+        with _naming_empty_tables(database):
+            database = _about_entities(database, options, examples)
     elif labelled:
         database = _about_rows(replace(database, label_name=label_name), labelled, given)
     _check_times(database)
     return questions.with_earlier_labels(database)
+
+
+@contextmanager
+def _naming_empty_tables(database: LabelledDatabase) -> Iterator[None]:
+    """A table without rows has no key, time or column, which is what an error would speak of."""
+    try:
+        yield
+    except InputError as error:
+        if empty := [table["name"] for table in database.tables if not table["rows"]]:
+            raise InputError(f"{error} Tables without any row: {', '.join(empty)}.") from None
+        raise
 
 
 def _asked(options: ReadOptions) -> Asked:
