@@ -24,6 +24,7 @@ METRIC_NAMES = {
     "fowlkes_mallows": "Fowlkes-Mallows",
     "modularity": "modularity",
     "silhouette": "silhouette",
+    "same_cluster": "nodes that keep their cluster",
     "ndcg_at_10": "NDCG at 10",
     "recall_at_10": "recall at 10",
     "hit_rate_at_10": "hit rate at 10",
@@ -50,7 +51,7 @@ SELECTABLE = (
 LOWER_IS_BETTER = frozenset({"loss", "rmse", "mae", "interval_width"})
 PERCENTAGES = frozenset(
     {"accuracy", "macro_f1", "micro_f1", "roc_auc", "average_precision", *_SHARES}
-    | {"hits_at_10", "precision_at_10", "recall_at_10", "hit_rate_at_10"}
+    | {"hits_at_10", "precision_at_10", "recall_at_10", "hit_rate_at_10", "same_cluster"}
 )
 
 Scores = dict[str, dict[str, float]]  # part -> metric -> score

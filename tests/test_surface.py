@@ -22,10 +22,20 @@ def required(command):
     return {name for name, facts in named.items() if facts["required"]}
 
 
+def may_become_optional(pinned):
+    """Whoever had to give something can still give it."""
+    if isinstance(pinned, list):
+        return list(map(may_become_optional, pinned))
+    if not isinstance(pinned, dict):
+        return pinned
+    loosened = ("required", "default") * (pinned.get("required") is True)
+    return {key: may_become_optional(own) for key, own in pinned.items() if key not in loosened}
+
+
 @pytest.mark.parametrize("part", ["commands", "python"])
 def test_what_could_be_called_still_can(pinned, part):
     now = getattr(surface, part)()
-    assert lost(pinned[part], now) == []
+    assert lost(may_become_optional(pinned[part]), now) == []
     for name, command in pinned[part].items():
         if "arguments" in command:
             assert required(now[name]) <= required(command), name

@@ -1,4 +1,4 @@
-"""`explain`: why a node got its prediction, measured by taking things away."""
+"""`explain`: what a model relies on, or why a node got its prediction, by taking things away."""
 
 import hashlib
 import re
@@ -15,27 +15,32 @@ from graphbert_cli.context.log_data import LogData
 from graphbert_cli.errors import InputError
 from graphbert_cli.experiment.asking import Asking
 from graphbert_cli.experiment.destinations import Guard
+from graphbert_cli.experiment.findings import find_out
 from graphbert_cli.experiment.trained import Trained
-from graphbert_cli.experiment.workspace import PathLike, RunLike, open_workspace
+from graphbert_cli.experiment.workspace import PathLike, RunLike, Workspace, open_workspace
 from graphbert_cli.explanation.ids import find_node
 from graphbert_cli.explanation.influence import measure_influences
 from graphbert_cli.explanation.pairs import PairExplanation, find_pair, measure_pair
 from graphbert_cli.explanation.result import ExplainResult
 from graphbert_cli.explanation.rows import find_example, measure_rows
 from graphbert_cli.explanation.suggestions import measure_suggestions
+from graphbert_cli.explanation.whole.result import ModelExplanation
 from graphbert_cli.figures import style
 from graphbert_cli.figures.database import draw_rows
 from graphbert_cli.figures.explanation import draw_explanation
 from graphbert_cli.figures.pair import draw_pair
+from graphbert_cli.figures.reliance import draw_reliance
 from graphbert_cli.figures.suggestions import draw_suggestions
 from graphbert_cli.store.files import user_path
 from graphbert_cli.store.runs import Run
 from graphbert_cli.tasks import task_named
 
+Explanation = ExplainResult | PairExplanation | ModelExplanation
+
 
 def explain(
     run: RunLike,
-    node: str | int,
+    node: str | int | None = None,
     dataset: Any = None,
     *,
     output: PathLike | None = None,
@@ -44,10 +49,11 @@ def explain(
     device: str = "auto",
     threads: int | None = None,
     **options: Any,
-) -> ExplainResult | PairExplanation:
+) -> Explanation:
     """Explain the prediction for the id `node` of `dataset`, or of the run's own graph.
 
-    For a link model, `node` is two ids joined by a comma.
+    For a link model, `node` is two ids joined by a comma. Without `node`, tell what the whole model
+    relies on, and describe its clusters if it has any.
 
     The picture goes to `output`, or into the run's `figures/`. The files are read as the run's
     were, with any reading `options` on top. A forecast is explained as of now, or `at` a date.
@@ -55,12 +61,19 @@ def explain(
     with open_workspace(cache, device=device, threads=threads, near=run) as workspace:
         found = workspace.runs.find(run).check()
         _check_explainable(found)
-        path = _destination(found, str(node), output)
-        trained = Trained.open(workspace, found, dataset, options, Asking(at=at, only=str(node)))
-        guard = Guard(workspace, [found])
-        guard.protect(trained.dataset.source)
+        id = None if node is None else str(node)
+        path, guard = _destination(found, id, output), Guard(workspace, [found])
         guard.check(path)
-        result = _measured(trained, str(node))
+        result: Explanation
+        if id is None:
+            result = _whole(workspace, found, dataset, options, at)
+            if not result.reliance:
+                return replace(result, warnings=progress.warnings_so_far())
+        else:
+            trained = Trained.open(workspace, found, dataset, options, Asking(at=at, only=id))
+            guard.protect(trained.dataset.source)
+            guard.check(path)
+            result = _measured(trained, id)
         try:
             with style.styled():
                 result = replace(result, figure=style.save(_drawn(result), path))
@@ -71,7 +84,27 @@ def explain(
         return replace(result, warnings=progress.warnings_so_far())
 
 
-def _drawn(result: ExplainResult | PairExplanation) -> Figure:
+def _whole(
+    workspace: Workspace, run: Run, dataset: Any, reading: dict[str, Any], at: object
+) -> ModelExplanation:
+    if at is not None:
+        raise InputError("--at is for one prediction. Name its id, or leave out --at.")
+    reliance, clusters = find_out(workspace, run, dataset, reading)
+    return ModelExplanation(
+        run=run.name,
+        model=run.settings.model,
+        task=run.settings.task,
+        reliance=reliance,
+        clusters=clusters,
+        figure=None,
+        warnings=[],
+    )
+
+
+def _drawn(result: Explanation) -> Figure:
+    if isinstance(result, ModelExplanation):
+        assert result.reliance
+        return draw_reliance(result.run, result.reliance)
     if isinstance(result, PairExplanation):
         return draw_pair(result)
     if result.suggestions:
@@ -108,9 +141,11 @@ def _check_explainable(run: Run) -> None:
         )
 
 
-def _destination(run: Run, node: str, output: PathLike | None) -> Path:
+def _destination(run: Run, node: str | None, output: PathLike | None) -> Path:
     figures = run.path / "figures"
     if output is None:
+        if node is None:
+            return figures / "reliance.png"
         name = re.sub(r"[^A-Za-z0-9_-]", "_", node)[:60]
         if name != node:  # two such ids must not share a file
             name += "-" + hashlib.sha256(node.encode(errors="replace")).hexdigest()[:8]

@@ -10,6 +10,7 @@ from graphbert_cli.experiment.request import parse_request
 from graphbert_cli.experiment.workspace import PathLike, RunLike, open_workspace
 from graphbert_cli.figures import summary
 from graphbert_cli.scores import METRIC_NAMES, Summary
+from graphbert_cli.store.findings import ClusterDescription, Reliance, read_clusters, read_reliance
 from graphbert_cli.store.runs import Run
 from graphbert_cli.tasks import task_named
 
@@ -35,6 +36,8 @@ class FinetuneResult(display.Shown):
     warnings: list[str]
     question: str | None = None  # of a database, in words
     members: list[dict[str, Any]]  # each learner tried: its name, weight, seconds and metrics
+    reliance: Reliance | None = None  # where `run` had time to measure it
+    clusters: list[ClusterDescription] | None = None
 
     def _blocks(self) -> list[str]:
         task, facts = task_named(self.task), vars(self)
@@ -104,5 +107,7 @@ def result_of(run: Run) -> FinetuneResult:
         members=details.get("members", []),
         predictions=predictions if predictions.exists() else None,
         question=details["data"].get("question"),
+        reliance=read_reliance(run),
+        clusters=read_clusters(run),
         warnings=progress.warnings_so_far(),
     )

@@ -127,10 +127,10 @@ COMMANDS = [
     Command(
         "explain",
         _USING,
-        "Show why a node got its prediction.",
+        "Show what a model relies on, or why one node got its prediction.",
         "cora-classify-1 42",
         o.RUN
-        + argument("node", "The node's id, or for a link SOURCE,TARGET.", needed=True)
+        + argument("node", "An id, or for a link SOURCE,TARGET. Default: the whole model.")
         + _OTHER_GRAPH
         + option("output", str, "FILE", "The picture. Default: in the run's figures/.")
         + o.AT

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 from rich.filesize import decimal
 
-from graphbert_cli.cli import show_explain, show_pair, show_suggestions
+from graphbert_cli.cli import show_explain, show_model, show_pair, show_suggestions
 from graphbert_cli.cli.show_rows import show_schema
 from graphbert_cli.cli.terminal import plain, say, short, table
 from graphbert_cli.figures import summary
@@ -65,6 +65,14 @@ def _finetune(console: Console, result: "FinetuneResult") -> None:
     else:
         rows = summary.clustering_rows(result.metrics, result.counts)
         console.print(table(["", "", ""], rows, numbers_from=2))
+    if result.clusters:
+        console.print()
+        show_model.clusters_in_brief(console, result.clusters)
+        console.print()
+    if result.reliance:
+        say(console, f"{show_model.mainstay(result.reliance)} More: graphbert explain {result.run}")
+    else:
+        say(console, f"For what the model relies on: graphbert explain {result.run}")
     if result.predictions:
         say(console, f"Predictions: {short(result.predictions)}")
     else:
@@ -134,6 +142,9 @@ def _embed(console: Console, result: "EmbedResult") -> None:
 
 
 def _explain(console: Console, result: Any) -> None:
+    if hasattr(result, "reliance"):
+        show_model.show(console, result)
+        return
     task = task_named(result.task)
     about_one = show_pair if task.about_pairs else show_explain
     (show_suggestions if task.reads_log else about_one).show(console, result)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 from rich.text import Text
 
-from graphbert_cli.cli.terminal import plain, say, short, table
+from graphbert_cli.cli.terminal import one_line, plain, say, short, table
 from graphbert_cli.learners import model_named
 
 if TYPE_CHECKING:
@@ -25,16 +25,16 @@ def show(console: Console, result: "ExplainResult") -> None:
         else []
     )
     about += [f"labelled {node.label}"] if node.label else []
-    console.print(_line(node.id, "bold") + _line(f"  {', '.join(about)}".rstrip(), "dim"))
+    console.print(one_line(node.id, "bold") + one_line(f"  {', '.join(about)}".rstrip(), "dim"))
     if node.text:
-        console.print(_line(node.text))
+        console.print(one_line(node.text))
     sure = "" if result.confidence is None else f" (confidence {result.confidence:.1%})"
-    console.print(Text("Prediction: ") + _line(result.headline, "bold") + Text(sure))
+    console.print(Text("Prediction: ") + one_line(result.headline, "bold") + Text(sure))
     unit = ", in percentage points" if result.is_probability else ""
     unit += f" (now {result.value:.3g})" if isinstance(result.prediction, int) else ""
     console.print()
     meaning = f"An effect is what a thing adds to {result.explained}{unit}: the model's answer"
-    console.print(_line(f"{meaning} with it, less its answer without it.", "dim"))
+    console.print(one_line(f"{meaning} with it, less its answer without it.", "dim"))
     totals: list[tuple[str, Influence]] = [("all its own features", node)]
     if result.whole_context:
         totals.append((f"all its {_kind(result)}", result.whole_context))
@@ -63,9 +63,9 @@ def _rows(console: Console, result: "ExplainResult") -> None:
     for one in shown:
         effect, room = _effect(result, one), console.width - width - 2
         effect.align("right", width)
-        console.print(effect + Text("  ") + _line(f"{one.title} ({one.role})", width=room))
+        console.print(effect + Text("  ") + one_line(f"{one.title} ({one.role})", width=room))
         if one.text:
-            console.print(Text(" " * (width + 2)) + _line(one.text, "dim", room))
+            console.print(Text(" " * (width + 2)) + one_line(one.text, "dim", room))
     _left_out(console, "rows", len(shown), len(result.rows), result.context_size)
 
 
@@ -85,8 +85,8 @@ def _context(console: Console, result: "ExplainResult") -> None:
         return
     nodes = result.context[:_MOST_NODES]
     columns: dict[str, list] = {
-        _kind(result)[:-1]: [_line(one.id, width=20) for one in nodes],
-        "training label": [_line(one.label or "", width=16) for one in nodes],
+        _kind(result)[:-1]: [one_line(one.id, width=20) for one in nodes],
+        "training label": [one_line(one.label or "", width=16) for one in nodes],
         "intimacy": [Text("" if n.intimacy is None else f"{n.intimacy:.3f}") for n in nodes],
         "hops": [Text(str(one.hops) * (one.intimacy is not None)) for one in nodes],
         "attention": [Text("" if n.attention is None else f"{n.attention:.0%}") for n in nodes],
@@ -96,7 +96,7 @@ def _context(console: Console, result: "ExplainResult") -> None:
     used = sum(2 + max(len(name), *(c.cell_len for c in cells)) for name, cells in columns.items())
     beside = console.width - used >= _SHORTEST_TEXT and any(one.text for one in nodes)
     if beside:
-        columns["text"] = [_line(one.text or "", "dim", console.width - used) for one in nodes]
+        columns["text"] = [one_line(one.text or "", "dim", console.width - used) for one in nodes]
     rows = list(zip(*columns.values(), strict=True))
     grid = table(list(columns), rows, numbers_from=1 + ("training label" in columns))
     if beside:
@@ -105,10 +105,10 @@ def _context(console: Console, result: "ExplainResult") -> None:
     for line, one in zip([header, *lines], [None, *nodes, *[None] * len(lines)], strict=False):
         console.print(Text.assemble(*((part.text, part.style or "") for part in line)))
         if one and one.text and not beside:
-            console.print(_line(f"  {one.text}", "dim", console.width))
+            console.print(one_line(f"  {one.text}", "dim", console.width))
     for one in nodes:
         if one.instead is not None:
-            console.print(_line(f"Without {one.id}, the prediction is {_other(result, one)}."))
+            console.print(one_line(f"Without {one.id}, the prediction is {_other(result, one)}."))
     if result.node.attention is not None:
         console.print(f"The node gives {result.node.attention:.0%} of its attention to itself.")
     _left_out(console, _kind(result), len(nodes), len(result.context), result.context_size)
@@ -122,7 +122,7 @@ def _effects(
     width: int = 40,
 ) -> None:
     rows = [
-        [_line(name, width=width), _effect(result, one), _line(_other(result, one), width=24)]
+        [one_line(name, width=width), _effect(result, one), one_line(_other(result, one), width=24)]
         for name, one in named
     ]
     flips = any(one.instead is not None for _, one in named)
@@ -145,11 +145,3 @@ def _effect(result: "ExplainResult", influence: "Influence") -> Text:
 
 def _other(result: "ExplainResult", influence: "Influence") -> str:
     return "" if influence.instead is None else result.in_words(influence.instead)
-
-
-def _line(text: str, style: str = "", width: int | None = None) -> Text:
-    """A user's text on one line, so that it cannot pass for a row of its own."""
-    line = plain(" ".join(text.splitlines()), style)
-    if width:
-        line.truncate(width, overflow="ellipsis")
-    return line

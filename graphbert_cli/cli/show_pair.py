@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from rich.console import Console
 
-from graphbert_cli.cli.terminal import plain, say, short, table
+from graphbert_cli.cli.terminal import one_line, say, short, table
 
 if TYPE_CHECKING:
     from graphbert_cli.explanation.pairs import Named, PairExplanation
@@ -32,14 +32,10 @@ def show(console: Console, result: "PairExplanation") -> None:
     elif not shared:
         say(console, "They share no neighbour.")
     if features := result.shared_features[:_MOST_SHOWN]:
-        say(console, f"Both have, the rarest first: {_one_line('; '.join(features))}")
+        say(console, f"Both have, the rarest first: {one_line('; '.join(features))}")
     if result.figure:
         say(console, f"Figure: {short(result.figure)}")
 
 
 def _row(node: "Named") -> list[object]:
-    return [_one_line(node.id), f"{node.links:,}", plain(_one_line(node.text or "")[:60], "dim")]
-
-
-def _one_line(text: str) -> str:
-    return " ".join(text.splitlines())
+    return [one_line(node.id), f"{node.links:,}", one_line(node.text or "", "dim", 60)]

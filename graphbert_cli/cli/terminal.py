@@ -31,6 +31,14 @@ def plain(text: object, style: str = "") -> Text:
     return Text(_CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text)), style=style)
 
 
+def one_line(text: str, style: str = "", width: int | None = None) -> Text:
+    """A user's text on one line, so that it cannot pass for a row of its own."""
+    line = plain(" ".join(text.splitlines()), style)
+    if width:
+        line.truncate(width, overflow="ellipsis")
+    return line
+
+
 def short(path: Path) -> Path:
     """A path as the user would type it here."""
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path

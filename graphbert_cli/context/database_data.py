@@ -50,6 +50,10 @@ class DatabaseData(GraphData):
     def for_a_few(self, database: Database, tables: Mapping[str, np.ndarray] = {}) -> Self:
         """For a few examples of a database with the same rows, and other keys or `tables`."""
         assert database.node_count <= _FEW
+        return self.on(database, tables)
+
+    def on(self, database: Database, tables: Mapping[str, np.ndarray]) -> Self:
+        """Likewise for any number, which need cache keys of their own."""
         other = replace(self, graph=database)
         kept = {name: self.table(name) for name in self.layout.tables if name != EXAMPLES}
         other._encoded_tables.update(kept | dict(tables))

@@ -1,6 +1,6 @@
 """A log as learners see it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
@@ -45,6 +45,15 @@ class LogData(GraphData):
             until = log.until if part == TEST or links.times is None else links.times.max() + 1
             self._by_part[part] = self.affinities(links, until)
         return self._by_part[part]
+
+    def with_encoded(self, side: str, matrix: np.ndarray) -> Self:
+        """With other columns on one side. What is known from the links alone is shared."""
+        other = replace(self)
+        vars(other)["encoded"] = self.encoded | {side: matrix}
+        for part, own in self._by_part.items():
+            other._by_part[part] = replace(own, columns=matrix) if side == "targets" else own
+            vars(other._by_part[part])["linear"] = own.linear
+        return other
 
     def affinities(self, links: Links, until: int) -> Affinities:
         exists, is_one_kind = self.graph.existing_targets(links, until), self.is_one_kind

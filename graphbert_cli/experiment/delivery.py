@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from graphbert_cli import progress
 from graphbert_cli.data.graph import LabelledGraph, dense
+from graphbert_cli.experiment.findings import record_findings
 from graphbert_cli.experiment.job import Job
 from graphbert_cli.experiment.lifecycle import repeat_command
 from graphbert_cli.experiment.outcomes import Outcome
@@ -52,6 +53,7 @@ def deliver(
     details = best.details | _over_seeds(outcomes, best, task.headline_metric)
     details |= {"best_seed": best.seed, "counts": best.counts}
     write_records(run, outcomes, details | {"data": asdict(summarise(dataset, task, answers.data))})
+    record_findings(run, task, answers, best.seed, places)
     run.finish([StoredModel(best.seed, "model")])
 
 

@@ -55,27 +55,14 @@ def find_example(data: GraphData, given: str) -> int:
 class Trials:
     def __init__(self, predictor: Predictor, data: DatabaseData, example: int) -> None:
         self.predictor, self.target = predictor, predictor.target
-        self.data = data.for_a_few(_with_one_example(data.graph, example))
+        self.data = data.for_a_few(with_examples(data.graph, np.array([example])))
         self.database = self.data.graph
         self.answer = predictor.predict(self.data, _FIRST)
         self.prediction, self.confidence = self._cells(self.answer)
         self.value = self._value(self.answer)
 
     def without_rows(self, rows: Mapping[str, np.ndarray]) -> Influence:
-        """A row that refers to nothing can be reached by no path."""
-        database, keys = self.database, []
-        for key in database.keys:
-            if key.table in rows:
-                key = replace(key, rows=np.array(key.rows))
-                key.rows[rows[key.table]] = -1
-            keys.append(key)
-        database = replace(database, keys=tuple(keys))
-        if database.asked.forecast:  # its own columns sum up those rows too
-            whole = LabelledDatabase(
-                **{n: getattr(database, n) for n in ("node_tables", "keys", "asked")}
-            )
-            database = questions.at_moments(whole, database.names[0].values, database.moments)
-        return self._influence(self.data.for_a_few(database))
+        return self._influence(self.data.for_a_few(without_rows(self.database, rows)))
 
     def own_columns(self) -> Iterator[tuple[str, str, int, slice]]:
         """Of the example and the rows that it refers to: a name, a table, a row and its cells."""
@@ -83,8 +70,7 @@ class Trials:
             table = end_of(self.database, EXAMPLES, route)
             if (row := int(along(self.data.past, route, _FIRST)[0])) >= 0:
                 for name, span in self.data.encoders.by_table[table].spans.items():
-                    name = name.replace(f"the time of {EXAMPLES}.id", "it began")
-                    name = name.replace(f" of {EXAMPLES}.id", "").replace(f"{EXAMPLES}.", "")
+                    name = own_column_name(name)
                     yield f"{table}.{name}" if route else name, table, row, span
 
     def without_cells(self, cells: list[tuple[str, int, slice]]) -> Influence:
@@ -178,12 +164,35 @@ def _ranked(named: list[tuple[str, Influence]]) -> list[FeatureInfluence]:
     return sorted(found, key=lambda one: -abs(one.effect))
 
 
-def _with_one_example(database: Database, example: int) -> Database:
-    own, table = np.array([example]), database.examples
+def own_column_name(name: str) -> str:
+    """Of a column of the examples, without the name of their table."""
+    name = name.replace(f"the time of {EXAMPLES}.id", "it began")
+    return name.replace(f" of {EXAMPLES}.id", "").replace(f"{EXAMPLES}.", "")
+
+
+def without_rows(database: Database, rows: Mapping[str, np.ndarray | slice]) -> Database:
+    """A row that refers to nothing can be reached by no path."""
+    keys = []
+    for key in database.keys:
+        if key.table in rows:
+            key = replace(key, rows=np.array(key.rows))
+            key.rows[rows[key.table]] = -1
+        keys.append(key)
+    database = replace(database, keys=tuple(keys))
+    if not database.asked.forecast:
+        return database
+    # The examples' own columns sum up those rows too.
+    whole = LabelledDatabase(**{n: getattr(database, n) for n in ("node_tables", "keys", "asked")})
+    return questions.at_moments(whole, database.names[0].values, database.moments)
+
+
+def with_examples(database: Database, own: np.ndarray) -> Database:
+    """With these examples alone."""
+    table = database.examples
     table = replace(
         table,
         ids=table.ids.take(own),
-        user_order=_FIRST,
+        user_order=np.arange(len(own)),
         columns=rows_of(table.columns, own),
         times=None if table.times is None else table.times[own],
     )

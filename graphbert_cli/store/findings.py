@@ -14,6 +14,7 @@ from graphbert_cli.store.runs import Run
 T = TypeVar("T")
 
 RELIANCE_FILE, CLUSTERS_FILE = "reliance.json", "clusters.json"
+InputKind = Literal["column", "links", "labels", "rows"]  # the last are those of a database's table
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,8 +22,7 @@ class Input:
     """One thing that a model reads, and how it scores without it."""
 
     name: str  # a column's name, or words such as "the links"
-    # "rows" are those of a database's table, and "evidence" is a kind of clue about a pair.
-    kind: Literal["column", "links", "labels", "rows", "evidence"]
+    kind: InputKind
     score: float  # in `Reliance.metric`, without it
     loss: float  # how much worse that is, whichever way the metric runs. Above 0, it is relied on
     margin: float  # the loss is known to ± this, at about 95%
@@ -78,6 +78,11 @@ class ClusterDescription:
     typical: list[TypicalNode]  # the nearest to its centre first
     label: str | None  # the most common one among its nodes, if they have labels
     label_share: float | None  # of its labelled nodes
+
+    @property
+    def in_brief(self) -> str:
+        traits = (*self.words[:5], *self.columns[:2])
+        return ", ".join(trait.text.rpartition(" (")[0] for trait in traits) or "nothing clearly"
 
 
 def read_reliance(run: Run) -> Reliance | None:

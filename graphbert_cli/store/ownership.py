@@ -19,6 +19,7 @@ _TEMPORARY = re.compile(r"\.[0-9a-f]{32}\.tmp.*")
 _ENTRY = re.compile(r"\.?[0-9a-f]{32}(?P<passing>(\.building|\.chunks)?(\.removed)?)")
 _RECORDS = {"run.json", "settings.toml", "metrics.json", "history.json", "details.json"}
 _RECORDS |= {"map.npy", "map.parquet"}
+_FINDINGS = ("reliance.json", "clusters.json")  # which a run may lack
 _MODEL_FOLDERS = ("model", "other-models")
 _DRAWN = re.compile(r"report\.html|figures/([^/]*\.(png|svg|pdf)|\.layout-[^/]*)")
 
@@ -41,7 +42,8 @@ def is_run(folder: Path) -> bool:
 
 def is_kept_for_runs(name: str) -> bool:
     """Whether training writes to this place in a run's folder."""
-    return name.split("/")[0].lower() in {*_RECORDS, *_MODEL_FOLDERS, ".work", "predictions.csv"}
+    kept = {*_RECORDS, *_FINDINGS, *_MODEL_FOLDERS, ".work", "predictions.csv"}
+    return name.split("/")[0].lower() in kept
 
 
 def is_drawn(name: str) -> bool:
