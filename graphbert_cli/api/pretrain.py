@@ -77,15 +77,10 @@ def pretrain(
 
 
 def _result(run: Run) -> PretrainResult:
-    losses: dict[str, dict[str, float]] = {}
-    for row in run.history:
-        for key, value in row.items():
-            if key.endswith("_loss") and row["seed"] == run.settings.seed:
-                losses.setdefault(key.removesuffix("_loss"), {"first": value})["last"] = value
     return PretrainResult(
         run=run.name,
         path=run.path,
         pretrained=run.manifest.pretrained,
-        losses=losses,
+        losses=run.first_and_last_losses(),
         warnings=progress.warnings_so_far(),
     )

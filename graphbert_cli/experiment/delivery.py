@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from graphbert_cli import progress
-from graphbert_cli.data.graph import LabelledGraph, dense
+from graphbert_cli.data.graph import dense
 from graphbert_cli.experiment.findings import record_findings
 from graphbert_cli.experiment.job import Job
 from graphbert_cli.experiment.lifecycle import repeat_command
@@ -24,6 +26,7 @@ from graphbert_cli.scores import Summary, over_seeds, signed
 from graphbert_cli.store.datasets import Dataset
 from graphbert_cli.store.features import FittedFeatures
 from graphbert_cli.store.files import check_arrays, read_array, write_json
+from graphbert_cli.store.findings import read_clusters
 from graphbert_cli.store.manifest import StoredModel
 from graphbert_cli.store.runs import Run
 from graphbert_cli.store.tables import write_table
@@ -49,11 +52,11 @@ def deliver(
         answers.every_node = outputs
         tables = task.answer(answers, Question(), places)
         write_table(run.path / "predictions.csv", tables, job.settings.verbatim)
-    write_map(run, dataset.graph, answers, outputs, places)
+    record_findings(run, task, answers, best.seed, places)  # first: the map holds what they name
+    write_map(run, task, answers, best.details, outputs, places)
     details = best.details | _over_seeds(outcomes, best, task.headline_metric)
     details |= {"best_seed": best.seed, "counts": best.counts}
     write_records(run, outcomes, details | {"data": asdict(summarise(dataset, task, answers.data))})
-    record_findings(run, task, answers, best.seed, places)
     run.finish([StoredModel(best.seed, "model")])
 
 
@@ -83,23 +86,36 @@ def write_records(run: Run, outcomes: Sequence[Outcome], details: dict[str, Any]
 
 def write_map(
     run: Run,
-    graph: LabelledGraph,
+    task: Task,
     answers: Applied,
+    details: dict[str, Any],
     outputs: np.ndarray | None = None,
     places: np.ndarray | None = None,
 ) -> None:
-    """Some nodes and their vectors, for the figures."""
+    """Some nodes and their vectors, for the figures. `details` are the delivered seed's, if any."""
+    graph = task.graph
     nodes = np.arange(count := graph.node_count)
     if count > MOST_ON_MAP:
         progress.note(f"The map shows a sample of {MOST_ON_MAP:,} of the {count:,} nodes.")
-        nodes = np.sort(np.random.default_rng(0).choice(count, MOST_ON_MAP, replace=False))
+        listed = task.listed_ids(details) if details else []
+        listed += [node.id for cluster in read_clusters(run) or [] for node in cluster.typical]
+        nodes = _sample_with(graph.ids, listed)
     columns = {} if outputs is None else answers.target.columns(outputs[nodes])
     table = node_table(graph, nodes, columns, places).append_column("text", graph.texts(nodes))
+    for name, column in task.map_columns(nodes, details).items():
+        table = table.append_column(name, column)
     pq.write_table(table, run.path / "map.parquet")
     vectors = _map_vectors(answers, nodes)
     scale = max(1.0, float(np.abs(vectors).max()) / 1000)  # float16 ends at 65,504
     np.save(run.path / "map.npy", (vectors / scale).astype(np.float16))
     check_arrays(run.path, top_only=True)
+
+
+def _sample_with(ids: pa.Array, listed: list[str]) -> np.ndarray:
+    """The listed nodes, and as many others at random as the map has room for."""
+    places = np.random.default_rng(0).permutation(len(ids))
+    places[np.asarray(pc.is_in(ids, pa.array(listed, ids.type)))] = -1
+    return np.sort(np.argpartition(places, MOST_ON_MAP)[:MOST_ON_MAP])
 
 
 def _map_vectors(answers: Applied, nodes: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from graphbert_cli.experiment.destinations import Guard
 from graphbert_cli.experiment.workspace import Workspace
 from graphbert_cli.figures import gallery, style
 from graphbert_cli.figures.node_map import NodeMap
-from graphbert_cli.figures.report import write_report
+from graphbert_cli.figures.report.page import write_report
 from graphbert_cli.store.runs import Run
 
 

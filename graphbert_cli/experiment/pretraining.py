@@ -154,6 +154,6 @@ class Pretraining(Job):
                 models.append(StoredModel(seed, name, [d.keys.unlabelled for d in group]))
         task = task_on(first.graph, settings)
         model = delivery.delivered_model(self, first.with_links(task.visible_links(settings.seed)))
-        delivery.write_map(run, first.graph, model)
+        delivery.write_map(run, task, model, {})
         delivery.write_records(run, outcomes, {"data": asdict(summarise(first, task, model.data))})
         run.finish(models)

@@ -1,15 +1,12 @@
 """Which of a source's links led to its suggestions: each is taken away, and it is asked again."""
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from scipy.special import softmax
 
 from graphbert_cli.context.graph_data import GraphData
-from graphbert_cli.data.graph import NodeTable
-from graphbert_cli.data.readers import names
 from graphbert_cli.data.relational.log import Log
 from graphbert_cli.data.relational.moments import iso
+from graphbert_cli.data.row_names import row_name
 from graphbert_cli.errors import InputError
 from graphbert_cli.explanation.ids import find_row
 from graphbert_cli.explanation.result import (
@@ -22,9 +19,8 @@ from graphbert_cli.explanation.result import (
 from graphbert_cli.learners.base import Predictor
 from graphbert_cli.store.runs import Run
 
-_SUGGESTIONS, _MOST_LINKS, _LONGEST_NAME = 10, 100, 100
+_SUGGESTIONS, _MOST_LINKS = 10, 100
 _MANY_LINKS = 20
-_NAMES = ("title", "name", "displayname", "fullname", "username")
 
 
 def measure_suggestions(
@@ -52,7 +48,7 @@ def measure_suggestions(
             "time": None if own.times is None else iso(own.times[link]),
             "role": "link",
             "hops": 1,
-            "text": _name(log.targets, int(own.targets[link])) or "",
+            "text": row_name(log.targets, int(own.targets[link])) or "",
             "instead": None,
         }
         for link in taken
@@ -68,7 +64,7 @@ def measure_suggestions(
         suggestions.append(
             Suggestion(
                 id=log.targets.ids[target].as_py(),
-                text=_name(log.targets, target),
+                text=row_name(log.targets, target),
                 score=round(float(scores[0, place]), 5),
                 share=float(shares[0, place]),
                 all_links=float(effects[-1]),
@@ -86,7 +82,9 @@ def measure_suggestions(
         confidence=None,
         explained="a suggestion's share of the softmax over the source's candidates",
         value=first.share,
-        node=NodeInfluence(id=given, text=_name(log.sources, source), hops=0, effect=0, **nothing),
+        node=NodeInfluence(
+            id=given, text=row_name(log.sources, source), hops=0, effect=0, **nothing
+        ),
         context=[],
         context_size=len(own),
         whole_context=Influence(effect=first.all_links, instead=None),
@@ -99,12 +97,3 @@ def measure_suggestions(
         figure=None,
         warnings=[],
     )
-
-
-def _name(table: NodeTable, row: int) -> str | None:
-    """From a column that is called a name or title, or else the first text."""
-    written = [column for column in table.columns if isinstance(column.values, pa.Array)]
-    named = [column for column in written if names.plain(column.name).endswith(_NAMES)]
-    for column in named or [column for column in written if column.kind == "text"]:
-        return pc.utf8_slice_codeunits(column.values[row], 0, _LONGEST_NAME).as_py()
-    return None

@@ -13,6 +13,7 @@ from matplotlib.lines import Line2D
 
 from graphbert_cli.figures import style
 from graphbert_cli.figures.layout import lay_out
+from graphbert_cli.figures.results import task_of
 from graphbert_cli.store.code import code_key
 from graphbert_cli.store.files import key_of, replacing
 from graphbert_cli.store.runs import Run
@@ -40,7 +41,7 @@ _NAME_STYLE: dict[str, Any] = {
 
 @dataclass(frozen=True, kw_only=True)
 class NodeMap:
-    nodes: dict[str, list]  # id, prediction, confidence, label, split and text
+    nodes: dict[str, list]  # id, prediction, confidence, label, split, text and a task's own
     points: np.ndarray  # [n, 2]
     colourings: list[Colouring]
     total: int  # the graph's nodes, of which these may be a sample
@@ -49,15 +50,16 @@ class NodeMap:
     @classmethod
     def of(cls, run: Run) -> Self:
         nodes = pq.ParquetFile(run.path / "map.parquet").read().to_pydict()
-        count, total = len(nodes["id"]), run.details["data"]["nodes"]
-        sample = f"a random sample of {count:,} of the " * (count < total) or "all "
+        data, task = run.details["data"], task_of(run)
+        count, total = len(nodes["id"]), data.get("examples") or data["nodes"]
+        sample = f"a sample of {count:,} of the " * (count < total) or "all "
         what = "vectors" if run.has_network else "raw features"
-        what = "links" if task_named(run.settings.task).reads_log else what
-        note = f"t-SNE of the {what} of {sample}{total:,} nodes."
+        what = "links" if task.reads_log else what
+        note = f"t-SNE of the {what} of {sample}{total:,} {task.on_map}."
         if not run.is_pretraining and run.settings.refit:
             note += " The model was refitted on all labels, so it has seen every label here."
         elif "train" in nodes["split"]:
-            note += " Training nodes are among them."
+            note += f" Training {task.on_map} are among them."
         return cls(
             nodes=nodes,
             points=_points(run),
@@ -73,6 +75,8 @@ def _colourings(nodes: dict[str, list], run: Run) -> list[Colouring]:
     found = task.colourings(labels, nodes["prediction"], run.settings)
     if any(nodes["split"]):
         found.append(groups("split", nodes["split"], [], missing="in no part"))
+    if "links" in nodes:
+        found.append(Amounts(title="number of links", values=np.array(nodes["links"], float)))
     return found or [Groups(title="", names=["nodes"], codes=np.zeros(len(labels), int))]
 
 
@@ -116,8 +120,7 @@ def draw_map(name: str, node_map: NodeMap) -> Figure:
         _draw_amounts(figure, axes, points, colouring, size)
     else:
         _draw_groups(figure, axes, points, colouring, size)
-        if len(colouring.names) > 1 and len(points) >= _FEWEST_FOR_NAMES:
-            _name_groups(axes, (points - low) / (2 * reach), colouring)
+        _name_groups(axes, (points - low) / (2 * reach), colouring)
     return figure
 
 
@@ -155,23 +158,29 @@ def _draw_groups(
         style.legend(figure, handles, names, markerscale=7 / size, handletextpad=0.2)
 
 
-def _name_groups(axes: Axes, points: np.ndarray, groups: Groups) -> None:
-    """Write each group's name where it is thickest, if it prevails there and there is room.
-
-    `points` are fractions of the axes.
-    """
-    cells = (points * 9).astype(int) @ [9, 1]
+def name_places(points: np.ndarray, groups: Groups) -> dict[int, list[float]]:
+    """Where each group is thickest, if it prevails there. The largest come first."""
+    if len(groups.names) < 2 or len(points) < _FEWEST_FOR_NAMES:
+        return {}
+    cells = (8.5 * (points - points.min(0)) / (np.ptp(points, axis=0).max() or 1)).astype(int)
+    cells, places = cells @ [9, 1], {}
     crowd = np.bincount(cells[groups.codes != REST], minlength=100)
-    taken: list[tuple[float, float, float]] = []
     sizes = np.bincount(groups.codes[groups.codes != REST], minlength=len(groups.names))
-    for code in np.argsort(-sizes, kind="stable"):
+    for code in np.argsort(-sizes, kind="stable").tolist():
         own = np.bincount(cells[groups.codes == code], minlength=100)
         cell = int(np.argmax(own * (2 * own > crowd)))
-        if own[cell] < 8 or 2 * own[cell] <= crowd[cell]:
-            continue
+        if own[cell] >= 8 and 2 * own[cell] > crowd[cell]:
+            there = points[(groups.codes == code) & (cells == cell)]
+            places[code] = np.median(there, axis=0).tolist()
+    return places
+
+
+def _name_groups(axes: Axes, points: np.ndarray, groups: Groups) -> None:
+    """Write the names for which there is room. `points` are fractions of the axes."""
+    taken: list[tuple[float, float, float]] = []
+    for code, (x, y) in name_places(points, groups).items():
         name = style.shown(groups.names[code], 24)
         half = (0.035 * len(name) + 0.07) / _SIDE
-        x, y = np.median(points[(groups.codes == code) & (cells == cell)], axis=0)
         x = float(np.clip(x, half, 1 - half))
         is_tight = np.ptp(np.quantile(points[groups.codes == code, 1], [0.1, 0.9])) < 0.04
         for height in y + np.array([0.03, -0.03] if is_tight else [0, 0.02, -0.02]):

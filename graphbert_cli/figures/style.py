@@ -39,6 +39,10 @@ COLORS = (
     *("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7"),
     *("#56B4E9", "#332288", "#B8B020", "#3A3A3A"),
 )
+COLORS_ON_DARK = (
+    *("#3D9BE0", "#E69F00", "#1FB98D", "#F07A33", "#DB8FBA"),
+    *("#9AD7F7", "#9C8CF0", "#D6CE45", "#E0E0E0"),
+)
 # Nine colours, ten markers and seven dashes share no factor: 90 classes before a pair repeats.
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "<", "*", ">")
 DASHES = ("-", (0, (5, 2)), (0, (1, 1.5)), "-.", (0, (9, 2)), (0, (4, 1, 1, 1, 1, 1)), (0, (2, 3)))

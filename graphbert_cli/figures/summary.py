@@ -93,6 +93,11 @@ def baselines(details: Mapping[str, Any]) -> dict[str, Summary]:
     return {name: own for name, own in details["yardsticks"].items() if name not in shown}
 
 
+def simple_baselines(details: Mapping[str, Any]) -> dict[str, Summary]:
+    """Less the model's own network."""
+    return {name: own for name, own in details["yardsticks"].items() if name != _FIRST_MEMBER}
+
+
 def member_table(
     details: Mapping[str, Any], parts: Mapping[str, str]
 ) -> tuple[list[str], list[list[str]]] | None:

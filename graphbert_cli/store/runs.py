@@ -107,6 +107,15 @@ class Run:
     def history(self) -> list[dict[str, Any]]:
         return read_json(self.path / "history.json")
 
+    def first_and_last_losses(self) -> dict[str, dict[str, float]]:
+        """Of each objective, for the first seed."""
+        losses: dict[str, dict[str, float]] = {}
+        for row in self.history:
+            for key, value in row.items():
+                if key.endswith("_loss") and row["seed"] == self.settings.seed:
+                    losses.setdefault(key.removesuffix("_loss"), {"first": value})["last"] = value
+        return losses
+
     def check(self) -> "Run":
         """This run, if it is finished and whole."""
         if not self.finished:

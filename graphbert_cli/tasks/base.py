@@ -21,6 +21,7 @@ from graphbert_cli.errors import InputError
 from graphbert_cli.scores import Scores
 from graphbert_cli.settings import Settings
 from graphbert_cli.tasks.colouring import Colouring, by_true_label
+from graphbert_cli.tasks.meanings import MEANINGS, Meaning
 from graphbert_cli.tasks.targets import Target
 
 MOST_MISTAKES = 50
@@ -112,8 +113,14 @@ class Task(ABC):
     one_class_each: ClassVar[bool] = False
     default_shares: ClassVar[str] = "60/20/20"
 
-    # Words for people.
+    # Words for people. `{label}` is the predicted column, and `{count}` how many classes it has.
+    heading: ClassVar[str] = "Predicting {label}"
+    aim: ClassVar[str]  # a sentence that says what is predicted
+    hidden: ClassVar[str] = "whose answers were hidden from it"  # follows `unit`
+    told_first: ClassVar[tuple[str, ...]] = ()  # beside the headline metric, where they are scored
+    meanings: ClassVar[Mapping[str, Meaning]] = MEANINGS
     unit: ClassVar[str] = "nodes"
+    on_map: ClassVar[str] = "nodes"
     class_word: ClassVar[str] = "class"
     mistakes_title: ClassVar[str] = "most confident mistakes"
 
@@ -257,6 +264,28 @@ class Task(ABC):
     ) -> tuple[int, dict[str, float]]:
         """How many labels here the model never learned from, and its scores on them."""
         return 0, {}
+
+    # The report
+
+    def listed_ids(self, details: Mapping[str, Any]) -> list[str]:
+        """The nodes that the report will name, and that a sampled map must therefore hold."""
+        return [mistake["id"] for mistake in details.get("mistakes", [])]
+
+    def map_columns(self, nodes: np.ndarray, details: Mapping[str, Any]) -> dict[str, pa.Array]:
+        """What the map holds of these nodes beside their answers."""
+        degrees = self.graph.degrees[nodes]
+        return {"links": pa.array(degrees)} if degrees.any() else {}
+
+    @classmethod
+    def guessing(cls, details: Mapping[str, Any], part: str) -> dict[str, float]:
+        """By metric, what answers that know nothing would score."""
+        fixed = {name: own.guess for name, own in cls.meanings.items() if own.guess is not None}
+        return fixed | details.get("guessing", {})
+
+    @classmethod
+    def classes_in(cls, label: str, settings: Settings) -> list[str]:
+        """Those that a node with this label belongs to."""
+        return [label]
 
     @classmethod
     def colourings(cls, labels: list, predictions: list, settings: Settings) -> list[Colouring]:

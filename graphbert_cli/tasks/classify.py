@@ -1,7 +1,8 @@
 """Classification: one class a node."""
 
+from collections.abc import Mapping
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -33,6 +34,8 @@ class Classify(LabelTask):
     }
     own_settings = (*LabelTask.own_settings, "class_weight")
     one_class_each = True
+    aim = "The model predicts {label} for each node: one of {count} classes."
+    told_first = ("recall", "precision")
 
     def strata(self, codes: np.ndarray) -> np.ndarray:
         return codes
@@ -117,6 +120,19 @@ class Classify(LabelTask):
                 f"{strange.sum():,} of the scored nodes have a label that the model never learned, "
                 f"such as {example!r}. They count as mistakes."
             )
+
+    @classmethod
+    def guessing(cls, details: Mapping[str, Any], part: str) -> dict[str, float]:
+        """Of the sought classes: as many claims as the model made, but at random."""
+        guesses, count = super().guessing(details, part), details["counts"][part]
+        if not (sought := details.get("decision", {}).get("classes")):
+            return guesses
+        rows = [row for row in details["classes"] if row["name"] in sought]
+        claims, cases = (np.array([r.get(n, 0) for r in rows]) for n in ("predicted", "nodes"))
+        hits = claims @ cases / count
+        share = hits / claims.sum() if claims.any() else cases.mean() / count
+        tops = ("precision", "precision_top_1_percent", "precision_top_10_percent")
+        return guesses | dict.fromkeys(tops, share) | {"recall": hits / max(cases.sum(), 1)}
 
     @classmethod
     def colourings(cls, labels: list, predictions: list, settings: Settings) -> list[Colouring]:

@@ -1,9 +1,9 @@
 """Clustering. Labels, where there are any, only score the result."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -16,11 +16,13 @@ from graphbert_cli.errors import InputError
 from graphbert_cli.settings import Settings
 from graphbert_cli.tasks.base import Answers, Evaluation, Split
 from graphbert_cli.tasks.colouring import Colouring, by_true_label, groups
+from graphbert_cli.tasks.meanings import MEANINGS, Meaning
 from graphbert_cli.tasks.nodes import NodeTask
 from graphbert_cli.tasks.targets import Target
 
 _MOST_IN_SILHOUETTE = 2_000
 _MOST_CLASSES_AS_CLUSTERS = 200
+_MOST_SHUFFLED, _MOST_SHUFFLES = 20_000, 5
 
 
 @dataclass
@@ -57,6 +59,12 @@ class Cluster(NodeTask):
     metrics = ("modularity", "silhouette")
     own_settings = ("clusters",)
     supervised = False
+    heading = "{count} groups of similar nodes"
+    aim = "The model sorts the nodes into {count} groups, called clusters, without any answers."
+    told_first = ("accuracy",)
+    meanings: ClassVar = MEANINGS | {
+        "accuracy": Meaning("With each cluster standing for one label, {score} of the nodes fit.")
+    }
     class_word = "cluster"
 
     def draw_split(self, seed: int) -> Split:
@@ -100,6 +108,22 @@ class Cluster(NodeTask):
         cells = np.bincount(codes * count + clusters, minlength=len(names) * count)
         counts, predictions = cells.reshape(-1, count).tolist(), list(map(str, range(count)))
         return {"confusion": {"labels": names, "predictions": predictions, "counts": counts}}
+
+    @classmethod
+    def guessing(cls, details: Mapping[str, Any], part: str) -> dict[str, float]:
+        """Clusters of the same sizes, with the nodes dealt into them at random."""
+        fixed = super().guessing(details, part)
+        if "confusion" not in details:
+            return fixed
+        counts, rng = np.array(details["confusion"]["counts"]), np.random.default_rng(0)
+        labels, clusters = (np.repeat(np.arange(len(n)), n) for n in (counts.sum(1), counts.sum(0)))
+        dealt = [
+            scores_against_labels(
+                *(rng.permutation(n)[:_MOST_SHUFFLED] for n in (labels, clusters))
+            )
+            for _ in range(np.clip(_MOST_SHUFFLED // len(labels), 1, _MOST_SHUFFLES))
+        ]
+        return {name: float(np.mean([own[name] for own in dealt])) for name in dealt[0]} | fixed
 
     @classmethod
     def colourings(cls, labels: list, predictions: list, settings: Settings) -> list[Colouring]:

@@ -28,7 +28,8 @@ _MOST_PERIODS, _FEWEST_IN_A_PERIOD = 12, 50
 
 class OnDatabase(LabelTask):
     graph: LabelledDatabase
-    unit = "examples"
+    aim = "Each such case is called an example."  # after the database's own question
+    unit = on_map = "examples"
 
     @cached_property
     def periods(self) -> Periods | None:

@@ -1,6 +1,6 @@
 """Link prediction: is this pair of nodes linked? Nothing is computed from a held-out link."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar
@@ -23,9 +23,10 @@ from graphbert_cli.tasks import metrics
 from graphbert_cli.tasks.base import Answers, Evaluation, Question, Split, Task
 from graphbert_cli.tasks.link_chance import MISSING, chances, fit_curve
 from graphbert_cli.tasks.link_lists import Lists, places_in_lists
+from graphbert_cli.tasks.meanings import MEANINGS, Meaning
 from graphbert_cli.tasks.targets import Target
 
-_TOP = 5
+_TOP, _MOST_REPORTED = 5, 50
 _FEWEST_CYCLES = 30  # all even by chance once in a billion times
 
 
@@ -95,6 +96,21 @@ class Link(Task):
     )
     about_pairs = True
     default_shares = "85/5/10"
+    heading = "Finding missing links"
+    aim = "The model predicts which pairs of nodes should be linked, and suggests new links."
+    hidden = "that were hidden from it"
+    told_first = ("hits_at_10",)
+    meanings: ClassVar = MEANINGS | {
+        "roc_auc": Meaning(
+            "Given a hidden link and an unlinked pair, it picks the link {score} of the time.",
+            0.5,
+        ),
+        "average_precision": Meaning(
+            "Going down its ranking of the tested pairs to a hidden link, on average {score} of "
+            "the list so far are links.",
+            0.5,
+        ),
+    }
     unit = "links and as many non-links"
 
     _listed: tuple[Answers, Lists] | None = None  # from `calibrate`, for `evaluate`
@@ -143,20 +159,40 @@ class Link(Task):
         self._listed = answers, lists
 
     def list_scores(self, answers: Answers, split: Split) -> Scores:
-        """Validation links are struck from the test's lists. The reverse would read the test."""
+        return _list_scores(self._taken_lists(answers, split), split)
+
+    def _taken_lists(self, answers: Answers, split: Split) -> Lists:
         listed, self._listed = self._listed, None
-        is_made = listed and listed[0] is answers
-        lists = listed[1] if listed and is_made else self._lists(answers, split)
-        val, test = _links(split.val), _links(split.test)
-        return {"val": lists.measure(val), "test": lists.without(val).measure(test)}
+        return listed[1] if listed and listed[0] is answers else self._lists(answers, split)
 
     def _lists(self, answers: Answers, split: Split) -> Lists:
         return Lists.of(answers, replace(self.graph.asked_links, matrix=split.links))
 
     def evaluate(self, answers: Answers, split: Split) -> Evaluation:
-        evaluation, listed = super().evaluate(answers, split), self.list_scores(answers, split)
+        evaluation, lists = super().evaluate(answers, split), self._taken_lists(answers, split)
+        listed, held = _list_scores(lists, split), _links([*split.scored.values()][-1])
         scores = {part: listed[part] | own for part, own in evaluation.scores.items()}
-        return replace(evaluation, scores=scores)
+        new = lists.without(_links(split.val)).without(held).strongest(_MOST_REPORTED)
+        details = {
+            "guessing": lists.random_scores(held),
+            "new_links": self._described(answers.target, new),
+        }
+        return replace(evaluation, scores=scores, details=evaluation.details | details)
+
+    def _described(self, target: Linked, lists: Lists) -> list[dict[str, Any]]:
+        one, other = (self.graph.adjacency[end].sign() for end in lists.pairs.T)
+        shared = one.multiply(other).sum(axis=1)
+        return [
+            {
+                "ends": self.graph.ids.take(pair).to_pylist(),
+                "chance": round(float(target.chances(score)[0]), 4) if target.curve else None,
+                "shared": int(count),
+            }
+            for pair, score, count in zip(lists.pairs, lists.scores[:, None], shared, strict=True)
+        ]
+
+    def listed_ids(self, details: Mapping[str, Any]) -> list[str]:
+        return [end for pair in details["mistakes"] + details["new_links"] for end in pair["ends"]]
 
     def describe_mistakes(
         self, target: Linked, subjects: np.ndarray, outputs: np.ndarray, split: Split
@@ -164,6 +200,7 @@ class Link(Task):
         return [
             {
                 "id": " – ".join(self.graph.ids.take(pair).to_pylist()),
+                "ends": self.graph.ids.take(pair).to_pylist(),
                 "prediction": "link" if chance > 0.5 else "no link",
                 "confidence": round(float(max(chance, 1 - chance)), 4),
                 "label": "no link" if chance > 0.5 else "link",
@@ -218,6 +255,12 @@ class Link(Task):
                 )
             ends.append(nodes.to_numpy())
         return np.column_stack(ends).astype(np.int64)
+
+
+def _list_scores(lists: Lists, split: Split) -> Scores:
+    """Validation links are struck from the test's lists. The reverse would read the test."""
+    val, test = _links(split.val), _links(split.test)
+    return {"val": lists.measure(val), "test": lists.without(val).measure(test)}
 
 
 def _links(part: np.ndarray) -> np.ndarray:

@@ -47,10 +47,29 @@ class Lists:
         kept = ~self.holds(links)
         return Lists(self.visible, self.sources, self.pairs[kept], self.scores[kept])
 
-    def measure(self, links: np.ndarray) -> dict[str, float]:
+    def strongest(self, count: int) -> "Lists":
+        """Of each source's first suggestion the best, with each pair once."""
+        firsts = np.flatnonzero(places_in_lists(self.pairs[:, 0]) == 1)
+        rows = firsts[np.argsort(-self.scores[firsts], kind="stable")]
+        pairs = self.pairs[rows] if self.visible.directed else np.sort(self.pairs[rows])
+        kept = rows[np.sort(np.unique(pairs, axis=0, return_index=True)[1])[:count]]
+        return Lists(self.visible, self.sources, self.pairs[kept], self.scores[kept])
+
+    def _sought(self, links: np.ndarray) -> int:
         """A link is looked for in the list of each of its ends, or of its source."""
-        ends = links[:, 0] if self.visible.directed else links
-        if not (sought := np.isin(ends, self.sources).sum()):
+        return int(np.isin(links[:, 0] if self.visible.directed else links, self.sources).sum())
+
+    def random_scores(self, links: np.ndarray) -> dict[str, float]:
+        """What `measure` would give, about, if every target were as likely at every place."""
+        pool = max(int(self.visible.is_target.sum()) - 1, 10)
+        return {
+            "hits_at_10": 10 / pool,
+            "precision_at_10": self._sought(links) / (pool * max(len(self.sources), 1)),
+            "mrr": float((1 / np.arange(1, min(DEPTH, pool) + 1)).sum() / pool),
+        }
+
+    def measure(self, links: np.ndarray) -> dict[str, float]:
+        if not (sought := self._sought(links)):
             return {}
         places = places_in_lists(self.pairs[:, 0])[self.holds(links)]
         hits = (places <= 10).sum()

@@ -191,6 +191,7 @@ class Multilabel(LabelTask):
     target_type = LabelSets
     metrics = ("micro_f1", "macro_f1")
     own_settings = (*LabelTask.own_settings, "class_weight", "label_separator")
+    aim = "The model predicts {label} for each node: any of {count} labels, several at once."
     class_word = "label"
 
     def strata(self, codes: np.ndarray) -> np.ndarray:
@@ -229,6 +230,10 @@ class Multilabel(LabelTask):
         return target
 
     @classmethod
+    def classes_in(cls, label: str, settings: Settings) -> list[str]:
+        return _labels_in(label, settings.label_separator)
+
+    @classmethod
     def colourings(cls, labels: list, predictions: list, settings: Settings) -> list[Colouring]:
         true, given = _commonest(settings.label_separator, labels, predictions)
         is_predicted = predictions.count(None) < len(predictions)
@@ -247,12 +252,13 @@ def split_cells(cells: pa.Array, separator: str) -> tuple[np.ndarray, pa.Array]:
     return pc.list_parent_indices(lists).filter(filled).to_numpy(), labels.filter(filled)
 
 
+def _labels_in(cell: str, separator: str) -> list[str]:
+    return sorted({name.strip() for name in cell.split(separator)} - {""})
+
+
 def _commonest(separator: str, *columns: list) -> list[list[str | None]]:
     """Of each cell's labels, the one that is most frequent in all the columns."""
-    sets = [
-        [sorted({n.strip() for n in (cell or "").split(separator)} - {""}) for cell in column]
-        for column in columns
-    ]
+    sets = [[_labels_in(cell or "", separator) for cell in column] for column in columns]
     counts = Counter(name for column in sets for names in column for name in names)
     return [[max(names, key=counts.__getitem__, default=None) for names in own] for own in sets]
 

@@ -1,7 +1,7 @@
 """What the tasks with an answer for each node have in common."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -188,6 +188,18 @@ class LabelTask(NodeTask):
     ) -> list[dict[str, Any]]:
         table = node_table(self.graph, subjects, target.columns(outputs), split.places)
         return table.append_column("text", self.graph.texts(subjects)).to_pylist()
+
+    def listed_ids(self, details: Mapping[str, Any]) -> list[str]:
+        """With a node of each class, however rare."""
+        firsts = np.unique(self.strata(self.graph.label_codes()), return_index=True)[1]
+        return super().listed_ids(details) + self.graph.ids.take(firsts).to_pylist()
+
+    @classmethod
+    def guessing(cls, details: Mapping[str, Any], part: str) -> dict[str, float]:
+        """As the baseline that gives every node the same answer."""
+        title = next(title for title, name in cls.baselines.items() if name == "constant")
+        constant = details["yardsticks"].get(title, {}).get(part, {})
+        return super().guessing(details, part) | {n: own["mean"] for n, own in constant.items()}
 
 
 def split_of(places: np.ndarray, source: str) -> Split:

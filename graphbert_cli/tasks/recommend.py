@@ -1,7 +1,7 @@
 """Recommendation: rank all targets for each source. Nothing is computed from a held-out link."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -21,6 +21,7 @@ from graphbert_cli.data.relational.log_splits import OF_EACH_SOURCE, repeated_sh
 from graphbert_cli.errors import InputError
 from graphbert_cli.tasks.base import Answers, Evaluation, Question, Split, Task
 from graphbert_cli.tasks.metrics import bootstrap_interval
+from graphbert_cli.tasks.recommend_lists import listed_targets_of, random_scores, some_lists
 from graphbert_cli.tasks.targets import Target
 
 TOP = 10
@@ -83,7 +84,11 @@ class Recommend(Task):
     about_pairs = True
     reads_log = True
     default_shares = "80/10/10"
-    unit = "sources"
+    heading = "What to suggest next"
+    aim = "The model gives each of the former, called sources, a list of ten suggestions."
+    hidden = "with links that were hidden from it"
+    told_first = ("hit_rate_at_10",)
+    unit = on_map = "sources"
 
     graph: Log
 
@@ -179,16 +184,33 @@ class Recommend(Task):
                 "mostly measures what newcomers are offered. The report has the scores by length "
                 "of history."
             )
-        existing = int(visible.existing_targets(visible.links, visible.until).sum())
+        existing = visible.existing_targets(visible.links, visible.until)
         return Evaluation(
             scores=scores,
             counts=self.sizes(split),
             interval=target.interval(best, wanted, metric, scores[name][metric]),
             details={
                 "by_history": groups,
-                "suggested": {"targets": len(np.unique(best[best >= 0])), "of": existing},
+                "suggested": {
+                    "targets": len(np.unique(best[best >= 0])),
+                    "of": int(existing.sum()),
+                },
+                "guessing": random_scores(wanted, existing, TOP),
+                "lists": some_lists(visible, subjects[:, 0], best, wanted),
             },
         )
+
+    def listed_ids(self, details: Mapping[str, Any]) -> list[str]:
+        """With a source for each listed target, by which the map shows that target."""
+        log, lists = self.graph, details["lists"]
+        has = listed_targets_of(log, np.arange(log.node_count), lists)
+        firsts = np.unique(has.values.dictionary_encode().indices, return_index=True)[1]
+        holders = pc.list_parent_indices(has).take(firsts)
+        return [own["id"] for own in lists] + log.ids.take(holders).to_pylist()
+
+    def map_columns(self, nodes: np.ndarray, details: Mapping[str, Any]) -> dict[str, pa.Array]:
+        has = listed_targets_of(self.graph, nodes, details.get("lists", []))
+        return super().map_columns(nodes, details) | {"has": has}
 
     @classmethod
     def check_question(cls, question: Question, about: str) -> None:

@@ -1,6 +1,7 @@
 """Regression: one number a node, in the user's own units."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -161,6 +162,8 @@ class Regress(LabelTask):
     title = "Regression"
     target_type = Numbers
     metrics = ("rmse", "mae", "r2", "spearman")
+    aim = "The model predicts {label}, a number, for each node."
+    told_first = ("mae", "coverage")
     mistakes_title = "largest errors"
 
     def strata(self, codes: np.ndarray) -> np.ndarray:
@@ -191,6 +194,13 @@ class Regress(LabelTask):
         return (
             "spearman" if self.settings.metric == "auto" and has_heavy_tail(known) else self.metric
         )
+
+    @classmethod
+    def guessing(cls, details: Mapping[str, Any], part: str) -> dict[str, float]:
+        """One range for all nodes would have to hold the middle nine tenths of the values."""
+        ends = np.quantile(details["sample"]["true"], [0.5 - _COVERAGE / 2, 0.5 + _COVERAGE / 2])
+        ranges = {"coverage": _COVERAGE, "interval_width": float(np.ptp(ends))}
+        return super().guessing(details, part) | ranges
 
     @classmethod
     def colourings(cls, labels: list, predictions: list, settings: Settings) -> list[Colouring]:

@@ -141,6 +141,7 @@ def class_results(
             "recall": float(hit / max(cases, 1)),
             "f1": float(2 * hit / max(claims + cases, 1)),
             "nodes": int(cases),
+            "predicted": int(claims),
         }
         for name, hit, claims, cases in zip(names, hits, claimed, actual, strict=True)
     ]

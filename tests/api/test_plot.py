@@ -8,6 +8,8 @@ from graphbert_cli.experiment.workspace import open_workspace
 from graphbert_cli.figures import node_map, style
 from tests.figures.made_runs import AWKWARD, edit_manifest, make_run
 
+IN_WORDS = {"map", "f1", "scores"}  # the page has its own form of these
+
 
 @pytest.fixture
 def unrendered(monkeypatch):
@@ -44,7 +46,7 @@ def test_every_task_is_drawn_and_reported(tmp_path, monkeypatch, task, options, 
     assert result.figures == [run.path / "figures" / f"{name}.{format}" for name in expected]
     assert all(path.read_bytes().startswith(start) for path in result.figures)
     page = result.report.read_text(encoding="utf-8")
-    assert page.count('<img src="data:image/png;base64,iVBOR') == len(expected) - 1
+    assert page.count('<img src="data:image/png;base64,iVBOR') == len(expected.keys() - IN_WORDS)
     assert not result.warnings
     run.check()
 

@@ -1,0 +1,172 @@
+"""The first screen: what was predicted, from what, how well, and whether to believe it."""
+
+from typing import Any
+
+from graphbert_cli.figures.report import verdict
+from graphbert_cli.figures.report.bars import Bar, bars
+from graphbert_cli.figures.report.markup import Markup, filled, joined, listing, named, note, tag
+from graphbert_cli.figures.report.markup import sentences as paragraph
+from graphbert_cli.figures.report.standing import Measure, Standing
+from graphbert_cli.figures.results import scored_part, task_of
+from graphbert_cli.learners import model_named
+from graphbert_cli.store.findings import Reliance
+from graphbert_cli.store.runs import Run
+
+_NO_FEATURES = ("id", "label", "split", "group", "ignored")
+_MOST_RELIED_ON = 3
+
+
+def heading(run: Run) -> Markup:
+    if run.is_pretraining:
+        return Markup("Learning the shape of the data")
+    return filled(task_of(run).heading, **_subject(run))
+
+
+def _subject(run: Run) -> dict[str, object]:
+    details, options = run.details, run.manifest.sources[0].options
+    labels = [name for name, role in details["data"]["node_roles"].items() if role == "label"]
+    label = options.get("forecast") or next(iter(labels), options.get("label"))
+    sizes = details.get("cluster_sizes") or [True] * len(details.get("classes", []))
+    return {"label": named(label) if label else "the label", "count": f"{sum(map(bool, sizes)):,}"}
+
+
+def opening(standing: Standing, reliance: Reliance | None) -> list[Markup]:
+    run, task = standing.run, task_of(standing.run)
+    chart = box = None
+    if run.is_pretraining:
+        told = {"What it does": _pretraining(run), "From what": _inputs(run, None)}
+        chart = _losses(run)
+    elif task.supervised:
+        told = {"What it predicts": _aim(standing), "From what": _inputs(run, reliance)}
+        told |= {"How well": _tested(standing)} if run.metrics else {}
+        box = verdict.verdict(standing)
+        chart = standing.headline and verdict.comparison(standing, standing.headline)
+    else:
+        told = {"What it does": _aim(standing), "From what": _inputs(run, None)}
+        told["How well"] = _untested(standing)
+    said = (tag("div", tag("h2", title), text) for title, text in told.items())
+    words = tag("div", *said, class_="told")
+    warnings = [tag("p", text, class_="warning") for text in run.details["data"]["warnings"]]
+    return [
+        tag("div", words, box, chart, class_="opening" if chart else "opening plain"),
+        tag("div", *warnings, id="warnings"),
+    ]
+
+
+def _aim(standing: Standing) -> Markup:
+    run = standing.run
+    return paragraph(
+        run.details["data"].get("question"),
+        filled(task_of(run).aim, **_subject(run)),
+        standing.is_yes_or_no and "Its answer is 1 for yes, and 0 for no.",
+    )
+
+
+def _pretraining(run: Run) -> Markup:
+    return paragraph(
+        "This is a pretraining run. The model learned to sum up each node as a list of numbers, "
+        "without being shown any answer. It predicts nothing yet, so it has no score: a later run "
+        "starts from it, with",
+        tag("code", f"graphbert finetune DATASET --from {run.name}"),
+    )
+
+
+def _losses(run: Run) -> Markup | None:
+    rows = []
+    for name, loss in run.first_and_last_losses().items():
+        if loss["first"] > 0:
+            share, remark = loss["last"] / loss["first"], "from {first:.3g} to {last:.3g}"
+            title = name.replace("_", " ").capitalize()
+            rows.append(Bar(title, share, f"{share:.0%}", remark.format(**loss)))
+    caption = tag("figcaption", "The error that is left in each exercise")
+    said = note("As a share of the error at the start. Shorter means that more was learned.")
+    return tag("figure", caption, bars(rows, 1), said, class_="card") if rows else None
+
+
+def _inputs(run: Run, reliance: Reliance | None) -> Markup:
+    data, task, learned, relied = run.details["data"], task_of(run), None, None
+    if count := run.details.get("counts", {}).get("train"):
+        learned = f"It learned from {count:,} {task.unit}."
+    if reliance and (clear := [named(own.name) for own in reliance.inputs if own.is_clear]):
+        relied = joined(["It relies most on ", listing(clear[:_MOST_RELIED_ON]), "."])
+    return paragraph(_tables(data) if data.get("tables") else _graph(run), learned, relied)
+
+
+def _tables(data: dict[str, Any]) -> Markup:
+    tables = [table for table in data["tables"] if table["columns"]]
+    names, rows = [named(table["name"]) for table in tables], sum(t["rows"] for t in tables)
+    timed = " Each answer uses only rows from before its own moment."
+    return joined(
+        [
+            f"The table{'s' * (len(names) > 1)} ",
+            listing(names),
+            f", with {rows:,} rows{' in all' * (len(names) > 1)}.",
+            timed * any(table["time"] for table in tables),
+        ]
+    )
+
+
+def _graph(run: Run) -> Markup:
+    data, details = run.details["data"], run.details
+    columns = [named(name) for name, role in data["node_roles"].items() if role not in _NO_FEATURES]
+    read: list[object] = []
+    if columns:
+        read.append(joined([f"the column{'s' * (len(columns) > 1)} ", listing(columns)]))
+    elif not data["node_roles"] and data["features"]:
+        read.append("the nodes' features")
+    is_blend = any(member["weight"] for member in details.get("members", [])[1:])
+    is_unused = not (task_of(run).supervised or run.has_network)
+    if (
+        not read
+        or is_blend
+        or not (is_unused or model_named(run.settings.model).reads == "features")
+    ):
+        read.append("the links")
+    if "labels" in details.get("shortcuts", []):
+        read.append("the known answers of nearby nodes")
+    size = f"{data['nodes']:,} items, called nodes, and {data['edges']:,} links between them."
+    more = [part for own in read[1:] for part in ("; ", own)]
+    more[-2:-1] = [", and " if len(read) == 2 else "; and "] * bool(more)
+    return joined([f"The data has {size} The model reads ", read[0], *more, "."])
+
+
+def _tested(standing: Standing) -> Markup:
+    run, task = standing.run, task_of(standing.run)
+    details, part = run.details, scored_part(run)
+    count = f"{details['counts'][part]:,} {task.unit}"
+    said: list[object] = [f"It was tested on {count} {task.hidden}."]
+    if part == "val":
+        said = [f"There was no test, so it was scored on the {count} that validated it."]
+    if periods := [own for own in details.get("over_time", []) if own["part"] == part]:
+        said.append(f"They date from {periods[0]['from'][:10]} to {periods[-1]['to'][:10]}.")
+    if (decision := details.get("decision")) and decision["are_rare"]:
+        cases = f"Only {decision['cases']:,}" if decision["cases"] else "None"
+        said.append(joined([f"{cases} of them are ", standing.sought, "."]))
+    if standing.headline:
+        said.append(_beside_guessing(standing.headline))
+    return joined([paragraph(*said), _told_first(standing)])
+
+
+def _beside_guessing(measure: Measure) -> Markup:
+    guess = "" if measure.guess is None else f" Guessing scores {measure.shown(measure.guess)}."
+    return joined([measure.says, guess])
+
+
+def _further(standing: Standing) -> list[Measure]:
+    names = [n for n in task_of(standing.run).told_first if n != standing.run.details["metric"]]
+    return [standing.measures[name] for name in names if name in standing.measures]
+
+
+def _told_first(standing: Standing) -> Markup | None:
+    further = _further(standing)
+    return paragraph(*(measure.says for measure in further)) if further else None
+
+
+def _untested(standing: Standing) -> Markup:
+    said: list[object] = ["Groups have no right answer: judge them by what they hold, below."]
+    if standing.headline:
+        said.append(_beside_guessing(standing.headline))
+    if not (further := _further(standing)):
+        return paragraph(*said)
+    compared = filled("Afterwards they were compared with {label}.", **_subject(standing.run))
+    return joined([paragraph(*said), paragraph(compared, *map(_beside_guessing, further))])
