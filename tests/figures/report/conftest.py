@@ -1,4 +1,4 @@
-"""One browser for all pages. A page must log no error, fetch nothing and run no user's text."""
+"""One browser for a file's pages. A page must log no error, fetch nothing and run no user's text."""
 
 import os
 import shutil
@@ -16,7 +16,7 @@ FLAGS = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
 FLAGS += ["--disable-background-networking", "--disable-component-update"]
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")  # playwright holds the thread's event loop while it lasts
 def screens():
     """A tab on a desktop and one on a phone."""
     names = ("chromium", "chromium-browser", "google-chrome")

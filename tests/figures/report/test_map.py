@@ -21,7 +21,8 @@ PAINTED = """(colours) => {
   return colours.map((colour) => {
     const wanted = [1, 3, 5].map((at) => parseInt(colour.slice(at, at + 2), 16));
     for (let at = 0; at < pixels.length; at += 4) {
-      if (pixels[at + 3] > 200 && wanted.every((own, i) => Math.abs(pixels[at + i] - own) < 4)) return true;
+      const isNear = (own, i) => Math.abs(pixels[at + i] - own) < 4;
+      if (pixels[at + 3] > 200 && wanted.every(isNear)) return true;
     }
     return false;
   });
@@ -31,6 +32,11 @@ PAINTED = """(colours) => {
 def painted(page, colours=style.COLORS[:3]):
     page.evaluate(FRAME)
     return page.evaluate(PAINTED, colours)
+
+
+def comes_true(page, condition):
+    """Playwright's own waiting needs `eval`, which the page forbids."""
+    return any(page.evaluate(f"{FRAME}.then(() => {condition})") for _ in range(300))
 
 
 def controls(page):
@@ -114,7 +120,7 @@ def test_a_mouse_picks_drags_and_zooms_and_its_wheel_scrolls_the_page(opened):
     page.keyboard.down("Control")
     page.mouse.wheel(0, -100)
     page.keyboard.up("Control")
-    page.wait_for_function("plot.scene.view.zoom > 1")
+    assert comes_true(page, "plot.scene.view.zoom > 1")
     assert page.evaluate(SPOT, "n4") == pytest.approx(start, abs=2)
     page.mouse.down()
     page.mouse.move(start[0] + 20, start[1] + 10, steps=2)
@@ -122,7 +128,7 @@ def test_a_mouse_picks_drags_and_zooms_and_its_wheel_scrolls_the_page(opened):
     assert page.evaluate(SPOT, "n4") == pytest.approx(np.add(start, [20, 10]), abs=2)
     before, top = zoom(page), page.evaluate("scrollY")
     page.mouse.wheel(0, 100)
-    page.wait_for_function(f"scrollY > {top}")
+    assert comes_true(page, f"scrollY > {top}")
     assert zoom(page) == before
 
 
@@ -146,7 +152,7 @@ def test_on_a_phone_a_tap_shows_a_node_one_finger_scrolls_and_two_zoom(opened):
     assert zoom(page) == pytest.approx(3) and page.evaluate("scrollY") == top
     view = page.evaluate("plot.scene.view")
     swipe((250, 100))
-    page.wait_for_function(f"scrollY > {top} + 50")
+    assert comes_true(page, f"scrollY > {top} + 50")
     assert page.evaluate("plot.scene.view") == view
 
 

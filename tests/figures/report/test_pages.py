@@ -33,7 +33,8 @@ CUT = """() => {
   };
   const numbers = [...document.querySelectorAll("td.number, .bars b")];
   const cut = [...document.querySelectorAll("body *")].filter(isCut);
-  return [...cut, ...numbers.filter((own) => lines(own) > 1)].map((own) => own.outerHTML.slice(0, 90));
+  cut.push(...numbers.filter((own) => lines(own) > 1));
+  return cut.map((own) => own.outerHTML.slice(0, 90));
 }"""
 # One button of each list: what it says, and what the map then says.
 FOLLOWED = """() => [...document.querySelectorAll("section:has([data-find])")].map((section) => {
@@ -145,12 +146,12 @@ def test_each_task_has_its_page_and_a_sampled_map_holds_all_that_it_lists(
     page = check_page(opened, run, begins, first)
     assert f"a sample of {ON_MAP} of the" in page.text_content("#map")
     assert page.locator("#mistakes .find").count() == len(run.details.get("mistakes", []))
-    if check := globals().get(f"check_{name}"):
+    if check := {"classes": check_classes, "links": check_links, "next": check_next}.get(name):
         check(page, run, data)
 
 
 def check_classes(page, run, data):
-    rows = [row.all_text_contents() for row in map(cells, page.locator("#classes tbody tr").all())]
+    rows = rows_of(page, "#classes")
     assert sorted(row[0] for row in rows) == sorted([*AWKWARD[:3], "lone"])
     assert ["lone", "0", "not tested"] in rows and page.locator("#classes .find").count() == 4
 
@@ -160,7 +161,7 @@ def check_links(page, run, data):
     neighbours = {f"n{i}": set() for i in range(NODES)}
     for one, other in edges:
         neighbours[one].add(other), neighbours[other].add(one)
-    rows = [cells(row).all_text_contents() for row in page.locator("#suggestions tbody tr").all()]
+    rows = rows_of(page, "#suggestions")
     pairs = [frozenset(row[0].split(" – ")) for row in rows]
     assert len(set(pairs)) == page.locator("#suggestions .find").count() == 50
     assert not edges.intersection(pairs)
@@ -186,8 +187,9 @@ def check_next(page, run, data):
     assert set(marked) == set(readers) & set(on_map)
 
 
-def cells(row):
-    return row.locator("td")
+def rows_of(page, section):
+    texts = "(rows) => rows.map((row) => [...row.cells].map((cell) => cell.textContent))"
+    return page.locator(f"{section} tbody tr").evaluate_all(texts)
 
 
 @pytest.mark.parametrize("name", FORMAT_1)
