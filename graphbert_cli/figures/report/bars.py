@@ -27,7 +27,8 @@ def bars(rows: Sequence[Bar], reach: float = 0, band: Range | None = None) -> Ma
         if ends is None:
             return None
         start, size = (min(ends) - low) / span, abs(ends[1] - ends[0]) / span
-        return tag("i", class_=kind, style=f"left:{start:.2%};width:{size:.2%}{look}")
+        left = f"min({start:.2%},100% - 3px)"  # the narrowest mark still takes room
+        return tag("i", class_=kind, style=f"left:{left};width:{size:.2%}{look}")
 
     def line(row: Bar) -> Markup:
         bar = stretch("bar", (0, row.value), f";background:{row.colour}")

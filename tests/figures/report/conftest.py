@@ -1,4 +1,4 @@
-"""One browser for a file's pages. A page must log no error, fetch nothing and run no user's text."""
+"""One browser for each file. A page must log no error, fetch nothing and run no user's text."""
 
 import os
 import shutil
