@@ -40,7 +40,7 @@ def opening(standing: Standing, reliance: Reliance | None) -> list[Markup]:
         told = {"What it predicts": _aim(standing), "From what": _inputs(run, reliance)}
         told |= {"How well": _tested(standing)} if run.metrics else {}
         box = verdict.verdict(standing)
-        chart = standing.headline and verdict.comparison(standing, standing.headline)
+        chart = verdict.comparison(standing, standing.headline) if standing.headline else None
     else:
         told = {"What it does": _aim(standing), "From what": _inputs(run, None)}
         told["How well"] = _untested(standing)

@@ -86,10 +86,10 @@ class Standing:
         part, details = scored_part(run), run.details
         parts = [part] if task.supervised else list(run.metrics)
         scores = {name: own for part in parts for name, own in run.metrics[part].items()}
-        guesses, simple = task.guessing(details, part), summary.simple_baselines(details)
-        found = {}
+        simple = {t: own.get(part, {}) for t, own in summary.simple_baselines(details).items()}
+        guesses, found = task.guessing(details, part), {}
         for name in sorted(scores, key=lambda name: name != details["metric"]):
-            theirs = {t: s[part][name]["mean"] for t, s in simple.items() if name in s[part]}
+            theirs = {title: own[name]["mean"] for title, own in simple.items() if name in own}
             score = tag("strong", format_score(name, scores[name]["mean"]))
             found[name] = Measure(
                 metric=name,
