@@ -106,7 +106,7 @@ def draw_confusion(name: str, run: Run) -> Figure:
         axis.set_ticks(places, texts, size=8.5 if is_counted else 7, **options)
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
-    for row in np.flatnonzero(counts.sum(1) == 0) if is_counted else ().tolist():
+    for row in np.flatnonzero(counts.sum(1) == 0).tolist() if is_counted else ():
         middle: dict[str, Any] = {"ha": "center", "va": "center", "in_layout": False}
         axes.text((columns - 1) / 2, row, "not tested", size=8, color=style.MUTED, **middle)
     for row, column in np.argwhere(counts) if is_counted else ():

@@ -61,7 +61,7 @@ def test_a_blend_shows_each_learner_once(tmp_path, count):
     result = SimpleNamespace(**vars(result_of(run)) | {"members": members[:count]})
     show(Console(file=(file := io.StringIO()), width=200), "finetune", result)
     page = gb.plot(run.name, report=tmp_path / "page.html").report.read_text(encoding="utf-8")
-    for text in (file.getvalue(), page.partition("<main>")[2].partition("<script")[0]):
+    for text in (file.getvalue(), page.partition('id="scores"')[2].partition("</section>")[0]):
         assert text.count("61.7%") == 1 and ("network alone" in text) == (count == 1)
         for part in ("58.3%", "75%", "12.3", "validation score flatters"):
             assert (part in text) == (count == 2)
