@@ -26,6 +26,7 @@ class IntimacySearch:
     best that the work limit allows. `recall` is then measured on a second sample. Both, and all
     contexts, are the same in every process, for any number of threads and any chunks. The exact
     rows take minutes on a large graph, so another search may be given this one's `tuning`.
+    With a `threshold`, nothing is tuned and the recall is unknown.
     """
 
     def __init__(
@@ -35,6 +36,7 @@ class IntimacySearch:
         alpha: float,
         normalisation: str,
         tuning: Mapping[str, np.ndarray] | None = None,
+        threshold: float | None = None,
     ) -> None:
         self.k = k
         self._alpha = float(alpha)
@@ -49,7 +51,12 @@ class IntimacySearch:
             self._hubs = Hubs(*(np.array(tuning[f"hub-{name}"]) for name in Hubs._fields))
             self.threshold, self.recall = float(tuning["threshold"]), float(tuning["recall"])
         else:
-            self._tune()
+            self._hubs = prepare_hubs(
+                self._links, self._degrees, self._alpha, self._power, self._candidates + 1
+            )
+            self.threshold, self.recall = threshold or 0.0, float("nan")
+            if threshold is None:
+                self._tune()
 
     @property
     def tuning(self) -> dict[str, np.ndarray]:
@@ -57,9 +64,6 @@ class IntimacySearch:
         return hubs | {"threshold": np.array(self.threshold), "recall": np.array(self.recall)}
 
     def _tune(self) -> None:
-        self._hubs = prepare_hubs(
-            self._links, self._degrees, self._alpha, self._power, self._candidates + 1
-        )
         tuning, checking = self._samples()
         truth = self._true_contexts(np.union1d(tuning, checking))
         self.threshold = self._choose_threshold(tuning, [truth[node] for node in tuning])

@@ -138,6 +138,8 @@ class Trainer:
             for in_head, lr in ((False, phase.lr), (True, phase.head_lr))
         ]
         groups = [group for group in groups if group["params"]]
+        if phase.optimiser:
+            return phase.optimiser(groups, phase.weight_decay)
         return torch.optim.Adam(
             groups,
             weight_decay=phase.weight_decay,

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
 from graphbert_cli.data.examples import sample_rows
 
@@ -104,6 +106,8 @@ class Phase:
     head: nn.Module | None = None  # learns at `head_lr` instead
     head_lr: float = 0.0
     stop_after: int | None = None  # ends the phase early, on the same schedule
+    # Instead of Adam. It is given the groups of parameters and the weight decay.
+    optimiser: Callable[[list[dict[str, Any]], float], Optimizer] | None = None
 
     def lr_share(self, index: int) -> float:
         share = min(1.0, (index + 1) / (self.warmup + 1))

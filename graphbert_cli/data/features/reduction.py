@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -26,8 +27,13 @@ class Reduction:
     rms: np.ndarray  # a scalar
 
     @classmethod
-    def fit(cls, matrices: Sequence[Matrix], width: int, is_raw: bool) -> Self:
-        """`is_raw` means that no encoder has scaled the columns."""
+    def fit(
+        cls, matrices: Sequence[Matrix], width: int, is_raw: bool, any_order: bool = False
+    ) -> Self:
+        """`is_raw` means that no encoder has scaled the columns.
+
+        With `any_order`, the columns' order has no effect on the random start of the SVD.
+        """
         rng, most = np.random.default_rng(0), _MOST_FITTED // len(matrices)
         samples = [m[np.sort(rng.permutation(m.shape[0])[:most])] for m in matrices]
         is_sparse = any(sparse.issparse(sample) for sample in samples)
@@ -48,7 +54,12 @@ class Reduction:
             from sklearn.utils.extmath import randomized_svd
 
             centred = rows if is_sparse else rows - rows.mean(axis=0)
-            components = randomized_svd(centred, min(width, count), n_iter=5, random_state=0)[2].T
+            svd = partial(randomized_svd, n_components=min(width, count), n_iter=5, random_state=0)
+            if any_order:
+                order = _order_by_content(centred)
+                components = svd(centred[:, order], transpose=False)[2].T[np.argsort(order)]
+            else:
+                components = svd(centred)[2].T
         reduced = _projected(rows, components).astype(np.float64)
         mean = reduced.mean(axis=0)
         return cls(
@@ -77,6 +88,12 @@ class Reduction:
     def load(cls, folder: Path) -> Self:
         names = cls.__dataclass_fields__
         return cls(**{name: np.load(folder / f"reduction-{name}.npy") for name in names})
+
+
+def _order_by_content(rows: Matrix) -> np.ndarray:
+    """The columns, by a key that neither their order nor that of the rows changes."""
+    sizes = abs(rows).astype(np.float64)
+    return np.argsort(sizes.T @ np.sqrt(sizes @ np.sqrt(sizes.sum(axis=0))), kind="stable")
 
 
 def _scaled(rows: Matrix, weights: np.ndarray, unit_rows: bool) -> Matrix:
