@@ -58,7 +58,9 @@ class ChannelWeights(nn.Module):
         nn.init.zeros_(self.channel[-1].weight)  # type: ignore[arg-type]
         nn.init.zeros_(self.channel[-1].bias)  # type: ignore[arg-type]
 
-    def forward(self, traits: Tensor, task_traits: Tensor, number: int) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(
+        self, traits: Tensor, task_traits: Tensor, number: int
+    ) -> tuple[Tensor, Tensor, Tensor]:
         """The task's vector, each channel's gate, and its direct share in the scores."""
         task = self.task(torch.cat([traits.flatten(), task_traits])) + self.rounds[number]
         each = torch.cat([traits, self.names, task.expand(len(traits), -1)], dim=1)
@@ -88,7 +90,13 @@ class ContextAttention(nn.Module):
         return both[..., :_KEY].flatten(2), both[..., _KEY:].flatten(2)
 
     def forward(
-        self, vectors: Tensor, focus: Tensor, members: Tensor, ties: Tensor, keys: Tensor, values: Tensor
+        self,
+        vectors: Tensor,
+        focus: Tensor,
+        members: Tensor,
+        ties: Tensor,
+        keys: Tensor,
+        values: Tensor,
     ) -> tuple[Tensor, Tensor]:
         """[n, C, hidden] -> what it adds to them, and the heads' mean weights [n, members]."""
         count, classes, _ = vectors.shape
@@ -158,7 +166,12 @@ class GeneralModel(nn.Module):
         known = labels.known
         at_labels = vectors[known.nodes, known.classes]
         at_labels = torch.from_numpy(known.one_hot / (known.counts + 1)).T @ at_labels
-        described = [given["class_traits"], task.expand(classes, -1), vectors.mean(dim=0), at_labels]
+        described = [
+            given["class_traits"],
+            task.expand(classes, -1),
+            vectors.mean(dim=0),
+            at_labels,
+        ]
         by_class = self.classes(torch.cat(described, dim=1))
         reading = torch.cat([self.channels * gates[:, None], shares[:, None]], dim=1)
         pieces, tokens, direct = list(blocks(count, max(1, _CELLS_AT_ONCE // classes))), [], []
@@ -171,12 +184,18 @@ class GeneralModel(nn.Module):
             direct.append(share[..., 0])
         attention = None
         if self.attention:
-            offers = starmap(self.attention.offers, zip(tokens, (marks[s] for s in pieces), strict=True))
+            offers = starmap(
+                self.attention.offers, zip(tokens, (marks[s] for s in pieces), strict=True)
+            )
             keys, values = (torch.cat(parts, dim=1) for parts in zip(*offers, strict=True))
-            members, ties = (torch.from_numpy(np.asarray(a)) for a in (labels.views.members, labels.views.ties))
+            members, ties = (
+                torch.from_numpy(np.asarray(a)) for a in (labels.views.members, labels.views.ties)
+            )
             weights = []
             for i, some in enumerate(pieces):
-                read, own = self.attention(tokens[i], focus[some], members[some], ties[some], keys, values)
+                read, own = self.attention(
+                    tokens[i], focus[some], members[some], ties[some], keys, values
+                )
                 tokens[i] = tokens[i] + read
                 weights.append(own)
             attention = torch.cat(weights)

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 from numpy.random import Generator
+from scipy import sparse
 
 from graphbert_cli.context.evidence import views
 from graphbert_cli.context.evidence.regressions import Known
@@ -40,12 +41,16 @@ class Teaching:
         reduced, links = views.fit_reduction(features, is_raw).transform(features), graph.adjacency
         rows = dict(views.view_rows(reduced, links, statistics(links)))
         readable = np.arange(graph.node_count)
-        if rng.random() < _FROM_ELSEWHERE:  # the labelled nodes are then as `with_strangers` adds them
+        if (
+            rng.random() < _FROM_ELSEWHERE and graph.node_count > 100
+        ):  # the labelled nodes are then as `with_strangers` adds them
             is_here = rng.random(graph.node_count) < 0.7
-            links = links.multiply(np.outer(is_here, is_here)).tocsr()
-            links.eliminate_zeros()
+            kept = sparse.diags_array(is_here.astype(np.float32), format="csr")
+            links = (kept @ links @ kept).sorted_indices()
             readable = readable[~is_here]
-        search = IntimacySearch(links, CONTEXT + 1, Settings.alpha, Settings.normalisation, threshold=_COARSE)
+        search = IntimacySearch(
+            links, CONTEXT + 1, Settings.alpha, Settings.normalisation, threshold=_COARSE
+        )
         neighbours, intimacy = search.top_k(0, graph.node_count)
         seen = Views(rows=rows, adjacency=links, neighbours=neighbours, intimacy=intimacy)
         return cls(seen, classes, readable)

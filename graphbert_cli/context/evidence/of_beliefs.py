@@ -99,7 +99,9 @@ def _channel_traits(labels: LabelEvidence, channels: np.ndarray) -> np.ndarray:
     own = channels[:, known.nodes, known.classes]
     fit = own @ known.weights[:, 0] / len(known.nodes)
     sureness = fit * len(known.nodes) ** 0.5 / (own.std(axis=1) + 0.3)
-    others = [CHANNELS.index(name) for name in ("scores", "beliefs at one hop", "own, self-trained")]
+    others = [
+        CHANNELS.index(name) for name in ("scores", "beliefs at one hop", "own, self-trained")
+    ]
     agreement = flat @ flat[others].T / flat.shape[1]
     fit /= (known.class_count - 1) ** 0.5
     return floats(np.column_stack([2 * fit, np.arcsinh(sureness) / 2, agreement]))

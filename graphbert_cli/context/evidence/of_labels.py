@@ -42,7 +42,10 @@ class LabelEvidence:
 
     @classmethod
     def of(cls, views: Views, known: Known) -> Self:
-        rows, channels = views.rows, np.empty((len(CHANNELS), views.node_count, known.class_count), np.float32)
+        rows, channels = (
+            views.rows,
+            np.empty((len(CHANNELS), views.node_count, known.class_count), np.float32),
+        )
         ridges = {name: Ridge(rows[name], known, 1.0) for name in VIEWS}
         found = iter(channels)
         for ridge in ridges.values():
@@ -71,12 +74,13 @@ def _some(known: Known, most: int) -> Known:
 
 
 def _echoes(views: Views, known: Known) -> np.ndarray:
-    """Each labelled node is a probe of its own, or on a large graph shares one with a few."""
+    """Each labelled node is a probe of its own, or shares one with others of random signs."""
     count = len(known.nodes)
     columns = np.arange(count) % min(256, max(16, _MOST_PROBED // views.node_count))
     probes = np.zeros((views.node_count, columns.max() + 1), np.float32)
-    probes[known.nodes, columns] = 1
-    return diffuse(views.looped, probes, FAR)[known.nodes, columns][:, None]
+    signs = floats(np.random.default_rng(0).choice([-1, 1], count))
+    probes[known.nodes, columns] = signs
+    return (signs * diffuse(views.looped, probes, FAR)[known.nodes, columns]).clip(0)[:, None]
 
 
 def _labels_nearby(

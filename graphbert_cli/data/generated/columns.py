@@ -15,7 +15,9 @@ from graphbert_cli.data.graph import Column
 
 
 def draw_columns(rng: Generator, people: Population, links: sparse.csr_array) -> tuple[Column, ...]:
-    kind = rng.choice(["words", "vector", "table", "both", "none"], p=[0.47, 0.13, 0.25, 0.07, 0.08])
+    kind = rng.choice(
+        ["words", "vector", "table", "both", "none"], p=[0.47, 0.13, 0.25, 0.07, 0.08]
+    )
     # What the features show: the traits, and more or less of what has no bearing on the class.
     distraction = between(rng, 0.2, 1.5) if rng.random() < 0.8 else between(rng, 1.5, 6)
     shown = np.hstack([people.traits, distraction * people.habits])
@@ -70,10 +72,14 @@ def _table(
         if source < 0.1:  # counts of what a node does go with its degree
             values = values * between(rng, 0.2, 2) + standardised(np.log1p(np.diff(links.indptr)))
         elif source < 0.14:
-            values = values * between(rng, 0.2, 2) + rng.normal(0, 1, people.class_count)[people.classes]
+            values = (
+                values * between(rng, 0.2, 2) + rng.normal(0, 1, people.class_count)[people.classes]
+            )
         elif rng.random() > useless:
             few = shown[:, rng.integers(0, shown.shape[1], rng.integers(1, 5))]
-            values = values * between(rng, 0.1, 1.5) + standardised(few @ rng.normal(0, 1, few.shape[1]))
+            values = values * between(rng, 0.1, 1.5) + standardised(
+                few @ rng.normal(0, 1, few.shape[1])
+            )
         columns.append(_column(rng, f"column {number}", standardised(values)))
     return columns
 
@@ -82,7 +88,9 @@ def _column(rng: Generator, name: str, values: np.ndarray) -> Column:
     form = rng.random()
     if form < 0.2:
         cuts = np.sort(rng.normal(0, 1, rng.integers(1, 12)))
-        return Column(name, "category", pa.array(np.searchsorted(cuts, values)).cast(pa.large_string()))
+        return Column(
+            name, "category", pa.array(np.searchsorted(cuts, values)).cast(pa.large_string())
+        )
     if form < 0.32:
         return Column(name, "boolean", (values > rng.normal(0, 0.8)).astype(float))
     if form < 0.55:

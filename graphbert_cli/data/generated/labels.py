@@ -16,7 +16,8 @@ from graphbert_cli.data.generated.population import (
 def draw_labels(rng: Generator, people: Population, links: sparse.csr_array) -> np.ndarray:
     count = max(2, people.class_count)
     labels = people.classes if rng.random() < 0.68 else _by_rule(rng, people, links, count)
-    wrong = rng.random(people.size) < rng.choice([0, 0.05, 0.2, 0.6], p=[0.3, 0.35, 0.25, 0.1]) * rng.random()
+    low, high = rng.choice([(0, 0), (0, 0.05), (0.05, 0.2), (0.3, 0.85)], p=[0.3, 0.35, 0.2, 0.15])
+    wrong = rng.random(people.size) < rng.uniform(low, high)
     labels = np.where(wrong, rng.permutation(labels), labels)
     if np.ptp(labels) == 0:
         labels = rng.permutation(people.size) % 2

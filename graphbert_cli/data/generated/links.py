@@ -33,6 +33,8 @@ def draw_links(rng: Generator, people: Population) -> sparse.csr_array:
     if rng.random() < 0.25:
         lone = rng.random(size) < between(rng, 0.01, 0.5)
         pairs = pairs[~lone[pairs].any(axis=1)]
+    if rng.random() < 0.08:  # links that have nothing to do with the nodes' traits
+        pairs = rng.permutation(size)[pairs]
     weights = rng.lognormal(0, 1, len(pairs)) if rng.random() < 0.05 else None
     return _matrix(pairs, size, weights)
 

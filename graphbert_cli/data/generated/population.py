@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy import sparse
 
-_MOST_CELLS = 7000  # nodes times classes, to which a training step's time is proportional
+_MOST_CELLS = 7000  # nodes times classes, as a rule: a lesson's time is proportional to them
 
 
 def between(rng: Generator, low: float, high: float) -> float:
@@ -23,11 +23,15 @@ def neighbour_means(adjacency: sparse.csr_array, values: np.ndarray) -> np.ndarr
     return adjacency @ values / np.maximum(adjacency.sum(axis=1), 1e-6)[:, None]
 
 
-def draw_within(rng: Generator, groups: np.ndarray, weights: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+def draw_within(
+    rng: Generator, groups: np.ndarray, weights: np.ndarray, wanted: np.ndarray
+) -> np.ndarray:
     """For each of `wanted`, one index in that group, with a chance in proportion to `weights`."""
     order = np.argsort(groups, kind="stable")
     running = np.concatenate([[0], np.cumsum(weights[order])])
-    low, high = (running[np.searchsorted(groups[order], wanted, side)] for side in ("left", "right"))
+    low, high = (
+        running[np.searchsorted(groups[order], wanted, side)] for side in ("left", "right")
+    )
     places = np.searchsorted(running, low + rng.random(wanted.shape) * (high - low), "right") - 1
     return order[places.clip(0, len(order) - 1)]
 
@@ -54,9 +58,13 @@ class Population:
 
     @classmethod
     def draw(cls, rng: Generator) -> Self:
-        count = 2 if rng.random() < 0.2 else round(between(rng, 2.5, 9 if rng.random() < 0.9 else 24))
-        most = _MOST_CELLS / count
-        size = round(between(rng, 40 + 4 * count if rng.random() < 0.15 else min(350, most / 2), most))
+        count = (
+            2 if rng.random() < 0.2 else round(between(rng, 2.5, 9 if rng.random() < 0.9 else 24))
+        )
+        most = _MOST_CELLS / count * (3 if rng.random() < 0.08 else 1)
+        size = round(
+            between(rng, 40 + 4 * count if rng.random() < 0.15 else min(350, most / 2), most)
+        )
         shares = np.exp(rng.normal(0, rng.uniform(0.05, 1) ** 1.5 * 1.1, count))
         topic_classes = np.repeat(np.arange(count), rng.integers(1, between(rng, 2, 10) + 1, count))
         topic_shares = rng.gamma(2, size=len(topic_classes))
