@@ -78,6 +78,8 @@ class Settings:
                         "`auto`: the stored split, else 60/20/20; 85/5/10 for links.", "auto")
     labels_per_class: int = _value("run", "Train on this many labels a class, and validate on as "
                                    "many. 0: use the whole split.", 0)
+    shipped_weights: bool = _value("run", "The general model has the weights that ship with it. "
+                                   "`--scratch` turns this off.", True)
     verbatim: bool = _value("run", "Do not guard CSV cells that look like formulas.", False)
     checkpoint_seconds: float = _value("run", "Seconds between checkpoints.", 20.0)
 

@@ -1,5 +1,6 @@
 """`preprocess`: read a graph, and cache all that training will need of it."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +43,7 @@ def preprocess(
     and `export_schema` a TOML file for a database's schema, to edit and give back as `schema`,
     or a picture of it.
     """
-    request = parse_request(options, config, scratch=True)
+    request = replace(parse_request(options, config), from_run=None)
     with open_workspace(cache, force=force, device=device, threads=threads) as workspace:
         path, guard = (
             user_path(export, "export") if export else None,

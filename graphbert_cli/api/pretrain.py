@@ -8,7 +8,6 @@ from graphbert_cli import display, progress
 from graphbert_cli.errors import InputError
 from graphbert_cli.experiment import pretraining
 from graphbert_cli.experiment.lifecycle import datasets_of, stopped_run, working_on
-from graphbert_cli.experiment.planning import make_plan
 from graphbert_cli.experiment.request import parse_request
 from graphbert_cli.experiment.workspace import PathLike, RunLike, open_workspace
 from graphbert_cli.store.runs import Run
@@ -64,7 +63,7 @@ def pretrain(
                 raise InputError("With --objective none there is nothing to pretrain.")
             if name:
                 workspace.runs.check_free(name)
-            plan = make_plan(workspace, datasets or [None], request)
+            plan = pretraining.plan_for(workspace, datasets, request)
             workspace.host.join_ranks()
             opened = plan.datasets
             run = workspace.host.ranks.from_leader(

@@ -71,6 +71,7 @@ def make_plan(
         else:
             opened.append(_open_plainly(start, workspace, dataset, request, kept))
     given = {n: v for n, v in opened[0].source.options.items() if n in FIELDS}
+    given |= {"shipped_weights": False} if request.scratch else {}
     given |= (_inherited(start, request) if start else {}) | request.settings
     opened = [as_task_reads(dataset, given.get("task", Settings.task)) for dataset in opened]
     given = _with_layout(opened[0], given)
@@ -173,6 +174,7 @@ def _profile(datasets: Sequence[Dataset], given: dict[str, Any]) -> Profile:
         one_class_each=task.one_class_each,
         is_database=task.settings.layout == database.LAYOUT,
         is_log=task.reads_log,
+        has_weights=task.settings.shipped_weights,
         has_own_lr="lr" in given,
         has_own_shape="layers" in given or "block" in given,
         pre_norm=given.get("pre_norm"),

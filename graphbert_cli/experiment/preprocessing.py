@@ -19,7 +19,7 @@ from graphbert_cli.experiment.database_summary import context_rows, described, d
 from graphbert_cli.experiment.planning import Plan
 from graphbert_cli.experiment.starts import Start
 from graphbert_cli.experiment.workspace import Workspace
-from graphbert_cli.learners import model_named
+from graphbert_cli.learners import model_named, preparations
 from graphbert_cli.store.datasets import Dataset
 from graphbert_cli.tasks.base import Task
 
@@ -60,6 +60,8 @@ def prepare(workspace: Workspace, plan: Plan) -> GraphData:
     fitted = kept or fit_features(cache, host, [visible], settings)
     data = data_of(cache, host, visible, settings, fitted)
     data.prepare(model_named(settings.model).reads == "contexts")
+    for prepare_own in preparations(settings):
+        prepare_own(data)
     return data
 
 

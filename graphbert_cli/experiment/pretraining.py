@@ -1,22 +1,32 @@
 """Pretraining runs: finding one that fits, and making one on one graph or several."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from graphbert_cli import progress
+from graphbert_cli.data.examples import Examples
+from graphbert_cli.data.graph import TEST, TRAIN, UNUSED
+from graphbert_cli.data.readers.builtin import SAMPLE
 from graphbert_cli.errors import InputError
 from graphbert_cli.experiment import delivery, starts
 from graphbert_cli.experiment.job import Job
 from graphbert_cli.experiment.lifecycle import create_run, working_on
 from graphbert_cli.experiment.outcomes import Outcome
-from graphbert_cli.experiment.planning import Plan, with_other_layers
+from graphbert_cli.experiment.planning import Plan, make_plan, with_other_layers
 from graphbert_cli.experiment.preprocessing import summarise
+from graphbert_cli.experiment.request import FILES, Request
 from graphbert_cli.experiment.saved_models import load_earlier, save_predictor
 from graphbert_cli.experiment.workspace import Workspace
-from graphbert_cli.learners import model_named
+from graphbert_cli.learners import learner_for, model_named, pretrainer_of
+from graphbert_cli.learners.base import Group
 from graphbert_cli.settings import Settings
 from graphbert_cli.store.datasets import Dataset
+from graphbert_cli.store.known_labels import KnownLabels, write_known_labels
 from graphbert_cli.store.manifest import StoredModel
 from graphbert_cli.store.runs import Run
 from graphbert_cli.tasks import task_on
@@ -68,9 +78,20 @@ def choose_start(workspace: Workspace, plan: Plan, command: str, name: str | Non
     return create(workspace, plan, own_name if is_free else None)
 
 
+def plan_for(workspace: Workspace, datasets: Sequence[Any], request: Request) -> Plan:
+    """Given no graph, the general model starts from nothing, as its shipped weights did."""
+    has_graph = datasets or request.frames or request.reading.keys() & set(FILES)
+    if not has_graph and model_named(request.settings.get("model", Settings.model)).is_general:
+        return make_plan(workspace, [SAMPLE], replace(request, scratch=not request.from_run))
+    return make_plan(workspace, datasets or [None], request)
+
+
 def create(workspace: Workspace, plan: Plan, name: str | None) -> Run:
-    if not model_named(plan.settings.model).pretrains:
+    model = model_named(plan.settings.model)
+    if not (model.pretrains or model.is_general):
         raise InputError(f"--model {plan.settings.model} has nothing to pretrain. Use `finetune`.")
+    if model.is_general:
+        learner_for(plan.settings, plan.task.target_type)  # refuses a task that it cannot do
     plan.dataset.graph.check_asked()
     plan = _with_objective(plan)
     key = None if plan.start else starts.pretraining_key(plan.datasets, plan.settings)
@@ -122,8 +143,6 @@ class Pretraining(Job):
         self.ranks.from_leader(lambda: self._deliver(outcomes))
 
     def _fit(self, seed: int, folder: Path) -> None:
-        from graphbert_cli.learners.pretraining import Group, pretrain
-
         visible = [[starts.visible(d, self.settings, seed) for d in group] for group in self.groups]
         found, groups = [self.start(group[0], seed) for group in visible], []
         for datasets, start in zip(visible, found, strict=True):
@@ -131,18 +150,42 @@ class Pretraining(Job):
                 start.announce()
             fitted = self.fitted(datasets, start)
             graphs = [self.data(dataset, fitted) for dataset in datasets]
-            groups.append(Group(graphs, load_earlier(start, self.host)))
+            labels = [self._training_labels(own, seed) for own in self._teachers(datasets)]
+            groups.append(Group(graphs, load_earlier(start, self.host), labels))
         setup = self.setup("Pretraining", seed, folder, target=None, metric="loss")
-        networks = pretrain(groups, self.settings, setup)
+        networks = pretrainer_of(self.settings).pretrain(groups, self.settings, setup)
 
         def save() -> None:
             seen = [dataset for datasets in visible for dataset in datasets]
             for i, network in enumerate(networks):
                 fitted = groups[i].graphs[0].fitted
                 save_predictor(folder / f"model-{i}", network, fitted, seen, found[i])
+                for dataset in self._teachers(visible[i]):
+                    self._record_labels(folder / f"model-{i}", dataset, seed)
             Outcome(seed=seed, history=networks[0].steps.history).write(folder)
 
         self.ranks.from_leader(save)
+
+    def _teachers(self, datasets: list[Dataset]) -> list[Dataset]:
+        """Those whose training labels are learned."""
+        if not model_named(self.settings.model).is_general:
+            return []
+        return [d for d in datasets if (d.source.kind, d.source.location) != ("builtin", SAMPLE)]
+
+    def _training_labels(self, dataset: Dataset, seed: int) -> Examples:
+        task = task_on(dataset.graph, self.settings)
+        if not len(train := task.split(seed).train):
+            progress.note(f"{dataset.name} has no labels, so its lessons have made-up classes.")
+            return Examples(train, train)
+        return task.examples(task.fit_target(train), train)
+
+    def _record_labels(self, folder: Path, dataset: Dataset, seed: int) -> None:
+        """So that no later run is scored on them."""
+        places = task_on(dataset.graph, self.settings).split(seed).places
+        if places is not None and (places == TRAIN).any():
+            learned = np.where(places == TRAIN, places, UNUSED)
+            before = KnownLabels.read(folder, dataset, places != TEST)
+            write_known_labels(folder, dataset.graph, learned, False, before)
 
     def _deliver(self, outcomes: list[Outcome]) -> None:
         run, settings, first = self.run, self.settings, self.groups[0][0]

@@ -56,6 +56,8 @@ def parse_request(
     stored = _read_config(user_path(config, "config")) if config else {}
     stored_start, stored_scratch = stored.pop("from_run", None), stored.pop("scratch", False)
     created = stored.pop("from_run_created", None)
+    if scratch:
+        stored.pop("shipped_weights", None)
     typed = {name: value for name, value in options.items() if value is not None}
     is_whole = {"k", "hidden", "epochs", "pretrain_epochs"} <= stored.keys()
     for name in ("recipe", "model"):
@@ -69,7 +71,7 @@ def parse_request(
     if (
         stored.keys() >= IN_EVERY_RUN
     ):  # a setting that is newer than the run keeps the behaviour of its time
-        stored = asdict(Settings()) | stored
+        stored = asdict(Settings(shipped_weights=not scratch)) | stored
     given = stored | typed
     dataset_name = given.pop("dataset_name", None)
     if dataset_name is not None:

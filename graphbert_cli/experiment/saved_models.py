@@ -7,7 +7,7 @@ from pathlib import Path
 
 from graphbert_cli.experiment.starts import Start
 from graphbert_cli.host import Host
-from graphbert_cli.learners import learner_for
+from graphbert_cli.learners import learner_for, pretrainer_of
 from graphbert_cli.learners.base import Earlier, Predictor
 from graphbert_cli.legacy import format1
 from graphbert_cli.legacy.shortcuts import with_shortcuts
@@ -43,9 +43,7 @@ def save_predictor(
 
 def load_predictor(run: Run, folder: Path, host: Host) -> Predictor:
     if run.is_pretraining:
-        from graphbert_cli.learners.pretraining import load_pretrained
-
-        return load_pretrained(folder, run.settings, host)
+        return pretrainer_of(run.settings).load_pretrained(folder, run.settings, host)
     # By the file, not the run's format: a run may have been begun in one and finished in another.
     stored = folder / _TARGET
     fields = read_json(stored) if stored.exists() else format1.target_fields(folder)

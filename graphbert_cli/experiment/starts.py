@@ -11,6 +11,7 @@ from graphbert_cli.data.relational.moments import iso, parse_moment
 from graphbert_cli.data.relational.periods import cutoff_of
 from graphbert_cli.errors import InputError
 from graphbert_cli.experiment.workspace import Workspace
+from graphbert_cli.learners import model_named
 from graphbert_cli.settings import Settings
 from graphbert_cli.store import known_labels
 from graphbert_cli.store.code import code_key
@@ -62,6 +63,8 @@ class Start:
                 "the encoder's layers and tables. The features differ, so the feature encoders "
                 "and the input map are new"
             )
+        if model_named(self.run.settings.model).is_general:
+            kept = "its weights, in place of the shipped ones"
         progress.note(f"Starting from {self.run.name}: kept {kept}.")
 
     @property

@@ -13,7 +13,7 @@ from graphbert_cli.context.graph_data import GraphData
 from graphbert_cli.context.log_data import LogData
 from graphbert_cli.context.opening import data_of
 from graphbert_cli.data.cell_types import guessed_type
-from graphbert_cli.data.graph import TRAIN
+from graphbert_cli.data.graph import UNUSED
 from graphbert_cli.errors import InputError
 from graphbert_cli.experiment import drift
 from graphbert_cli.experiment.asking import Asking
@@ -127,7 +127,7 @@ class Trained:
         if self.known is None:
             return self.stored
         graph = self.dataset.graph
-        predictor = self.stored.with_labels_of(graph.ids.filter(self.known.use(graph) == TRAIN))
+        predictor = self.stored.with_labels_of(graph.ids.filter(self.known.use(graph) != UNUSED))
         if 2 * predictor.label_count < self.stored.label_count:
             progress.warn(
                 f"The model leans on the labels of its {self.stored.label_count:,} training nodes, "

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from graphbert_cli.errors import InputError
 from graphbert_cli.recipes import database as on_database
-from graphbert_cli.recipes import graphbert, logs, networks, trees
+from graphbert_cli.recipes import general, graphbert, logs, networks, trees
 from graphbert_cli.recipes.profile import Profile
 from graphbert_cli.settings import Settings
 
@@ -29,6 +29,10 @@ class Model:
     )
     check: Callable[[Settings], None] = lambda settings: None
     idle: tuple[str, ...] = ()  # the settings of other networks
+    pretrainer: str = "graphbert_cli.learners.pretraining"  # has `pretrain` and `load_pretrained`
+    # Its weights serve every graph, so it pretrains only when asked to, and on labels too.
+    is_general: bool = False
+    prepares: str = ""  # a function that caches what it alone reads of a graph
 
 
 _NETWORK = (
@@ -54,6 +58,17 @@ MODELS = {
     "gcn": _stack("gcn", "links"),
     "mlp": _stack("mlp", "features"),
     "trees": Model("Trees", _TREES, "links", idle=trees.IDLE),
+    "general": Model(
+        "General model",
+        ("graphbert_cli.learners.general.learner:General",),
+        "links",
+        recipes={"default": general.default},
+        check=general.check,
+        idle=general.IDLE,
+        pretrainer="graphbert_cli.learners.general.pretraining",
+        is_general=True,
+        prepares="graphbert_cli.context.evidence.opening:prepare",
+    ),
 }
 # On a database, no other model could keep to each example's time.
 _ON_SUMMARIES = {"default": on_database.on_summaries}
@@ -148,6 +163,17 @@ def model_named(name: str, layout: str | None = None) -> Model:
 
 def _plain_members(settings: Settings) -> dict[str, str]:
     return MEMBERS if settings.layout == Settings.layout else {}
+
+
+def pretrainer_of(settings: Settings) -> Any:
+    return resolve_name(model_named(settings.model).pretrainer)
+
+
+def preparations(settings: Settings) -> list[Callable[[Any], object]]:
+    """For the model and those that join it."""
+    models = models_for(settings.layout)
+    used = [models[name] for name in (settings.model, *members_of(settings)) if name in models]
+    return [resolve_name(model.prepares) for model in used if model.prepares]
 
 
 def baseline_named(name: str, settings: Settings) -> "Learner":

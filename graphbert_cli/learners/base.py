@@ -147,6 +147,15 @@ class Earlier:
     shares_features: bool
 
 
+@dataclass(frozen=True)
+class Group:
+    """For pretraining: graphs with the same features, which share an input map."""
+
+    graphs: list[GraphData]
+    earlier: Earlier | None
+    labels: list[Examples] = field(default_factory=list)  # each one's, for a model that reads them
+
+
 @dataclass(frozen=True, kw_only=True)
 class Setup:
     target: Target  # not yet calibrated

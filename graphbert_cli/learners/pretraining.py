@@ -1,13 +1,12 @@
 """Learning without labels: one encoder, on one graph or several."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from graphbert_cli.context.graph_data import GraphData
 from graphbert_cli.host import Host
-from graphbert_cli.learners.base import Earlier, Setup
+from graphbert_cli.learners.base import Group, Setup
 from graphbert_cli.learners.network import Network, starting_model, train_phases
 from graphbert_cli.models.base import Encoder, NodeModel
 from graphbert_cli.models.registry import load_model
@@ -21,14 +20,6 @@ _FORMS: dict[str, Any] = {
     "contrastive": ContrastivePretraining,
     "next-rows": NextRowsPretraining,
 }
-
-
-@dataclass(frozen=True)
-class Group:
-    """Graphs with the same features, which share an input map."""
-
-    graphs: list[GraphData]
-    earlier: Earlier | None
 
 
 def pretrain(groups: Sequence[Group], settings: Settings, setup: Setup) -> list[Network]:

@@ -15,7 +15,7 @@ from scipy.special import expit, log_softmax
 from graphbert_cli.tasks.targets import Target
 
 _MANY_VALIDATED = 1000  # with fewer, luck would pick the weights
-_FEW_VALIDATED = 100
+FEW_VALIDATED = 100
 _SIGNIFICANT = 2.0  # standard errors
 _FOLDS = 4
 _LEAST_GAIN = 0.002  # of the loss; a member that gains less is not worth storing and running
@@ -49,10 +49,10 @@ class Candidates:
             alone = np.array([self._fit(used) for used in np.eye(count, dtype=bool)])
             losses = np.array([self._losses(own)[0] for own in alone])
             mean = self.target.scores_of_means(self._wanted.mean(0, keepdims=True))
-            trusted = trusted | (examples >= _FEW_VALIDATED)
+            trusted = trusted | (examples >= FEW_VALIDATED)
             kept = _tied_with_best(losses, trusted, guessing=self._losses_of(mean)[0])
             equal = alone[kept].mean(0)
-            is_safest = examples < _FEW_VALIDATED or not _is_clearly_behind(
+            is_safest = examples < FEW_VALIDATED or not _is_clearly_behind(
                 self._losses(equal)[0], self._cross_fitted_losses()
             )
             if is_safest:

@@ -29,6 +29,7 @@ class Profile:
     has_text: bool = False
     width: int = 0  # of all columns, with a vector's parts counted singly
     numbers: int = 0  # the columns that hold one number or date
+    has_weights: bool = True  # whether the general model has pretrained ones to start from
     has_own_lr: bool = False  # the user gave a learning rate
     has_own_shape: bool = False  # the user or an earlier run gave `layers` or `block`
     pre_norm: bool | None = None  # the kind of layer, if the user or an earlier run has chosen it

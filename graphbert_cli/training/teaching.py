@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from graphbert_cli.context.evidence.of_labels import LabelEvidence
 from graphbert_cli.models.general import GeneralModel
-from graphbert_cli.training.episodes import Teaching
+from graphbert_cli.training.episodes import OwnGraph, Teaching
 from graphbert_cli.training.phases import Step
 
 # A term of steps shares some graphs, since making one takes as long as a lesson.
@@ -18,20 +18,20 @@ _TERM, _GRAPHS_A_TERM = 20, 24
 
 
 def lesson_losses(
-    model: GeneralModel, seed: int, lessons: int, own: Sequence[Teaching] = ()
+    model: GeneralModel, seed: int, lessons: int, own: Sequence[OwnGraph] = ()
 ) -> Callable[[Step], dict[str, Tensor]]:
     """With the user's `own` graphs, every other lesson is on one of those."""
 
     @lru_cache(_GRAPHS_A_TERM)
     def generated(term: int, number: int) -> Teaching:
-        return Teaching.generated(np.random.default_rng([seed, 1, term, number])).widened()
+        return Teaching.generated(np.random.default_rng([seed, 1, term, number]))
 
     def losses(step: Step) -> dict[str, Tensor]:
         total, (term, place) = [], divmod(step.index, _TERM)
         for number in range(step.rank, max(lessons, step.ranks), step.ranks):
             rng = np.random.default_rng([seed, 2, step.index, number])
             if own and (number + step.index) % 2 == 0:
-                teaching = own[rng.integers(len(own))]
+                teaching = own[rng.integers(len(own))].teaching(rng)
             else:
                 teaching = generated(term, (place * lessons + number) % _GRAPHS_A_TERM)
             total.append(_loss(model, teaching, rng))

@@ -69,8 +69,7 @@ class LabelEvidence:
 
 
 def _some(known: Known, most: int) -> Known:
-    rows = sample_rows(len(known.nodes), max(most, 2), np.random.default_rng(0))
-    return Known(known.nodes[rows], known.classes[rows], known.class_count)
+    return known[sample_rows(len(known.nodes), max(most, 2), np.random.default_rng(0))]
 
 
 def _echoes(views: Views, known: Known) -> np.ndarray:

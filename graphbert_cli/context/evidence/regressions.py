@@ -18,6 +18,14 @@ class Known:
     classes: np.ndarray  # [L]
     class_count: int
 
+    def __getitem__(self, rows: np.ndarray) -> "Known":
+        return Known(self.nodes[rows], self.classes[rows], self.class_count)
+
+    def among(self, nodes: np.ndarray) -> "Known":
+        """In the graph of these sorted nodes alone."""
+        kept = self[np.isin(self.nodes, nodes)]
+        return Known(nodes.searchsorted(kept.nodes), kept.classes, self.class_count)
+
     @cached_property
     def one_hot(self) -> np.ndarray:
         return np.eye(self.class_count, dtype=np.float32)[self.classes]

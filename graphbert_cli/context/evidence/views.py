@@ -57,28 +57,38 @@ def mean_operator(adjacency: sparse.csr_array) -> sparse.csr_array:
     return sparse.csr_array(sparse.diags_array(scale) @ adjacency, dtype=np.float32)
 
 
-def view_rows(
+def spread(
+    own: np.ndarray, mean: sparse.csr_array, looped: sparse.csr_array
+) -> Iterator[tuple[str, np.ndarray]]:
+    """The views of the features, each of which is linear in them."""
+    yield "own", own
+    yield "one-hop", (one_hop := mean @ own)
+    yield "two-hop", mean @ one_hop
+    del one_hop
+    yield "near", looped @ (looped @ own)
+    yield "deep", diffuse(looped, own, 0.95)
+
+
+def unlevelled_rows(
     reduced: np.ndarray, adjacency: sparse.csr_array, statistics: np.ndarray
 ) -> Iterator[tuple[str, np.ndarray]]:
-    """Each of `VIEWS`, as float16 rows that are centred and no longer than 1."""
-    own, mean, looped = floats(reduced), mean_operator(adjacency), normalised_adjacency(adjacency)
-    yield "own", _level(own)
-    yield "one-hop", _level(one_hop := mean @ own)
-    yield "two-hop", _level(mean @ one_hop)
-    del one_hop
-    yield "near", _level(looped @ (looped @ own))
-    yield "deep", _level(diffuse(looped, own, 0.95))
-    spread = np.maximum(statistics.std(axis=0, dtype=np.float64), 0.1)
-    yield "role", _level(((statistics - statistics.mean(axis=0)) / spread).clip(-5, 5))
+    """Each of `VIEWS`."""
+    yield from spread(floats(reduced), mean_operator(adjacency), normalised_adjacency(adjacency))
+    deviations = np.maximum(statistics.std(axis=0, dtype=np.float64), 0.1)
+    yield "role", ((statistics - statistics.mean(axis=0)) / deviations).clip(-5, 5)
 
 
-def _level(rows: np.ndarray) -> np.ndarray:
-    """Wide rows get length 1. Narrow ones keep some of their size, which is much of what they say."""
+def levelled(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """float16 rows that are centred and no longer than 1, and what each was divided by.
+
+    Wide rows get length 1. Narrow ones keep some of their size, which is much of what they say.
+    """
     rows = floats(rows) - rows.mean(axis=0, dtype=np.float64).astype(np.float32)
     squares = np.einsum("nd,nd->n", rows, rows)
     columns = max(1, np.count_nonzero(np.einsum("nd,nd->d", rows, rows) > 1e-8 * len(rows)))
-    rows /= np.sqrt(squares + 4 / columns * squares.mean() + 1e-6)[:, None]
-    return rows.astype(np.float16)
+    lengths = np.sqrt(squares + 4 / columns * squares.mean() + 1e-6)
+    rows /= lengths[:, None]
+    return rows.astype(np.float16), lengths
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,6 +113,28 @@ class Views:
             ),
             neighbours=np.vstack([self.neighbours, np.full((count, slots), -1, np.int32)]),
             intimacy=np.vstack([self.intimacy, np.zeros((count, slots), np.float32)]),
+        )
+
+    def around(self, nodes: np.ndarray, most: int) -> np.ndarray:
+        """`most` nodes at most, sorted: these, their contexts and neighbours, then those of those."""
+        found = ring = nodes[:most]
+        while len(ring) and len(found) < most:
+            reached = np.append(self.neighbours[ring].T, self.adjacency[ring].indices)
+            reached = reached[np.sort(np.unique(reached, return_index=True)[1])]
+            ring = reached[(reached >= 0) & ~np.isin(reached, found)][: most - len(found)]
+            found = np.append(found, ring)
+        return np.sort(found)
+
+    def among(self, nodes: np.ndarray) -> Self:
+        """The graph of these sorted nodes alone. Their rows stay those of the whole."""
+        places = np.full(self.node_count + 1, -1, np.int32)
+        places[nodes] = np.arange(len(nodes))
+        return replace(
+            self,
+            rows={name: floats(rows[nodes]) for name, rows in self.rows.items()},
+            adjacency=self.adjacency[nodes][:, nodes].sorted_indices(),
+            neighbours=places[self.neighbours[nodes]],
+            intimacy=self.intimacy[nodes],
         )
 
     @cached_property

@@ -13,6 +13,7 @@ from graphbert_cli.data.readers.options import ReadOptions, Roles
 from graphbert_cli.errors import InputError, suggestion
 
 DIGIT_NEIGHBOURS = 5
+SAMPLE = "generated-sample"  # what stands as the dataset of a pretraining that is given none
 
 
 def _digits() -> LabelledGraph:
@@ -42,7 +43,20 @@ def _karate() -> LabelledGraph:
     return matrix_graph("karate", len(club), Links(sources, targets, directed=False), labels=labels)
 
 
-_BUNDLED = {"digits": _digits, "karate": _karate}
+def _generated() -> LabelledGraph:
+    """One graph of the kind that the general model is pretrained on."""
+    from graphbert_cli.data.generated import generate
+
+    graph, classes = generate(np.random.default_rng(0))
+    return LabelledGraph(
+        node_tables=graph.node_tables,
+        link_tables=graph.link_tables,
+        labels=class_labels(classes, SAMPLE),
+        label_name="class",
+    )
+
+
+_BUNDLED = {"digits": _digits, "karate": _karate, SAMPLE: _generated}
 NAMES = (*_BUNDLED, *downloads.CHECKSUMS)
 
 
