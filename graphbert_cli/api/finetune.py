@@ -7,6 +7,7 @@ from typing import Any
 from graphbert_cli import display, progress
 from graphbert_cli.experiment import experiment
 from graphbert_cli.experiment.request import parse_request
+from graphbert_cli.experiment.starts import has_shipped_weights
 from graphbert_cli.experiment.workspace import PathLike, RunLike, open_workspace
 from graphbert_cli.figures import summary
 from graphbert_cli.scores import METRIC_NAMES, Summary
@@ -30,6 +31,8 @@ class FinetuneResult(display.Shown):
     yardsticks: dict[str, Summary]
     not_beaten: list[str]  # the yardsticks that score as well as the model or better
     shortcuts: list[str]  # those that the delivered model kept
+    labels_read: int  # how many labels the scored model reads when it answers
+    shipped_weights: bool  # whether it is the general model, with the weights that ship with it
     threshold: float | None  # the probability from which a rare or positive class is predicted
     decision: dict[str, Any] | None  # those `classes`, their test `cases`, `are_rare` and the `aim`
     predictions: Path | None
@@ -102,6 +105,8 @@ def result_of(run: Run) -> FinetuneResult:
         yardsticks=details["yardsticks"],
         not_beaten=details["not_beaten"],
         shortcuts=details.get("shortcuts", []),
+        labels_read=details.get("labels_read", 0),
+        shipped_weights=has_shipped_weights(run),
         threshold=details.get("threshold"),
         decision=details.get("decision"),
         members=details.get("members", []),

@@ -13,6 +13,7 @@ from graphbert_cli.experiment.asking import Asking
 from graphbert_cli.experiment.destinations import checked_output
 from graphbert_cli.experiment.request import file_or_frame
 from graphbert_cli.experiment.trained import Trained
+from graphbert_cli.experiment.wanted_labels import check_wish, wanted_labels
 from graphbert_cli.experiment.workspace import PathLike, RunLike, open_workspace
 from graphbert_cli.scores import METRIC_NAMES, format_score, over_seeds
 from graphbert_cli.store.runs import Run
@@ -54,6 +55,7 @@ def predict(
     pairs: Any = None,
     top: int | None = None,
     threshold: float | None = None,
+    suggest_labels: int | None = None,
     at: str | date | None = None,
     examples: Any = None,
     verbatim: bool = False,
@@ -71,6 +73,8 @@ def predict(
     files are read as the run's were, with any reading `options` on top. `threshold` replaces the
     probability from which the run predicts a rare or positive class, or each of several labels.
 
+    With `suggest_labels`, the rows are those of that many nodes whose labels would help most.
+
     A forecast answers for every entity as of now, or `at` a date, or for the `examples`.
     """
     with open_workspace(cache, device=device, threads=threads, near=run) as workspace:
@@ -78,6 +82,8 @@ def predict(
         pairs, examples = file_or_frame(pairs, "pairs"), file_or_frame(examples, "examples")
         question = Question(probabilities=probabilities, pairs=pairs, top=top, threshold=threshold)
         _check_question(found, question)
+        if suggest_labels is not None:
+            check_wish(found, suggest_labels)
         files = options | {"pairs": pairs, "examples": examples}
         path, guard = checked_output(workspace, found, output, TABLE_SUFFIXES, files)
         asking = Asking(at=at, examples=examples, extend=extend)
@@ -89,6 +95,8 @@ def predict(
         answers = question.put_to(trained.applied)
         scored, scores = task.score_unlearned(answers, known.use(graph) if known else None)
         tables = task.answer(answers, question, known.split(graph) if known else None)
+        if suggest_labels:
+            tables = wanted_labels(trained, answers, question, suggest_labels)
         held = Rows(trained.types, found.settings.label_separator)
         if path:
             with guard.writing(path):

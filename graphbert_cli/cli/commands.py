@@ -89,6 +89,7 @@ COMMANDS = [
         + _EXTEND
         + option("probabilities", bool, "", "Add every class's probability.")
         + option("threshold", float, "X", "Predict the rare or positive class from this chance.")
+        + option("suggest_labels", int, "N", "List the N nodes whose labels would help most.")
         + option("pairs", str, "FILE", "For links: score these pairs of ids.")
         + option("top", int, "N", "For links: each node's N best new ones. Default: 5.")
         + o.AT

@@ -55,6 +55,7 @@ def _pretrain(console: Console, result: "PretrainResult") -> None:
 
 def _finetune(console: Console, result: "FinetuneResult") -> None:
     origin = f"started from {result.pretrained}" if result.pretrained else "from scratch"
+    origin = "with its shipped weights" if result.shipped_weights else origin
     task = task_named(result.task)
     if not task.supervised and not result.pretrained:
         origin = "not used: k-means on the raw features"

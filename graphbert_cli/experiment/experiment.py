@@ -148,6 +148,7 @@ class Experiment(Job):
             self._save(folder, answers, split, seed, refitted=False)
             evaluation = task.evaluate(answers, split)
             evaluation.details["shortcuts"] = predictor.shortcuts
+            evaluation.details["labels_read"] = predictor.label_count
             alone = {"name": self.settings.model, "weight": 1.0, "seconds": seconds}
             alone["scores"] = evaluation.scores
             Outcome(

@@ -72,6 +72,11 @@ class Start:
         return FittedFeatures(self.folder / "features") if self.shares_features else None
 
 
+def has_shipped_weights(run: Run) -> bool:
+    is_general = model_named(run.settings.model).is_general
+    return is_general and run.settings.shipped_weights and not run.manifest.pretrained
+
+
 def encoder_settings(run: Run) -> dict[str, Any]:
     """The settings that a run's weights depend on."""
     shared = run.settings.within("encoder")

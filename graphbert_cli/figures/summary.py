@@ -168,9 +168,21 @@ def remarks(details: Mapping[str, Any], part: str, word: str, unit: str) -> dict
     said |= _on_answers(details, details["metrics"][part], word)
     if read := details.get("shortcuts"):
         said["shortcuts"] = " ".join(_SHORTCUTS[name] for name in read)
+    if count := details.get("labels_read"):
+        said["labels"] = _on_labels(count, details["counts"])
     if better := ", ".join(details["not_beaten"]):
         said["defeat"] = f"In {METRIC_NAMES[metric]}, the model does not beat: {better}."
     return said
+
+
+def _on_labels(count: int, counts: Mapping[str, int]) -> str:
+    if count <= counts["train"]:
+        return f"It read {count:,} labels."
+    said = (
+        f"It read {count:,} labels, those of validation too. The validation score is from the "
+        f"{counts['train']:,} training labels alone."
+    )
+    return said + " With --refit, the predictions also use the test's." * (0 < counts["test"] < count)
 
 
 def _on_answers(details: Mapping[str, Any], scores: Mapping[str, Any], word: str) -> dict[str, str]:

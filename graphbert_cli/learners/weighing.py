@@ -18,6 +18,7 @@ _MANY_VALIDATED = 1000  # with fewer, luck would pick the weights
 FEW_VALIDATED = 100
 _SIGNIFICANT = 2.0  # standard errors
 _FOLDS = 4
+_LEAD = 0.7  # of the weight
 _LEAST_GAIN = 0.002  # of the loss; a member that gains less is not worth storing and running
 _LUCKY_GAIN = 3.0  # in the summed log loss; noise gains so much in one case of a hundred
 _FEWEST_CASES = 20  # or with balanced classes, one node of a rare class would decide
@@ -39,10 +40,12 @@ class Candidates:
     values: np.ndarray
     balanced: bool = False
 
-    def weigh(self, trusted: np.ndarray) -> Weighing:
+    def weigh(self, trusted: np.ndarray, leader: int | None = None) -> Weighing:
         """The first member is the main one.
 
-        With very few examples, a member that is not `trusted` must clearly beat it to count.
+        With very few examples, a member that is not `trusted` must clearly beat it to count. And
+        the `leader`, whose scores are calibrated already, has most of the weight unless it is
+        clearly beaten.
         """
         count, examples = self.scores.shape[:2]
         if examples < _MANY_VALIDATED:
@@ -51,6 +54,9 @@ class Candidates:
             mean = self.target.scores_of_means(self._wanted.mean(0, keepdims=True))
             trusted = trusted | (examples >= FEW_VALIDATED)
             kept = _tied_with_best(losses, trusted, guessing=self._losses_of(mean)[0])
+            if leader is not None and examples < FEW_VALIDATED:
+                if not _is_clearly_behind(losses[leader], losses).any():
+                    return _led(alone, kept, leader)
             equal = alone[kept].mean(0)
             is_safest = examples < FEW_VALIDATED or not _is_clearly_behind(
                 self._losses(equal)[0], self._cross_fitted_losses()
@@ -137,6 +143,16 @@ class Candidates:
         if self.target.activation == "softmax":
             return (numbers @ (cases.mean() / cases))[:, None]
         return np.where(numbers > 0, np.maximum(len(numbers) - cases, 1) / cases, 1)
+
+
+def _led(alone: np.ndarray, kept: np.ndarray, leader: int) -> Weighing:
+    """`alone` has each member's coefficients and offset, when it is fitted by itself."""
+    is_leader = np.arange(len(kept)) == leader
+    others = kept & ~is_leader
+    weights = np.where(is_leader, 1.0, 0.0)
+    if others.any():
+        weights = np.where(is_leader, _LEAD, others * (1 - _LEAD) / others.sum())
+    return Weighing(weights, weights * np.where(is_leader, 1, alone.diagonal()), 0.0)
 
 
 def _is_clearly_behind(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Which learners join a blend, and the settings that they and a search run with."""
 
+import math
 from typing import Any
 
 from graphbert_cli.recipes import logs
@@ -18,6 +19,8 @@ _SHARED: tuple[str, ...] = (
 _SHARED += ("gentle_tails", "normalise_inputs", "add_structure", "text_pooling")
 _SHARED += ("hard_non_links", "link_candidates")
 _OF_A_BLEND = ("blend", "shortcuts", "search", "ensemble")
+_GENERAL, _MOST_FOR_GENERAL = "general", 200_000  # nodes: it holds them all in memory
+_LABELS_FOR_GENERAL = {"quick": 300, "standard": 1000, "best": math.inf}
 
 
 def suited(profile: Profile) -> list[str]:
@@ -28,12 +31,23 @@ def suited(profile: Profile) -> list[str]:
         return ["trees"] * profile.about_pairs
     if profile.is_database:
         return ["trees", "linear"]
-    names = ["linear", "propagation"]
+    names = ["linear", "propagation", *[_GENERAL] * _suits_general(profile)]
     if profile.effort == "quick":
         return names + ["trees"] * (not profile.is_wide)
     # Trees make little of thousands of words, unless there are labels enough to choose among them.
     names += ["trees"] * (profile.has_many_labels or not profile.is_wide)
     return names + ["gcn"] * (profile.effort == "best")
+
+
+def _suits_general(profile: Profile) -> bool:
+    if not (profile.one_class_each and profile.has_weights) or profile.nodes > _MOST_FOR_GENERAL:
+        return False
+    return profile.labelled < _LABELS_FOR_GENERAL[profile.effort]
+
+
+def leads(name: str, settings: Settings) -> bool:
+    """Whether a member is known to be the best where there are too few labels to tell."""
+    return name == _GENERAL and settings.shipped_weights
 
 
 def is_trusted(name: str, profile: Profile) -> bool:

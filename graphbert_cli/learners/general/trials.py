@@ -1,4 +1,4 @@
-"""How a node's answer responds to changes, tried on its neighbourhood and some labelled nodes.
+"""How a node's answer responds to changes, tried on its neighbourhood and a sample of the rest.
 
 Every node has a small part in every answer, so this is an approximation: a change's effect in the
 small graph is added to the real answer.
@@ -35,9 +35,11 @@ class _Neighbourhood(Surroundings):
         self.slots, self.members = slots, np.append(node, views.members[node, slots])
         self.hops = np.append(0, viewed.contexts.hops[node, slots])
         self.intimacy = np.append(np.nan, views.intimacy[node, slots])
-        near = views.around(np.array([node]), max(_FEWEST_NODES, _CELLS // known.class_count))
-        others = known.nodes[sample_rows(len(known.nodes), _MOST_LABELS, np.random.default_rng(0))]
-        self.nodes = np.union1d(near, others)
+        most, rng = max(_FEWEST_NODES, _CELLS // known.class_count), np.random.default_rng(0)
+        near = views.around(np.array([node]), most // 2)
+        labelled = known.nodes[sample_rows(len(known.nodes), _MOST_LABELS, rng)]
+        others = sample_rows(views.node_count, most - len(near) * (views.node_count > most), rng)
+        self.nodes = np.unique(np.concatenate([near, labelled, others]))
         self.small, self.known = views.among(self.nodes), known.among(self.nodes)
         self.place = int(self.nodes.searchsorted(node))
         closest = np.union1d(self.members[1:], views.adjacency[[node]].indices)
