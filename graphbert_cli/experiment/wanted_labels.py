@@ -44,7 +44,7 @@ def wanted_labels(
     is_wanted = graph.label_codes() < 0
     is_known = ~is_wanted
     if not is_wanted.any():
-        progress.note("Every node has a label, so these are from those that the model has not read.")
+        progress.note("Every node has a label, so these are some that the model has not read.")
         is_known = use != UNUSED
         is_wanted = ~is_known & (places == UNUSED)  # a test node only if there is no other
         is_wanted = is_wanted if is_wanted.any() else ~is_known

@@ -182,7 +182,8 @@ def _on_labels(count: int, counts: Mapping[str, int]) -> str:
         f"It read {count:,} labels, those of validation too. The validation score is from the "
         f"{counts['train']:,} training labels alone."
     )
-    return said + " With --refit, the predictions also use the test's." * (0 < counts["test"] < count)
+    is_much_unread = 0 < counts["test"] < count
+    return said + " With --refit, the predictions use the test's labels too." * is_much_unread
 
 
 def _on_answers(details: Mapping[str, Any], scores: Mapping[str, Any], word: str) -> dict[str, str]:

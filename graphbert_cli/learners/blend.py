@@ -82,7 +82,9 @@ class Blend(Learner):
         balanced = self.settings.class_weight == "balanced"
         trusted = np.array([blends.is_trusted(g[0].name, fitting.profile) for g in groups])
         candidates = Candidates(setup.target, scores, val_sample.targets, balanced)
-        leaders = (i for i, group in enumerate(groups) if blends.leads(group[0].name, self.settings))
+        leaders = (
+            i for i, group in enumerate(groups) if blends.leads(group[0].name, self.settings)
+        )
         weighing = candidates.weigh(trusted, next(leaders, None))
         if np.count_nonzero(weighing.weights) == 1:  # then its scores stay just as they are
             weighing = Weighing(weighing.weights, weighing.weights, 0.0)

@@ -54,9 +54,9 @@ class Candidates:
             mean = self.target.scores_of_means(self._wanted.mean(0, keepdims=True))
             trusted = trusted | (examples >= FEW_VALIDATED)
             kept = _tied_with_best(losses, trusted, guessing=self._losses_of(mean)[0])
-            if leader is not None and examples < FEW_VALIDATED:
-                if not _is_clearly_behind(losses[leader], losses).any():
-                    return _led(alone, kept, leader)
+            leader = leader if examples < FEW_VALIDATED else None
+            if leader is not None and not _is_clearly_behind(losses[leader], losses).any():
+                return _led(alone, kept, leader)
             equal = alone[kept].mean(0)
             is_safest = examples < FEW_VALIDATED or not _is_clearly_behind(
                 self._losses(equal)[0], self._cross_fitted_losses()

@@ -84,7 +84,7 @@ class ContextAttention(nn.Module):
         self.output = nn.Linear(heads * _VALUE, hidden, bias=False)
 
     def offers(self, vectors: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        """Keys and values, [heads, n, C·width]. Only they carry a label, so no node reads its own."""
+        """Keys and values, [heads, n, C·width]. Only they carry labels: none reads its own."""
         both = self.keys_and_values(_norm(vectors)) + self.labels(labels)
         both = both.unflatten(2, (self.heads, -1)).permute(2, 0, 1, 3)
         return both[..., :_KEY].flatten(2), both[..., _KEY:].flatten(2)

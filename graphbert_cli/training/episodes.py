@@ -106,10 +106,12 @@ class OwnGraph:
 
 
 def _made_up(rng: Generator, graph: Views, count: int) -> np.ndarray:
-    """Each node takes the class of the likest of a few nodes, by a random mix of views and noise."""
+    """Each node takes the class of the likest of a few, by a random mix of views and noise."""
     likeness = rng.gumbel(0, between(rng, 0.1, 1), (graph.node_count, 3 * count))
     founders = rng.integers(graph.node_count, size=3 * count)
-    for rows, share in zip(graph.rows.values(), rng.dirichlet([0.5] * len(graph.rows)), strict=True):
+    for rows, share in zip(
+        graph.rows.values(), rng.dirichlet([0.5] * len(graph.rows)), strict=True
+    ):
         likeness += share**0.5 * standardised(rows @ rows[founders].T)
     classes = likeness.argmax(axis=1) % count
     classes[:2] = 0, 1  # so that there are two at least

@@ -31,7 +31,7 @@ def lesson_losses(
         for number in range(step.rank, max(lessons, step.ranks), step.ranks):
             rng = np.random.default_rng([seed, 2, step.index, number])
             if own and (number + step.index) % 2 == 0:
-                teaching = own[rng.integers(len(own))].teaching(rng)
+                teaching = own[int(rng.integers(len(own)))].teaching(rng)
             else:
                 teaching = generated(term, (place * lessons + number) % _GRAPHS_A_TERM)
             total.append(_loss(model, teaching, rng))

@@ -42,7 +42,9 @@ def test_a_group_without_any_label_is_asked_for(options):
 
 def test_where_all_have_labels_those_that_were_not_read_are_listed(tmp_path):
     result = gb.finetune("karate", model="general", labels_per_class=2)
-    said = invoke("predict", result.run, "--suggest-labels", "99", "--output", tmp_path / "next.csv")
+    said = invoke(
+        "predict", result.run, "--suggest-labels", "99", "--output", tmp_path / "next.csv"
+    )
     assert [row["split"] for row in read_csv(tmp_path / "next.csv")] == ["test"] * 26
     assert "only 26" in said.stderr
     with pytest.raises(gb.InputError, match="from 1 to"):

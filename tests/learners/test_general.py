@@ -46,7 +46,11 @@ def answered(tmp_path_factory):
 
 
 def test_it_reads_both_halves_and_says_so(answered):
-    assert (answered.labels_read, answered.counts["train"], answered.shipped_weights) == (18, 9, True)
+    assert (answered.labels_read, answered.counts["train"], answered.shipped_weights) == (
+        18,
+        9,
+        True,
+    )
     assert accuracy(answered) > 0.9
     assert not answered.not_beaten
     said = invoke("finetune", "karate", "--model", "general", "--labels-per-class", "2").output

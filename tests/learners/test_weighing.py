@@ -69,3 +69,19 @@ def test_with_very_few_examples_only_a_trusted_member_or_a_clear_winner_counts()
     assert list(weighed(target, *equals).weights) == [1, 0]
     assert weighed(target, *equals, trusted=True).weights == pytest.approx([0.5, 0.5])
     assert list(weighed(target, *members_with_noise(60, 1.0, 0.05)).weights) == [0, 1]
+
+
+def test_with_few_labels_the_leader_has_most_weight_unless_it_is_clearly_beaten():
+    rng = np.random.default_rng(0)
+    values = np.arange(60) % 3
+
+    def member(signal):
+        return signal * np.eye(3)[values] + rng.normal(size=(60, 3))
+
+    def weights(signal):
+        scores = np.array([member(2), member(signal)], np.float32)
+        candidates = Candidates(Classes(["a", "b", "c"]), scores, values)
+        return candidates.weigh(np.zeros(2, bool), leader=1).weights
+
+    assert weights(1.8) == pytest.approx([0.3, 0.7])
+    assert weights(0) == pytest.approx([1, 0])

@@ -103,7 +103,7 @@ def _labels_nearby(
 
 
 def _stacked(channels: np.ndarray, known: Known) -> np.ndarray:
-    """The channels, joined by the weights that fit the labels. It tells most where they are many."""
+    """The channels, joined by the weights that fit the labels. It tells most with many."""
     cases = channels[:, known.nodes].reshape(len(channels), -1).astype(np.float64)
     gram = cases @ cases.T + 30 * known.class_count * np.eye(len(channels))
     weights = np.linalg.solve(gram, cases @ known.one_hot.ravel())

@@ -85,7 +85,7 @@ def levelled(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """
     rows = floats(rows) - rows.mean(axis=0, dtype=np.float64).astype(np.float32)
     squares = np.einsum("nd,nd->n", rows, rows)
-    columns = max(1, np.count_nonzero(np.einsum("nd,nd->d", rows, rows) > 1e-8 * len(rows)))
+    columns = max(1, int((np.einsum("nd,nd->d", rows, rows) > 1e-8 * len(rows)).sum()))
     lengths = np.sqrt(squares + 4 / columns * squares.mean() + 1e-6)
     rows /= lengths[:, None]
     return rows.astype(np.float16), lengths
@@ -116,7 +116,7 @@ class Views:
         )
 
     def around(self, nodes: np.ndarray, most: int) -> np.ndarray:
-        """`most` nodes at most, sorted: these, their contexts and neighbours, then those of those."""
+        """Up to `most` nodes, sorted: these, their contexts and neighbours, and so on outward."""
         found = ring = nodes[:most]
         while len(ring) and len(found) < most:
             reached = np.append(self.neighbours[ring].T, self.adjacency[ring].indices)

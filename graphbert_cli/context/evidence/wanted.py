@@ -1,6 +1,6 @@
 """Which labels would help most: those that leave the least doubt about all the other nodes.
 
-Think of a node's scores as linear in its row z, with a normal prior on the weights. After the labels
+Take a node's scores as linear in its row z, with a normal prior on the weights. After the labels
 of the rows Z, their variance is zᵀ·V·z, where V = (ZᵀZ + λI)⁻¹. No label's value enters that, so
 nodes can be chosen one after another, each the one that lowers Σ doubt(z)·zᵀ·V·z most.
 """

@@ -25,7 +25,7 @@ def draw_labels(rng: Generator, people: Population, links: sparse.csr_array) -> 
 
 
 def _by_rule(rng: Generator, people: Population, links: sparse.csr_array, count: int) -> np.ndarray:
-    """A noisy function of a node's traits, its neighbours' traits, its role, or several of these."""
+    """A noisy function of a node's traits, its neighbours' traits, its role, or several."""
     own = people.traits[:, : rng.integers(1, 9)]
     roles = statistics(links)
     causes = [

@@ -51,7 +51,7 @@ def _matrix(pairs: np.ndarray, size: int, weights: np.ndarray | None = None) -> 
 
 
 def _chosen(rng: Generator, people: Population, count: int) -> np.ndarray:
-    """Each link has a reason: a shared circle, topic, class or clique, a taste for a class, or none."""
+    """A link's reason is a shared circle, topic, class or clique, a taste for a class, or none."""
     popularity = np.exp(people.activity * rng.uniform(0.3, 1.5))
     eagerness = popularity ** rng.uniform(0, 1)
     sources = rng.choice(people.size, count, p=eagerness / eagerness.sum())

@@ -38,7 +38,7 @@ def draw_within(
 
 @dataclass(frozen=True, kw_only=True)
 class Population:
-    """Classes consist of topics, and topics of small circles. Some nodes stray from their circle."""
+    """Classes consist of topics, and topics of small circles. Some nodes stray from theirs."""
 
     classes: np.ndarray  # [N]
     topics: np.ndarray  # [N]
@@ -66,7 +66,9 @@ class Population:
             between(rng, 40 + 4 * count if rng.random() < 0.15 else min(350, most / 2), most)
         )
         shares = np.exp(rng.normal(0, rng.uniform(0.05, 1) ** 1.5 * 1.1, count))
-        topic_classes = np.repeat(np.arange(count), rng.integers(1, between(rng, 2, 10) + 1, count))
+        topic_classes = np.repeat(
+            np.arange(count), rng.integers(1, int(between(rng, 2, 10) + 1), count)
+        )
         topic_shares = rng.gamma(2, size=len(topic_classes))
         topic_shares *= (shares / np.bincount(topic_classes, topic_shares))[topic_classes]
         circle_count = max(len(topic_classes), round(size / between(rng, 5, 40)))

@@ -1,4 +1,4 @@
-"""`--model general`: nothing is trained. The predictor keeps the labels, and reads them to answer."""
+"""`--model general`: nothing is trained. The predictor keeps the labels, and reads them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -134,7 +134,7 @@ class LabelReader(Pretrained):
         return self.target.size + sum(self.rows[name].shape[1] for name in ("deep", "role"))
 
     def embed(self, data: GraphData, nodes: np.ndarray) -> Iterator[np.ndarray]:
-        """Its own vectors are of a node and a class, and mean nothing from one class to the next."""
+        """The probabilities and two views: the model's own vectors are of a node and one class."""
         rows, chances = self.viewed(data).views.rows, softmax(self.predict(data, nodes), axis=1)
         for some in blocks(len(nodes)):
             deep, role = (floats(rows[name][nodes[some]]) for name in ("deep", "role"))
