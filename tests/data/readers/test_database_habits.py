@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from graphbert_cli.errors import InputError
-from tests.data.readers.test_database import frames, joined, times
+from tests.data.readers.test_database import frames, joined, sqlite_file, times
 from tests.databases import CHURN, read, said, schema, shop, write
 
 EARLY, LATE = ["2024-01-01", "2024-01-02"], ["2024-02-01", "2024-02-02"]
@@ -117,3 +117,53 @@ def test_a_row_of_totals_is_left_out_and_an_empty_table_is_named(tmp_path):
     write(folder, {"orders": tables["orders"][:0]})
     with pytest.raises(InputError, match="Tables without any row: orders"):
         read(folder, **CHURN)
+
+
+@pytest.mark.parametrize(
+    ("columns", "expected"),
+    [
+        ({"occurred": [1709164800] * 3}, ["2024-02-29"] * 3),
+        ({"bytes_used": [1709164800, 5, 9]}, None),
+        ({"DateKey": [20240229] * 3}, ["2024-02-29"] * 3),
+        ({"year": 2024, "month": 2, "day": [1, 2, 3]}, [f"2024-02-0{day}" for day in (1, 2, 3)]),
+        ({"Year": 2024, "Month": [2, 2, 12]}, ["2024-02-29", "2024-02-29", "2024-12-31"]),
+        ({"at": [*EARLY, "0000-00-00 00:00:00"]}, [*EARLY, None]),
+    ],
+)
+def test_a_time_under_another_name_or_in_several_columns(columns, expected):
+    database = read(frames(visits={"user_id": [1, 1, 2]} | columns))
+    assert (schema(database)["visits"][1] and times(database, "visits")) == expected
+
+
+def test_a_time_long_after_all_others_is_warned_of():
+    days = [f"2024-01-{1 + row % 28:02}" for row in range(200)]
+    for last, is_stray in (("2024-12-01", False), ("2042-01-05", True)):
+        database = read(frames(visits={"user_id": 1, "date": [*days, last]}))
+        assert ("row 201: date is 2042-01-05, long after" in said(database)) == is_stray
+
+
+def test_keys_of_two_columns_are_named_and_two_logs_are_not():
+    pairs = {"store_id": [1, 1, 2, 2], "dept_id": [1, 2, 1, 2]}
+    sales = {name: own * 2 for name, own in pairs.items()}
+    told = said(read(frames(floors=pairs | {"area": [3, 4, 5, 6]}, sales=sales)))
+    assert "sales may refer to floors" in told and "floors may" not in told
+    other = {"store_id": [1, 2, 3], "dept_id": [3, 3, 1]}
+    assert "may refer" not in said(read(frames(visits=pairs, calls=other)))
+    for kinds, is_named in ((["post", "photo", "post"], True), (["post", "post", "photo"], False)):
+        likes = {"user_id": [1, 2, 1], "thing_id": [7, 7, 8], "thing_type": kinds}
+        assert ("(thing_type, thing_id)" in said(read(frames(likes=likes)))) == is_named
+
+
+def test_an_error_tells_why_a_key_is_missing():
+    tables = shop(customers=8)
+    tables["customers"]["id"] = [f"{number:04}" for number in tables["customers"].id]
+    with pytest.raises(InputError, match=r"no key leads.*only 0% of its values are ids there"):
+        read(tables, **CHURN)
+
+
+def test_ids_of_sixteen_bytes_in_sqlite(tmp_path):
+    one = "x'" + "ab" * 16 + "'"
+    script = f"""CREATE TABLE users(id BLOB); INSERT INTO users VALUES ({one});
+        CREATE TABLE visits(user_id BLOB); INSERT INTO visits VALUES ({one}), (NULL);"""
+    database = read(sqlite_file(tmp_path / "app.db", script))
+    assert joined(database, "visits.user_id") == ["abababab-abab-abab-abab-abababababab", None]

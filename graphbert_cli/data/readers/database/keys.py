@@ -2,11 +2,11 @@
 
 from itertools import combinations
 
-import numpy as np
 import pyarrow.compute as pc
 
 from graphbert_cli.data.readers import names
 from graphbert_cli.data.readers.database import words
+from graphbert_cli.data.readers.database.composite_keys import warn_of_composite_keys
 from graphbert_cli.data.readers.database.matching import (
     ALL_MATCHED,
     MATCHED,
@@ -68,7 +68,7 @@ def infer_keys(schema: Schema) -> None:
             _find_target(schema, table, column)
     if len(schema.tables) == 1:
         _find_lone_keys(schema, *schema.tables)
-    _warn_of_composite_keys(schema)
+    warn_of_composite_keys(schema)
     _warn_of_other_ids(schema)
 
 
@@ -256,6 +256,8 @@ def _people_with(schema: Schema, table: str, column: str) -> list[str]:
 
 def _without_table(schema: Schema, table: str, column: str, fits: list[str]) -> None:
     place, stem = f"{table}.{column}", "_".join(words.stem(column))
+    if stem.endswith(("date", "day", "time")) and holds_times(schema.tables[table], column):
+        return  # a warehouse's key to a calendar that is not there
     elsewhere = any(
         words.is_id(name) and words.stem(name) == words.stem(column)
         for other, own in schema.columns.items()
@@ -293,23 +295,6 @@ def _tell_of_rival(schema: Schema, table: str, column: str, targets: list[str]) 
         f"{table}.{column} is read as a key to {targets[0]}, but fits {targets[1]} too. Settle it "
         f"with --key {table}.{column}=TABLE."
     )
-
-
-def _warn_of_composite_keys(schema: Schema) -> None:
-    """Two columns that are one table's only id, and that another table repeats."""
-    for table, source in schema.tables.items():
-        pair = [name for name in source.names if not words.numbers_rows(name)][:2]
-        if schema.id_of(table) or len(pair) < 2 or set(pair) <= schema.references(table).keys():
-            continue
-        if any(words.has_any(name, words.TIME) for name in pair):
-            continue
-        users = [t for t, own in schema.columns.items() if t != table and set(pair) <= set(own)]
-        if users and all(could_be_id(schema, table, name) for name in pair):
-            first, second = (schema.coded(table, name).indices.fill_null(-1) for name in pair)
-            both = first.to_numpy().astype(np.int64) << 32 | (second.to_numpy() + 1)
-            if len(np.unique(both)) == len(source) > 1:
-                place = f"{users[0]} may refer to {table}, but is not joined to it"
-                schema.findings.warnings.append(str(composite_key(place, ", ".join(pair))))
 
 
 def _warn_of_other_ids(schema: Schema) -> None:

@@ -73,7 +73,7 @@ def from_tables(
         asked=asked,
     )
     if about_entities:
-        with _naming_empty_tables(database):
+        with _with_causes(database):
             database = _about_entities(database, options, examples)
     elif labelled:
         database = _about_rows(replace(database, label_name=label_name), labelled, given)
@@ -82,14 +82,15 @@ def from_tables(
 
 
 @contextmanager
-def _naming_empty_tables(database: LabelledDatabase) -> Iterator[None]:
-    """A table without rows has no key, time or column, which is what an error would speak of."""
+def _with_causes(database: LabelledDatabase) -> Iterator[None]:
+    """A key or a time that an error misses may be missing for a reason that is known."""
     try:
         yield
     except InputError as error:
+        causes = [said for said in database.findings.warnings if "not joined" in said][:2]
         if empty := [table["name"] for table in database.tables if not table["rows"]]:
-            raise InputError(f"{error} Tables without any row: {', '.join(empty)}.") from None
-        raise
+            causes.append(f"Tables without any row: {', '.join(empty)}.")
+        raise InputError(" ".join([str(error), *causes])) from None
 
 
 def _asked(options: ReadOptions) -> Asked:
@@ -159,7 +160,10 @@ def _about_entities(
         alike = alike or list({key.target for key in database.keys if key.column == entity})
         entity = alike[0] if len(alike) == 1 else find_table(entity, database.by_name, "--entity")
     if entity and database.by_name[entity].ids.null_count:
-        raise InputError(f"--entity: {entity} has no ids. Name them with --id {entity}.COLUMN.")
+        raise InputError(
+            f"--entity: {entity} has no ids. Name them with --id {entity}.COLUMN. An id of several "
+            "columns must be joined into one."
+        )
     listed = (
         None if examples is None else read_examples(examples, database, entity, options, findings)
     )

@@ -106,8 +106,18 @@ def are_a_database(frames: Mapping[str, Any], options: ReadOptions) -> bool:
 
 
 def read_frames(frames: Mapping[str, Any], options: ReadOptions, roles: Roles) -> LabelledDatabase:
-    tables = {name: objects.frame_table(frame, name) for name, frame in frames.items()}
+    tables = {name: objects.frame_table(_dated(frame), name) for name, frame in frames.items()}
     return _read(tables, options, roles, {})
+
+
+def _dated(frame: Any) -> Any:
+    """With the last day of each of pandas's periods, which Arrow would give as mere counts."""
+    for name, kind in frame.dtypes.items() if hasattr(frame, "iloc") else ():
+        if str(kind).startswith("period["):
+            frame, periods = frame.copy(deep=False), frame[name].dt
+            last_days = periods.end_time.dt.normalize()
+            frame[name] = last_days.where(last_days > periods.start_time, periods.start_time)
+    return frame
 
 
 def open_examples(given: str | Path | Table, options: ReadOptions) -> Table:

@@ -1,7 +1,7 @@
 """A SQLite file's tables, and the keys that it declares. It is only ever opened to read."""
 
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pyarrow as pa
@@ -40,6 +40,9 @@ def _table(connection: sqlite3.Connection, name: str, origin: str) -> Table:
 def _joined(parts: list[pa.Array]) -> pa.ChunkedArray:
     """SQLite lets each cell have a type of its own."""
     kinds = {part.type for part in parts} - {pa.null()}
+    if kinds == {pa.binary()}:
+        with suppress(pa.ArrowInvalid):  # 16 bytes are a UUID
+            return pa.chunked_array([part.cast(pa.binary(16)) for part in parts])
     if pa.binary() in kinds:
         return pa.chunked_array([pa.nulls(len(part)) for part in parts], pa.null())
     if kinds == {pa.int64(), pa.float64()}:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphbert_cli.data.readers import names
-from graphbert_cli.data.readers.database import words
+from graphbert_cli.data.readers.database import stamps, words
 from graphbert_cli.data.readers.database.schema import CLOCK, NO_TIME, TIME, Schema
 from graphbert_cli.data.readers.dates import (
     is_temporal,
@@ -18,13 +18,13 @@ from graphbert_cli.data.readers.dates import (
 from graphbert_cli.data.readers.numbers import is_numeric, read_numbers, without_missing
 from graphbert_cli.data.readers.options import ReadOptions
 from graphbert_cli.data.readers.table import Table, as_text, is_text, mask, tidy
-from graphbert_cli.data.relational.moments import DAY, NEVER, SECOND, parse_duration
+from graphbert_cli.data.relational.moments import DAY, NEVER, SECOND, iso, parse_duration
 from graphbert_cli.errors import InputError
 
 _HEAD = 1000
 _MOSTLY_FILLED = 0.8
-# Unix times from 1973 to 2286, in seconds. The same in finer units are a thousand times as large.
-_UNIX = (1e8, 1e10)
+_MONTH = r"^(\d{4}-\d\d|\pL+\.? \d{4})$"
+_ZERO_DATE = "0000-00-00"  # MySQL's blank
 _DURATION = r"^(?:(?P<hours>\d+):)?(?P<minutes>\d+):(?P<seconds>\d\d(?:\.\d+)?)$"
 _TIME_OF_DAY = r"^\d\d?:\d\d(:\d\d(\.\d+)?)?Z?$"
 
@@ -33,7 +33,7 @@ def read_times(
     table: Table, name: str, options: ReadOptions, may_count: bool = False
 ) -> np.ndarray:
     """Milliseconds, and `NEVER` where blank."""
-    column, is_written = table.column(name), looks_like_dates(head(table, name))
+    column, is_written = table.column(name), looks_like_dates(some := head(table, name))
     if is_written:
         for zone in (None, "UTC"):  # Arrow reads ISO times a hundred times as fast
             with suppress(pa.ArrowInvalid):
@@ -45,6 +45,11 @@ def read_times(
     if is_written or _holds_serials(table, name):
         days, wrong = read_dates(table, name, options.date_order)
         values = days * DAY
+        if wrong.any():
+            wrong = wrong & ~mask(pc.starts_with(table.text(name), _ZERO_DATE))
+        if share_like(some, _MONTH) == 1:
+            months = np.nan_to_num(values).astype("M8[ms]").astype("M8[M]").astype(np.int64)
+            values = stamps.of_calendar(1970 + months // 12 + 0 * values, months % 12 + 1, None)
     else:
         numbers, wrong = read_numbers(table, name, options.decimal)
         values = _of_numbers(numbers, table, name, may_count)
@@ -62,33 +67,16 @@ def _of_numbers(numbers: np.ndarray, table: Table, name: str, may_count: bool) -
     known = numbers[~np.isnan(numbers)]
     if not len(known):
         return numbers
-    if (scale := _unix_scale(known)) is not None:
-        return numbers * scale
-    form = "%Y%m%d" if _are_compact_dates(known) else "%Y"
-    if form == "%Y" and not np.all((known >= 1000) & (known <= 2999) & (known % 1 == 0)):
-        if may_count:
-            return numbers * parse_duration(words.STEPS.get(names.plain(name), "1s"))
-        raise InputError(
-            f"{table.origin}: the column {name!r} holds numbers such as {known[0]:g}, which are "
-            "no dates, years or Unix times. Convert them to dates."
-        )
-    texts = pa.array(numbers, from_pandas=True).cast(pa.int64()).cast(pa.string())
-    dates = pc.strptime(texts, form, "ms", error_is_null=True)
-    table.refuse(mask(dates.is_null()) & ~np.isnan(numbers), f"{name!r} holds no date. Mend it.")
-    # All that is known of a year is that its rows are there when it ends.
-    return np.asarray(dates.cast(pa.int64()), np.float64) + (form == "%Y") * 364 * DAY
-
-
-def _unix_scale(known: np.ndarray) -> float | None:
-    middle = float(np.median(known))
-    units = (unit for unit in (1, 1e3, 1e6, 1e9) if _UNIX[0] <= middle / unit < _UNIX[1])
-    return next((SECOND / unit for unit in units), None)
-
-
-def _are_compact_dates(known: np.ndarray) -> bool:
-    months, days = known // 100 % 100, known % 100
-    fits = (known >= 19000101) & (known <= 22001231) & (months >= 1) & (months <= 12)
-    return bool(np.all(fits & (days >= 1) & (days <= 31)))
+    if (moments := stamps.as_moments(numbers)) is not None:
+        return moments
+    if np.all((known >= 1000) & (known <= 2999) & (known % 1 == 0)):
+        return stamps.of_calendar(numbers, 12, None)
+    if may_count:
+        return numbers * parse_duration(words.STEPS.get(names.plain(name), "1s"))
+    raise InputError(
+        f"{table.origin}: the column {name!r} holds numbers such as {known[0]:g}, which are "
+        "no dates, years or Unix times. Convert them to dates."
+    )
 
 
 def read_durations(cells: pa.Array, of_day: bool = False) -> np.ndarray:
@@ -131,7 +119,8 @@ def holds_times(table: Table, name: str) -> bool:
         return True
     if _holds_serials(table, name):
         return True
-    if not words.has_any(name, words.TIME) and not names.plain(name).endswith(("time", "date")):
+    is_named = words.has_any(name, words.TIME) or names.plain(name).endswith(("time", "date"))
+    if not is_named and not words.may_be_a_stamp(name):
         return False
     if is_numeric(column.type):
         known = np.asarray(column.drop_null().cast(pa.float64(), safe=False))
@@ -139,8 +128,8 @@ def holds_times(table: Table, name: str) -> bool:
         known = np.asarray(cells.cast(pa.float64()))
     else:
         return False
-    known = known[~np.isnan(known)]
-    return len(known) > 0 and (_unix_scale(known) is not None or _are_compact_dates(known))
+    known = known[~np.isnan(known) & (known != 0)]
+    return (is_named or stamps.are_recent(known)) and stamps.as_moments(known) is not None
 
 
 def _holds_serials(table: Table, name: str) -> bool:
@@ -171,7 +160,7 @@ def infer_time(schema: Schema, table: str) -> None:
 
 
 def _likeliest(schema: Schema, table: str) -> str | None:
-    source = schema.tables[table]
+    source, roles = schema.tables[table], schema.roles[table]
     dated = [name for name in schema.free(table) if holds_times(source, name)]
     dated = [name for name in dated if not words.has_any(name, words.BIRTH | words.MODIFIED)]
     is_referred = any(table in schema.references(t).values() for t in schema.tables)
@@ -196,15 +185,43 @@ def _likeliest(schema: Schema, table: str) -> str | None:
             f"The time of {table} could be {' or '.join(fitting[:4])}. The latest, {fitting[0]}, "
             f"is taken. Settle it with --time {table}.COLUMN."
         )
-    return fitting[0] if fitting else None
+    year, month, _ = _calendar(source)
+    return fitting[0] if fitting else year if is_event and month and year not in roles else None
+
+
+def _calendar(table: Table) -> list[str | None]:
+    """The columns of a date that is spread over three."""
+    plain = {names.plain(name): name for name in table.names}
+    return [plain.get(part) for part in ("year", "month", "day")]
+
+
+def _spread_times(schema: Schema, table: str, column: str) -> np.ndarray | None:
+    source = schema.tables[table]
+    year, month, day = _calendar(source)
+    if column != year or not month:
+        return None
+    parts = [read_numbers(source, n, schema.options.decimal)[0] for n in (year, month, day) if n]
+    found = stamps.of_calendar(parts[0], parts[1], parts[2] if day else None)
+    if np.isnan(found).mean() > 1 - _MOSTLY_FILLED:  # such as months by their names
+        return None
+    return np.where(np.isnan(found), NEVER, np.nan_to_num(found).astype(np.int64))
 
 
 def own_times(schema: Schema, table: str) -> np.ndarray | None:
     source, column = schema.tables[table], schema.column_with(table, TIME)
     if column is None:
         return None
-    times = read_times(source, column, schema.options, may_count=True)
-    if not holds_times(source, column) and "year" not in words.words(column):
+    if (times := _spread_times(schema, table, column)) is None:
+        times = read_times(source, column, schema.options, may_count=True)
+    if holds_times(source, column):
+        times = stamps.without_placeholders(times)
+        if (row := stamps.first_stray(times)) is not None:
+            schema.findings.warnings.append(
+                f"{source.place(row)}: {column} is {iso(times[row])}, long after nearly all other "
+                "rows. The data counts as complete up to its newest row, so if that time is a "
+                "mistake, mend it: forecasts would learn from the empty years between."
+            )
+    elif "year" not in words.words(column):
         unit = words.STEPS.get(names.plain(column), "1s")
         schema.findings.notes.append(
             f"{table}.{column} holds no dates. It is read as a count, in steps of {unit} from "

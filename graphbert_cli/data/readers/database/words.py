@@ -20,6 +20,7 @@ _TABLE_PREFIXES = {"tbl", "dim", "fact", "fct", "stg", "raw", "dataset", "data",
 SELF = {"parent", "manager", "reportto", "supervisor", "boss", "referredby", "replyto"}
 TIME = {"time", "timestamp", "date", "datetime", "ts", "dt", "at", "on", "day", "when", "epoch"}
 TIME |= {"created", "unixtime", "datum", "fecha"}
+_STAMPS = {"ms", "millis", "unix", "utc", "sec", "secs", "sent", "seen", "start"}
 BIRTH = {"dob", "birth", "birthday", "birthdate", "born", "dateofbirth", "geburtsdatum"}
 BIRTH |= {"geburtstag", "geboortedatum", "nacimiento", "naissance", "nascimento", "nascita"}
 # What a count of time may be called, and its unit.
@@ -27,7 +28,7 @@ STEPS = dict.fromkeys(("timestamp", "time", "ts", "t", "step", "timestep", "peri
 STEPS |= {"hour": "1h", "day": "1d", "week": "1w"}
 # What may have happened to a row since it was made.
 OUTCOMES = {"churn", "churned", "cancelled", "canceled", "deleted", "returned", "refunded"}
-OUTCOMES |= {"closed", "resolved", "resolution", "died", "terminated"}
+OUTCOMES |= {"closed", "resolved", "resolution", "died", "terminated", "won", "outcome", "expire"}
 # Of a moment that is written into a row after the row was made.
 LATER = OUTCOMES | {
     *("last", "latest", "updated", "update", "modified", "end", "ended", "until", "due", "next"),
@@ -56,6 +57,7 @@ STAFF = {"employee", "staff", "agent", "rep"}
 PEOPLE = STAFF | {"user", "customer", "client", "member", "person", "account", "patient"}
 _COUNTING = {"n", "num", "count", "total", "per", "day", "days", "avg", "mean", "max", "min", "has"}
 RUNNING = {"reputation", "score", "status", "lifetime", "ltv", "current", "balance", "active"}
+RUNNING |= {"stage"}
 SUMS = {"total", "count"}
 
 
@@ -106,6 +108,11 @@ def numbers_rows(column: str) -> bool:
 
 def lists(table: str, kinds: set[str]) -> bool:
     return bool(kinds.intersection(table_words(table)[-1:]))
+
+
+def may_be_a_stamp(column: str) -> bool:
+    """As `event_ms` and `purchased` may be, if their values agree."""
+    return not is_id(column) and any(w in _STAMPS or w.endswith("ed") for w in words(column)[-1:])
 
 
 def is_later(column: str, table: str) -> bool:
