@@ -1,6 +1,7 @@
 """A database's table of links, and the tables at its ends, as one graph for link prediction."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -71,17 +72,26 @@ def as_task_reads(dataset: Dataset, task: str) -> Dataset:
 
 
 def _ends(database: Database, options: dict[str, Any]) -> tuple[Key, Key]:
+    """The two keys of the only table that has two, or of the one that the options point to."""
     own = [table.name for table in database.node_tables if not table.name.startswith("(")]
-    found = {name: keys for name in own if len(keys := database.keys_from(name)) == 2}
-    if len(found) != 1:
+    found = {name: keys for name in own if len(keys := database.keys_from(name)) > 1}
+    file, ends = Path(options.get("edges") or "").name, ("edge_source", "edge_target")
+    named = [n for n in found for key in found[n] if key.name in map(options.get, ends)][:1]
+    named = named or [name for name in found if file.startswith(f"{name}.")] or list(found)
+    fitting = []
+    for keys in (found[name] for name in named):
+        given = [[k for k in keys if options.get(end) in (k.column, k.name)] for end in ends]
+        rest = [key for key in keys if not any(key is one for end in given for one in end)]
+        is_meant = all(one or not options.get(end) for end, one in zip(ends, given, strict=True))
+        if is_meant and (all(given) or len(keys) == 2):
+            fitting.append([one[0] if one else rest.pop(0) for one in given])
+    if len(fitting) != 1:
+        listed = "; ".join(", ".join(key.name for key in keys) for keys in found.values())
         raise InputError(
             "--task link needs one table of links, with two keys, and this database has "
-            f"{' and '.join(found) or 'none'}. Name the tables with --edges and --nodes."
+            f"{listed or 'none'}. Name two keys with --edge-source and --edge-target."
         )
-    ((first, second),) = found.values()
-    is_turned = options.get("edge_source") in (second.column, second.name)
-    is_turned |= options.get("edge_target") in (first.column, first.name)
-    return (second, first) if is_turned else (first, second)
+    return fitting[0][0], fitting[0][1]
 
 
 def _in_words(database: Database, source: Key, target: Key) -> str:

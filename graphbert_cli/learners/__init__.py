@@ -126,6 +126,7 @@ BASELINES = {
     "linear": "graphbert_cli.learners.linear:Linear",
     "propagation": "graphbert_cli.learners.propagation:Propagation",
     "common neighbours": "graphbert_cli.learners.shared_neighbours:CommonNeighbours",
+    "most linked": "graphbert_cli.learners.shared_neighbours:MostLinked",
     "Adamic-Adar": "graphbert_cli.learners.shared_neighbours:AdamicAdar",
     "cosine": "graphbert_cli.learners.shared_neighbours:Cosine",
     "Adamic-Adar and cosine": "graphbert_cli.learners.shared_neighbours:AdamicAdarAndCosine",

@@ -1,4 +1,4 @@
-"""Pairs scored by the neighbours that they share, or by their features. There is nothing to fit."""
+"""Pairs scored by shared neighbours, by features or by popularity. There is nothing to fit."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -88,3 +88,31 @@ class Cosine(CommonNeighbours):
 
 class AdamicAdarAndCosine(AdamicAdar):
     adds_cosine = True
+
+
+@dataclass(kw_only=True)
+class ByLinksIn(Predictor):
+    """Between two kinds no pair shares a neighbour, and this is the baseline to beat."""
+
+    def predict(self, data: GraphData, subjects: np.ndarray) -> np.ndarray:
+        return _links_in(data)[subjects[:, 1]]
+
+    def suggest(self, data: GraphData, nodes: np.ndarray, top: int) -> Suggestions:
+        asked, counts = data.graph.asked_links, _links_in(data)
+        order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+        for source in nodes:
+            had = asked.matrix.indices[slice(*asked.matrix.indptr[source : source + 2])]
+            best = order[: top + len(had) + 1]
+            best = best[~np.isin(best, had) & (best != source)][:top]
+            yield np.column_stack([np.full(len(best), source), best]), counts[best]
+
+
+def _links_in(data: GraphData) -> np.ndarray:
+    return np.bincount(data.graph.asked_links.matrix.indices, minlength=data.node_count) + 0.0
+
+
+class MostLinked(Learner):
+    form = "pairs"
+
+    def fit(self, data: GraphData, train: Examples, val: Examples, setup: Setup) -> ByLinksIn:
+        return ByLinksIn(target=setup.target)

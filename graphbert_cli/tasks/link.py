@@ -115,6 +115,11 @@ class Link(Task):
 
     _listed: tuple[Answers, Lists] | None = None  # from `calibrate`, for `evaluate`
 
+    @property
+    def own_baselines(self) -> dict[str, str]:
+        is_directed = self.graph.asked_links.directed
+        return self.baselines | ({"popularity": "most linked"} if is_directed else {})
+
     def draw_split(self, seed: int) -> Split:
         """Each part has its links, and then as many pairs that are not linked."""
         asked, ids = self.graph.asked_links, self.graph.ids
@@ -137,6 +142,8 @@ class Link(Task):
         )
         if asked.timed and (late := asked.matrix.nnz - kept):
             progress.note(f"{late:,} later links are not scored: an end has no training link.")
+        if asked.directed and not (asked.is_source & asked.is_target).any():
+            progress.note("The links join two kinds. For suggestions, try --task recommend too.")
         if not asked.directed and _has_two_sides(asked.matrix):
             progress.warn(
                 "The links join two sides, such as users and films. Random non-links are mostly "

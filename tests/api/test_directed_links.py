@@ -1,5 +1,6 @@
 """Link prediction on tables with direction, two kinds of node, or times."""
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -82,6 +83,22 @@ def test_two_kinds_with_times_from_run_to_explain(tmp_path, ratings):
     seen = {(str(row["userId"]), str(row["movieId"])) for row in ratings}
     early = {(r["userId"], r["movieId"]) for r in ratings if str(r["date"]) < "2020-12-01"}
     assert result.counts["train"] == len(early)
+    known, counts = {user for user, _ in early}, Counter(film for _, film in early)
+    first = {(r["userId"], r["movieId"]): str(r["date"]) for r in reversed(ratings)}
+    held = [
+        (u, f) for (u, f), at in first.items() if at >= "2021-01-15" and u in known and counts[f]
+    ]
+    reached = []  # whatever the order of ties
+    for user, film in held:
+        rivals = [n for f, n in counts.items() if first.get((user, f), "3") >= "2021-01-15"]
+        reached.append(
+            [
+                sum(n >= counts[film] for n in rivals) <= 10,
+                sum(n > counts[film] for n in rivals) < 10,
+            ]
+        )
+    least, most = np.mean(reached, axis=0)
+    assert least <= result.yardsticks["popularity"]["test"]["hits_at_10"]["mean"] <= most
     gb.predict(result.run, output=tmp_path / "new.csv", top=3)
     rows = read_csv(tmp_path / "new.csv")
     new = [(row["source"], row["target"]) for row in rows]
@@ -105,3 +122,17 @@ def test_two_sides_in_a_plain_graph_are_warned_of(tmp_path, ratings):
     assert "two sides" in " ".join(plain.warnings) and not apart.warnings
     gb.predict(apart.run, output=tmp_path / "new.csv", top=20)
     assert {r["source"][0] + r["target"][0] for r in read_csv(tmp_path / "new.csv")} == {"uf"}
+
+
+def test_one_of_several_tables_of_links_is_named_by_its_file_or_a_key(tmp_path, ratings):
+    folder = tmp_path / "films"
+    for name, rows in (("log", ratings[:90]), ("tags", ratings[:30])):
+        write_csv(folder / f"{name}.csv", rows)
+    options = {"task": "link", "model": "trees"}
+    with pytest.raises(gb.InputError, match=r"log\.userId, log\.movieId; ratings\.userId"):
+        gb.preprocess(folder, **options)
+    for way, said in (
+        ({"edges": folder / "log.csv"}, "from log.userId to log.movieId"),
+        ({"edge_source": "tags.movieId"}, "from tags.movieId to tags.userId"),
+    ):
+        assert said in " ".join(gb.preprocess(folder, **options, **way).notes)

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import graphbert_cli as gb
+from graphbert_cli.learners.ranking import network
 from tests.databases import write
 from tests.logs import START, TINY, library, scored
 
@@ -74,6 +75,33 @@ def test_other_test_links_change_nothing_that_is_learned(trained, tmp_path):
     assert ndcg(other.metrics) < ndcg(result.metrics) / 2
     ours, theirs = (suggested(run, cache, tmp_path, tables) for run in (result, other))
     pd.testing.assert_frame_equal(ours, theirs)
+
+
+def test_a_stopped_run_goes_on_to_the_same_suggestions(trained, tmp_path, monkeypatch):
+    result, _, cache = trained
+    loss, calls = network._loss, iter(range(18))
+
+    def stopping(*arguments):
+        if next(calls, None) is None:
+            raise KeyboardInterrupt
+        return loss(*arguments)
+
+    options = TINY | {"test_from": str(CUT.date()), "cache": cache, "checkpoint_seconds": 0}
+    monkeypatch.setattr(network, "_loss", stopping)
+    with pytest.raises(KeyboardInterrupt):
+        gb.finetune(cache.parent / "library", name="stopped", **options)
+    calls = iter(range(25))  # too few to begin again
+    resumed = gb.finetune(resume="stopped", cache=cache)
+    assert resumed.metrics == result.metrics
+    pd.testing.assert_frame_equal(*(suggested(run, cache, tmp_path) for run in (result, resumed)))
+
+
+def test_a_sweep_ranks_recommenders_on_validation(trained):
+    cache = trained[2]
+    vary = ["model=popularity,neighbours"]
+    swept = gb.sweep(cache.parent / "library", vary=vary, task="recommend", cache=cache)
+    assert [cell.settings["model"] for cell in swept.cells] == ["neighbours", "popularity"]
+    assert ndcg(swept.cells[0].metrics, "val") > ndcg(swept.cells[1].metrics, "val")
 
 
 def test_new_sources_and_targets_get_answers(trained, tmp_path):

@@ -17,7 +17,7 @@ import pytest
 
 import graphbert_cli as gb
 from graphbert_cli import InputError
-from tests import victims
+from tests import databases, logs, victims
 from tests.figures.made_runs import edit_manifest
 from tests.graphs import QUICK, planted, read_csv, write_tables
 
@@ -134,6 +134,19 @@ def test_two_ranks_sample_neighbours_and_agree_on_a_depth(tmp_path, start, unbro
     assert [finished(rank) for rank in ranks(start, "finetune", unbroken[0], options)] == [0, 0]
     (run,) = gb.runs(cache=tmp_path).runs
     assert run.metrics["val"]["accuracy"]["mean"] > 0.8
+
+
+@pytest.mark.parametrize("kind", ["log", "database"])
+def test_tables_with_times_on_two_ranks(tmp_path, start, kind):
+    tables, options = logs.library(), logs.TINY
+    if kind == "database":
+        tables, options = databases.shop(), databases.CHURN | databases.QUICK
+    folder = databases.write(tmp_path / kind, tables)
+    both = ranks(start, "finetune", folder, options | {"cache": tmp_path})
+    assert [finished(rank) for rank in both] == [0, 0]
+    run = gb.runs(cache=tmp_path).runs[-1]
+    metric, least = ("ndcg_at_10", 0.15) if kind == "log" else ("roc_auc", 0.8)
+    assert run.status == "finished" and run.metrics["test"][metric]["mean"] > least
 
 
 def test_when_a_rank_dies_the_job_ends(tmp_path, start, unbroken):

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graphbert_cli.data.graph import Column
+from graphbert_cli.data.graph import Column, Findings
 
 # Fewer rows than this show any pattern by chance.
 ENOUGH_ROWS = 20
@@ -30,6 +30,14 @@ def near_duplicate_ids(ids: pa.Array) -> list[list[str]]:
         return []
     codes = folded.dictionary_encode().indices.to_numpy()
     return near_duplicates(ids.filter(np.bincount(codes)[codes] > 1))
+
+
+def warn_of_spellings(name: str, categories: pa.Array, findings: Findings) -> None:
+    if alike := near_duplicates(categories):
+        findings.warnings.append(
+            f"The column {name!r} has categories that differ only in case or spaces: "
+            f"{listed(alike)}. They are kept apart; spell them alike if they are one."
+        )
 
 
 def listed(groups: list[list[str]]) -> str:

@@ -219,11 +219,7 @@ def _inferred(table: Table, name: str, options: ReadOptions, findings: Findings)
         if filled >= checks.ENOUGH_ROWS and checks.distinct_share(column.values) > 0.95:
             findings.warnings.append(another_id)
             return None
-        if alike := checks.near_duplicates(column.values):
-            findings.warnings.append(
-                f"The column {name!r} has categories that differ only in case or spaces: "
-                f"{checks.listed(alike)}. They are kept apart; spell them alike if they are one."
-            )
+        checks.warn_of_spellings(name, column.values, findings)
     elif checks.counts_rows(column):
         findings.warnings.append(
             f"The column {name!r} numbers the rows, so it may be another id. "

@@ -167,3 +167,19 @@ def test_ids_of_sixteen_bytes_in_sqlite(tmp_path):
         CREATE TABLE visits(user_id BLOB); INSERT INTO visits VALUES ({one}), (NULL);"""
     database = read(sqlite_file(tmp_path / "app.db", script))
     assert joined(database, "visits.user_id") == ["abababab-abab-abab-abab-abababababab", None]
+
+
+def test_spellings_that_a_filter_would_miss_are_warned_of():
+    orders = {"user_id": 1, "channel": ["web", "app"] * 15 + ["Web"]}
+    assert "'Web' and 'web'" in said(read(frames(orders=orders)))
+
+
+def test_a_rating_is_no_end_of_a_link():
+    with pytest.raises(InputError, match="does not have two columns of ids"):
+        read(frames(ratings={"item": [1, 2, 3], "rating": [5, 4, 5]}), log=True)
+
+
+def test_small_numbers_are_no_keys_to_ids_that_thin_out_further_up():
+    movies = {"movieId": [*range(1, 300), *range(1000, 200_000, 1000)]}
+    tags = {"userId": [*range(1, 41)] * 2, "movieId": range(1, 81)}
+    assert schema(read(frames(movies=movies, tags=tags)))["tags"][2]["userId"] == "user"

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphbert_cli.data.graph import Column, Findings
-from graphbert_cli.data.readers import kinds
+from graphbert_cli.data.readers import checks, kinds
 from graphbert_cli.data.readers.database import times, words
 from graphbert_cli.data.readers.database.schema import DURATION, IGNORED, KINDS, Schema
 from graphbert_cli.data.readers.dates import looks_like_dates, read_dates
@@ -62,6 +62,8 @@ def _inferred(schema: Schema, table: str, name: str) -> tuple[str, Column | None
         column = _read(schema, table, name, "number")
     if said.warnings and column:  # among so many columns, a mixed one is no cause for alarm
         schema.findings.notes.append(f"{table}.{name} mixes numbers and words: read as words.")
+    if column and column.kind == "category":
+        checks.warn_of_spellings(f"{table}.{name}", column.values, schema.findings)
     return (column.kind, column) if column else (IGNORED, None)
 
 

@@ -121,6 +121,7 @@ def _find_lone_keys(schema: Schema, table: str) -> None:
     if schema.references(table):
         return
     free = [n for n in free if not holds_times(source, n) and names.plain(n) not in words.STEPS]
+    free = [name for name in free if not words.is_an_amount(name)]
     ends = [name for name in source.names if not words.numbers_rows(name)][:2]
     if free[:2] != ends or len(ends) < 2:
         ends = _sharing_names(schema, table, free)

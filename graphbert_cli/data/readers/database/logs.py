@@ -35,7 +35,6 @@ _NOT_FOR_LOGS = (
 )
 _ARTICLES = {"sku", "asin", "isbn", "stock", "upc", "ean", "app", "page", "url", "title", "venue"}
 _OCCASIONS = {"order", "invoice", "basket", "session", "transaction", "receipt", "review", "line"}
-_AMOUNTS = {"rating", "score", "star", "overall", "quantity", "qty", "price", "amount", "weight"}
 _ACTORS = {"follower", "buyer", "listener", "viewer", "reader", "rater", "player", "guest", "uid"}
 _SHARED_IDS = 0.05  # of the targets' ids, which make the two ends one kind
 
@@ -180,7 +179,8 @@ def _likely_ends(schema: Schema, table: str) -> list[str]:
     if pairs := names.end_names([*own, *free]):
         return list(pairs[0])
     free = [n for n in free if could_be_id(schema, table, n) and names.plain(n) not in words.STEPS]
-    free.sort(key=lambda name: bool((_AMOUNTS | _OCCASIONS).intersection(words.stem(name))))
+    free = [name for name in free if not words.is_an_amount(name)]
+    free.sort(key=lambda name: bool(_OCCASIONS.intersection(words.stem(name))))
     named = [
         n for n in free if len(words.stem(n)) == 1 and (names_a_person(n) or _is_an_article(n))
     ]

@@ -14,7 +14,7 @@ MATCHED, SURELY_MATCHED, ALL_MATCHED = 0.5, 0.9, 0.99
 _MOST_COMPARED, _GLANCED_AT = 20_000, 200
 _FEWEST_WORDS, _FEWEST_NUMBERS = 3, 10  # distinct ones, that cannot all match by chance
 _CODE = r"^(\pL[\w-]*\d|\d[\w-]*\pL)[\w-]*$"  # such as C-1042
-_SPARSE = 5  # whole numbers up to the largest id, for each id
+_SPARSE = 5  # whole numbers for each id, up to the middle of a column's values
 
 
 def could_be_id(schema: Schema, table: str, column: str) -> bool:
@@ -57,7 +57,10 @@ def holds_values_of(schema: Schema, table: str, column: str, target: str, theirs
     fewest = 1 if holds_codes(schema, table, column) else _FEWEST_WORDS
     if times.share_like(ids, r"^\d{1,18}$") == 1:
         fewest = _FEWEST_NUMBERS
-        if pc.max(ids.cast(pa.int64())).as_py() < _SPARSE * max(len(ids), 200):
+        # Ids that thin out only further up, as MovieLens's films do, still hold all small numbers.
+        numbers = ids.cast(pa.int64()).drop_null().to_numpy()
+        middle = np.median(numbers[np.asarray(pc.is_in(ids, some).filter(ids.is_valid()))])
+        if middle < _SPARSE * max(np.count_nonzero(numbers <= middle), 100):
             return False
     if times.holds_times(schema.tables[table], column):
         return False

@@ -4,6 +4,8 @@ What can be read as one plain graph is, unless an option or the tables' keys say
 """
 
 from collections.abc import Mapping
+from contextlib import suppress
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from graphbert_cli.data.readers.files import files_at, plain_name, suffix
 from graphbert_cli.data.readers.options import ReadOptions, Roles
 from graphbert_cli.data.readers.parts import is_table_folder
 from graphbert_cli.data.readers.table import Table
+from graphbert_cli.data.readers.two_sided import are_two_kinds
 from graphbert_cli.data.relational.database import LabelledDatabase
 from graphbert_cli.data.relational.naming import columns_named
 from graphbert_cli.errors import InputError
@@ -50,12 +53,20 @@ def table_files_at(path: Path | None, options: ReadOptions) -> list[Path]:
         found = [path] if path else []
     else:
         found = [file for file in table_files.candidates(path) if not table_files.is_output(file)]
+        found += [file for file in files_at(path) if file not in found and _is_no_paperwork(file)]
         found = found or [file for file in files_at(path) if suffix(file) in sqlite.SUFFIXES]
         if named and all(file.exists() for file in named) and not options.log:
-            found = table_files.find(path, options)
+            with suppress(InputError):  # several tables could hold the nodes, so keys decide
+                found = table_files.find(path, options)
     examples = Path(options.examples).resolve() if options.examples else None
     files = {file.resolve(): file for file in found + [file for file in named if file.exists()]}
     return [file for place, file in files.items() if place != examples]
+
+
+def _is_no_paperwork(file: Path) -> bool:
+    """A plain graph passes `log.csv` and `notes.csv` over. A database may have such tables."""
+    is_table = suffix(file) in (".csv", ".tsv", ".parquet")
+    return is_table and _name(file).lower() in ("log", "notes")
 
 
 def read(path: Path | None, options: ReadOptions, roles: Roles) -> LabelledDatabase:
@@ -168,7 +179,10 @@ def _has_keys(path: Path | None, files: list[Path], options: ReadOptions) -> boo
     try:
         *first, last = map(_name, table_files.find(path, options))
     except InputError:
-        return bool(_referred(headers)) and not (options.nodes or options.edges)
+        if options.edges and not options.nodes:
+            pairs = combinations(headers.get(_name(Path(options.edges)), []), 2)
+            return any(are_two_kinds(*pair) for pair in pairs)
+        return bool(_referred(headers)) and not options.nodes
     if options.nodes and not first:
         return False
     read_plainly = {name: headers.get(name, []) for name in (*first, last)}

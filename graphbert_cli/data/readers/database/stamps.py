@@ -18,17 +18,17 @@ _MOST_STRAYS = 0.01
 
 def as_moments(numbers: np.ndarray) -> np.ndarray | None:
     """Milliseconds, if these are dates such as 20240331, Julian days or Unix times. NaN stays."""
-    known = numbers[~np.isnan(numbers) & (numbers != 0)]
-    if not len(known):
+    is_known = ~np.isnan(numbers) & (numbers != 0)
+    if not len(known := numbers[is_known]):
         return None
     if _compact(known[:100]) is not None and (moments := _compact(known)) is not None:
         found = np.full(len(numbers), np.nan)
-        found[~np.isnan(numbers) & (numbers != 0)] = moments
+        found[is_known] = moments
         return found
     if _JULIAN[0] < known.min() and known.max() < _JULIAN[1]:
         return (np.where(numbers, numbers, np.nan) - _JULIAN_1970) * DAY
-    unit = _units(np.median(known))
-    if not _within(np.median(known) / unit, _UNIX):
+    unit = _units(middle := np.median(known))
+    if not _within(middle / unit, _UNIX):
         return None
     # Clients that write to one log need not agree on the unit.
     if _units(known.min()) != _units(known.max()) and are_recent(known):

@@ -55,6 +55,7 @@ PEOPLES_PARTS = {
 }
 STAFF = {"employee", "staff", "agent", "rep"}
 PEOPLE = STAFF | {"user", "customer", "client", "member", "person", "account", "patient"}
+_AMOUNTS = {"rating", "score", "star", "overall", "quantity", "qty", "price", "amount", "weight"}
 _COUNTING = {"n", "num", "count", "total", "per", "day", "days", "avg", "mean", "max", "min", "has"}
 RUNNING = {"reputation", "score", "status", "lifetime", "ltv", "current", "balance", "active"}
 RUNNING |= {"stage"}
@@ -108,6 +109,10 @@ def numbers_rows(column: str) -> bool:
 
 def lists(table: str, kinds: set[str]) -> bool:
     return bool(kinds.intersection(table_words(table)[-1:]))
+
+
+def is_an_amount(column: str) -> bool:
+    return not is_id(column) and bool(_AMOUNTS.intersection(stem(column)))
 
 
 def may_be_a_stamp(column: str) -> bool:
