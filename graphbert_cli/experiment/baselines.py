@@ -1,5 +1,6 @@
 """Scoring a blend's members, and the simple learners that a model should beat, on its split."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -26,30 +27,34 @@ def member_scores(task: Task, answers: Applied, split: Split) -> list[dict[str, 
     parts = _scored_parts(task, answers.target, split) if answers.predictor.members else {}
     return [
         {"name": member.name, "weight": member.weight, "seconds": member.seconds}
-        | {"scores": _measured(member.predictor, answers.data, parts)}
+        | {"scores": _measured(*_answered(member.predictor, answers.data, parts), parts)}
         for member in answers.predictor.members
     ]
 
 
-def baseline_scores(task: Task, data: GraphData, split: Split, setup: Setup) -> dict[str, Scores]:
-    """By each baseline's title."""
+def baseline_scores(
+    task: Task, data: GraphData, split: Split, setup: Setup
+) -> tuple[dict[str, Scores], dict[str, dict[str, float]]]:
+    """By each baseline's title: its scores, and its headline score on each of the task's slices."""
     if not task.own_baselines:
-        return {}
+        return {}, {}
     target = setup.target
     parts = _scored_parts(task, target, split)
     train = task.examples(target, split.train)
 
     def build(folder: Path) -> None:
-        results = {}
+        results, sliced = {}, {}
         with progress.track("Scoring the baselines"):
             for title, name in task.own_baselines.items():
                 learner = baseline_named(name, task.settings)
                 fitted = learner.fit(data, train, parts["val"], replace(setup, earlier=None))
                 listed = task.list_scores(Applied(fitted, data), split)
-                scores = _measured(fitted, data, parts).items()
+                answered = _answered(fitted, data, parts)
+                scores = _measured(*answered, parts).items()
+                sliced[title] = _on_slices(task, split, *answered, parts)
                 results[title] = {part: listed.get(part, {}) | own for part, own in scores}
         data.release_features()
-        write_json(folder / "scores.json", results)
+        write_json(folder / "scores.json", [results, sliced])
 
     code = code_key(
         type(task).__module__, *(BASELINES[n].split(":")[0] for n in task.own_baselines.values())
@@ -61,7 +66,8 @@ def baseline_scores(task: Task, data: GraphData, split: Split, setup: Setup) -> 
     ]
     asked = (setup.metric, task.settings.metric, task.settings.class_weight, target.size)
     key = key_of(code, data.keys.unlabelled, data.fitted.encoders_key, *asked, *examples)
-    return read_json(data.cache.artifact("yardsticks", key, build) / "scores.json")
+    scores, sliced = read_json(data.cache.artifact("yardsticks", key, build) / "scores.json")
+    return scores, sliced
 
 
 def _scored_parts(task: Task, target: Target, split: Split) -> dict[str, Examples]:
@@ -70,9 +76,29 @@ def _scored_parts(task: Task, target: Target, split: Split) -> dict[str, Example
     return {n: task.examples(target, part).sample(_MOST_SCORED) for n, part in split.scored.items()}
 
 
-def _measured(predictor: Predictor, data: GraphData, parts: dict[str, Examples]) -> Scores:
-    """With a calibration of its own."""
+def _answered(
+    predictor: Predictor, data: GraphData, parts: dict[str, Examples]
+) -> tuple[Target, dict[str, np.ndarray]]:
+    """Its target, with a calibration of its own, and its outputs for each part."""
     together = predictor.predict(data, np.concatenate([part.subjects for part in parts.values()]))
     outputs = dict(zip(parts, np.split(together, [len(parts["val"])]), strict=False))
-    target = predictor.target.calibrated(outputs["val"], parts["val"].targets)
+    return predictor.target.calibrated(outputs["val"], parts["val"].targets), outputs
+
+
+def _measured(target: Target, outputs: dict[str, np.ndarray], parts: dict[str, Examples]) -> Scores:
     return {name: target.measure(outputs[name], part.targets) for name, part in parts.items()}
+
+
+def _on_slices(
+    task: Task,
+    split: Split,
+    target: Target,
+    outputs: dict[str, np.ndarray],
+    parts: dict[str, Examples],
+) -> dict[str, float]:
+    scores = {
+        key: target.measure(outputs[name][rows], part.targets[rows]).get(task.headline_metric)
+        for name, part in parts.items()
+        for key, rows in task.slices(split, name, part.subjects).items()
+    }
+    return {key: own for key, own in scores.items() if own is not None and math.isfinite(own)}

@@ -151,10 +151,12 @@ class Experiment(Job):
             evaluation.details["labels_read"] = predictor.label_count
             alone = {"name": self.settings.model, "weight": 1.0, "seconds": seconds}
             alone["scores"] = evaluation.scores
+            yardsticks, sliced = baselines.baseline_scores(task, data, split, setup)
+            evaluation.details["sliced_baselines"] = sliced
             Outcome(
                 seed=seed,
                 **vars(evaluation),
-                yardsticks=baselines.baseline_scores(task, data, split, setup),
+                yardsticks=yardsticks,
                 members=baselines.member_scores(task, answers, split) or [alone],
                 history=predictor.steps.history,
                 kept_steps=predictor.steps.kept,

@@ -113,11 +113,12 @@ class Task(ABC):
     one_class_each: ClassVar[bool] = False
     default_shares: ClassVar[str] = "60/20/20"
 
-    # Words for people. `{label}` is the predicted column, and `{count}` how many classes it has.
+    # Words for people. `{label}` is the predicted column, which has `{count}` `{classes}`.
     heading: ClassVar[str] = "Predicting {label}"
     aim: ClassVar[str]  # a sentence that says what is predicted
     hidden: ClassVar[str] = "whose answers were hidden from it"  # follows `unit`
     told_first: ClassVar[tuple[str, ...]] = ()  # beside the headline metric, where they are scored
+    plainest: ClassVar[str | None] = None  # the metric that is told even before the headline
     meanings: ClassVar[Mapping[str, Meaning]] = MEANINGS
     unit: ClassVar[str] = "nodes"
     on_map: ClassVar[str] = "nodes"
@@ -211,6 +212,10 @@ class Task(ABC):
 
     def list_scores(self, answers: Answers, split: Split) -> Scores:
         """Those that come from the lists of `predict --top`, and not from examples."""
+        return {}
+
+    def slices(self, split: Split, part: str, subjects: np.ndarray) -> dict[str, np.ndarray]:
+        """The groups of a part that are also scored apart, as their rows among `subjects`."""
         return {}
 
     def evaluate(self, answers: Answers, split: Split) -> Evaluation:

@@ -34,7 +34,10 @@ class Classify(LabelTask):
     }
     own_settings = (*LabelTask.own_settings, "class_weight")
     one_class_each = True
-    aim = "The model predicts {label} for each node: one of {count} classes."
+    aim = (
+        "For each item in the data, called a node, the model predicts {label}: one of {count} "
+        "classes ({classes})."
+    )
     told_first = ("recall", "precision")
 
     def strata(self, codes: np.ndarray) -> np.ndarray:

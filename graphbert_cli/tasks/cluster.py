@@ -60,10 +60,13 @@ class Cluster(NodeTask):
     own_settings = ("clusters",)
     supervised = False
     heading = "{count} groups of similar nodes"
-    aim = "The model sorts the nodes into {count} groups, called clusters, without any answers."
+    aim = (
+        "The model sorts the items in the data, called nodes, into {count} groups, called "
+        "clusters. It is shown no answers."
+    )
     told_first = ("accuracy",)
     meanings: ClassVar = MEANINGS | {
-        "accuracy": Meaning("With each cluster standing for one label, {score} of the nodes fit.")
+        "accuracy": Meaning("Nodes that fit", "If each cluster stands for one label, {score} of the nodes have that label.")
     }
     class_word = "cluster"
 

@@ -28,7 +28,7 @@ _MOST_PERIODS, _FEWEST_IN_A_PERIOD = 12, 50
 
 class OnDatabase(LabelTask):
     graph: LabelledDatabase
-    aim = "Each such case is called an example."  # after the database's own question
+    aim = "Each such question is called an example."  # after the database's own question
     unit = on_map = "examples"
 
     @cached_property
@@ -85,21 +85,26 @@ class OnDatabase(LabelTask):
     def evaluate(self, answers: Answers, split: Split) -> Evaluation:
         evaluation = super().evaluate(answers, split)
         if self.periods is not None:
-            periods = (self._over_time(answers, *part) for part in split.scored.items())
+            periods = (self._over_time(answers, split, part) for part in split.scored)
             evaluation.details["over_time"] = [row for rows in periods for row in rows]
             known = self.graph.label_codes() >= 0 if self.settings.refit else split.known
             last = self.graph.moments[known].max() + (self.graph.asked.horizon or 0)
             evaluation.details["learned_until"] = iso(last)
         return evaluation
 
-    def _over_time(
-        self, answers: Answers, part: str, subjects: np.ndarray
-    ) -> Iterator[dict[str, Any]]:
-        """The headline score in periods with about equally many examples."""
-        target, times = answers.target, self.graph.moments[subjects]
-        count = int(np.clip(len(subjects) // _FEWEST_IN_A_PERIOD, 1, _MOST_PERIODS))
-        starts = np.unique(times.searchsorted(times[np.arange(count) * len(times) // count]))
-        for own in np.split(subjects, starts[1:]):
+    def slices(self, split: Split, part: str, subjects: np.ndarray) -> dict[str, np.ndarray]:
+        """Periods with about equally many of the part's examples, by their first moments."""
+        if self.periods is None:
+            return {}
+        times = self.graph.moments[split.scored[part]]
+        count = int(np.clip(len(times) // _FEWEST_IN_A_PERIOD, 1, _MOST_PERIODS))
+        starts = np.unique(times[np.arange(count) * len(times) // count])
+        periods = starts.searchsorted(self.graph.moments[subjects], "right") - 1
+        return {iso(starts[own]): np.flatnonzero(periods == own) for own in np.unique(periods)}
+
+    def _over_time(self, answers: Answers, split: Split, part: str) -> Iterator[dict[str, Any]]:
+        target, subjects = answers.target, split.scored[part]
+        for own in (subjects[rows] for rows in self.slices(split, part, subjects).values()):
             scores = target.measure_answers(answers.of(own), target.values(self.graph, own))
             if math.isfinite(score := scores.get(self.headline_metric, math.nan)):
                 first, last = map(iso, self.graph.moments[own[[0, -1]]])

@@ -97,17 +97,23 @@ class Link(Task):
     about_pairs = True
     default_shares = "85/5/10"
     heading = "Finding missing links"
-    aim = "The model predicts which pairs of nodes should be linked, and suggests new links."
+    aim = (
+        "The model predicts which pairs of items in the data, called nodes, should be linked, and "
+        "suggests new links."
+    )
     hidden = "that were hidden from it"
-    told_first = ("hits_at_10",)
+    plainest = "hits_at_10"
     meanings: ClassVar = MEANINGS | {
         "roc_auc": Meaning(
-            "Given a hidden link and an unlinked pair, it picks the link {score} of the time.",
+            "Telling a link from a random pair",
+            "Shown a hidden link and a random unlinked pair, which is an easier test, it picks the "
+            "link {score} of the time.",
             0.5,
         ),
         "average_precision": Meaning(
-            "Going down its ranking of the tested pairs to a hidden link, on average {score} of "
-            "the list so far are links.",
+            "Links at the top of its ranking",
+            "It ranks the tested pairs. Cut that list just below a hidden link, and on average "
+            "{score} of it are links.",
             0.5,
         ),
     }

@@ -191,7 +191,10 @@ class Multilabel(LabelTask):
     target_type = LabelSets
     metrics = ("micro_f1", "macro_f1")
     own_settings = (*LabelTask.own_settings, "class_weight", "label_separator")
-    aim = "The model predicts {label} for each node: any of {count} labels, several at once."
+    aim = (
+        "For each item in the data, called a node, the model predicts {label}: any of {count} "
+        "labels ({classes}), several at once."
+    )
     class_word = "label"
 
     def strata(self, codes: np.ndarray) -> np.ndarray:

@@ -21,7 +21,12 @@ from graphbert_cli.data.relational.log_splits import OF_EACH_SOURCE, repeated_sh
 from graphbert_cli.errors import InputError
 from graphbert_cli.tasks.base import Answers, Evaluation, Question, Split, Task
 from graphbert_cli.tasks.metrics import bootstrap_interval
-from graphbert_cli.tasks.recommend_lists import listed_targets_of, random_scores, some_lists
+from graphbert_cli.tasks.recommend_lists import (
+    listed_targets_of,
+    random_scores,
+    some_lists,
+    users_names,
+)
 from graphbert_cli.tasks.targets import Target
 
 TOP = 10
@@ -84,10 +89,13 @@ class Recommend(Task):
     about_pairs = True
     reads_log = True
     default_shares = "80/10/10"
-    heading = "What to suggest next"
-    aim = "The model gives each of the former, called sources, a list of ten suggestions."
+    heading = "Suggesting {targets} for each {source}"
+    aim = (
+        "The model gives each {source} a list of ten suggestions from {targets}. On this page, "
+        "each {source} is called a source, and each row of {links} a link."
+    )
     hidden = "with links that were hidden from it"
-    told_first = ("hit_rate_at_10",)
+    plainest = "hit_rate_at_10"
     unit = on_map = "sources"
 
     graph: Log
@@ -163,6 +171,18 @@ class Recommend(Task):
         assert links is not None
         return Examples(subjects, target.values((self.graph, links.data), subjects))  # type: ignore[arg-type]
 
+    def slices(self, split: Split, part: str, subjects: np.ndarray) -> dict[str, np.ndarray]:
+        """The tested sources, by how many links they had."""
+        if part != [*split.scored][-1]:
+            return {}
+        assert split.links is not None
+        lengths, found = self.graph.with_links(split.links).degrees[subjects[:, 0]], {}
+        for low, high in pairwise(_HISTORIES):
+            if len(rows := np.flatnonzero((low <= lengths) & (lengths < high))):
+                links = f"{low}–{high - 1}" if high < math.inf else f"{low} or more"
+                found[links if low else "none"] = rows
+        return found
+
     def evaluate(self, answers: Answers, split: Split) -> Evaluation:
         target, metric, scores = answers.target, self.headline_metric, {}
         for name, subjects in split.scored.items():
@@ -170,14 +190,12 @@ class Recommend(Task):
             scores[name] = target.measure(best, wanted)
         assert split.links is not None
         visible, each = self.graph.with_links(split.links), target.each_score(best, wanted)
-        lengths, groups = visible.degrees[subjects[:, 0]], []
-        for low, high in pairwise(_HISTORIES):
-            if (own := (low <= lengths) & (lengths < high)).any():
-                links = f"{low}–{high - 1}" if high < math.inf else f"{low} or more"
-                means = {name: float(values[own].mean()) for name, values in each.items()}
-                groups.append(
-                    {"links": links if low else "none", "sources": int(own.sum())} | means
-                )
+        lengths = visible.degrees[subjects[:, 0]]
+        groups = [
+            {"links": links, "sources": len(rows)}
+            | {measure: float(values[rows].mean()) for measure, values in each.items()}
+            for links, rows in self.slices(split, name, subjects).items()
+        ]
         if 2 * (new := int((lengths == 0).sum())) > len(lengths):
             progress.warn(
                 f"{new:,} of the {len(lengths):,} test sources had no link before, so the test "
@@ -196,6 +214,7 @@ class Recommend(Task):
                     "of": int(existing.sum()),
                 },
                 "guessing": random_scores(wanted, existing, TOP),
+                "names": users_names(self.graph),
                 "lists": some_lists(visible, subjects[:, 0], best, wanted),
             },
         )

@@ -9,10 +9,16 @@ from scipy import sparse
 
 from graphbert_cli.data.examples import sample_rows
 from graphbert_cli.data.graph import NodeTable
-from graphbert_cli.data.relational.log import Log
+from graphbert_cli.data.relational.log import SOURCE, Log
 from graphbert_cli.data.row_names import row_name
 
 _LISTS_SHOWN, _LINKS_SHOWN = 6, 3
+
+
+def users_names(log: Log) -> dict[str, str]:
+    """What the user calls a source, the targets and the links."""
+    source = log.findings.settled[SOURCE].removeprefix(f"{log.table.name}.")
+    return {"source": source, "targets": log.targets.name, "links": log.table.name}
 
 
 def some_lists(

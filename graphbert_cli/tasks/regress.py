@@ -162,7 +162,7 @@ class Regress(LabelTask):
     title = "Regression"
     target_type = Numbers
     metrics = ("rmse", "mae", "r2", "spearman")
-    aim = "The model predicts {label}, a number, for each node."
+    aim = "For each item in the data, called a node, the model predicts {label}, a number."
     told_first = ("mae", "coverage")
     mistakes_title = "largest errors"
 

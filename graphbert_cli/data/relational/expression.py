@@ -77,10 +77,12 @@ class Expression:
         kinds = {"count": "number", "min": "least", "max": "greatest"}
         what = kinds.get(self.function, self.function) + (f" of {column}" if column else "")
         amount = f"the {what} {'over' if column else 'of'} its {table}"
+        asks_for = _ANY_OR_NONE.get((self.function, self.sign, self.bound)) if not column else None
+        amount = f"whether it has {asks_for} {table}" if asks_for else amount
         amount += f" by {self.key}" if self.key else ""
         if self.conditions:
             tests = (f"{c.column} {c.sign} {c.value}" for c in self.conditions)
             amount += f" with {' and '.join(tests)}"
-        if self.sign is None:
+        if self.sign is None or asks_for:
             return amount
         return f"whether {amount} is {COMPARISONS[self.sign][1]} {self.bound:g}"
