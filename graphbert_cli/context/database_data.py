@@ -10,7 +10,8 @@ from typing import Self, TypeVar
 import numpy as np
 
 from graphbert_cli import progress
-from graphbert_cli.context.graph_data import GraphData, text_vectors
+from graphbert_cli.context.encoded_cells import text_vectors
+from graphbert_cli.context.graph_data import GraphData
 from graphbert_cli.data.features.database import DatabaseEncoders, Layout, columns_of
 from graphbert_cli.data.graph import Matrix
 from graphbert_cli.data.relational.database import EXAMPLES, Database

@@ -5,20 +5,19 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pyarrow as pa
 from scipy import sparse
 
 from graphbert_cli import progress
 from graphbert_cli.context import hop_features
 from graphbert_cli.context.contexts import Contexts
+from graphbert_cli.context.encoded_cells import text_vectors
 from graphbert_cli.context.propagation import Operator, normalised_adjacency
 from graphbert_cli.data.features.encoders import FeatureEncoders
 from graphbert_cli.data.features.reduction import Reduction
 from graphbert_cli.data.features.structure import statistics
-from graphbert_cli.data.features.text_model import embed_texts
 from graphbert_cli.data.features.units import with_relative_weights
 from graphbert_cli.data.graph import Graph, Matrix, dense
 from graphbert_cli.host import Host
@@ -36,15 +35,15 @@ from graphbert_cli.store.files import (
     write_json,
     write_matrix,
 )
-from graphbert_cli.store.graphs import GraphKeys, values_key
+from graphbert_cli.store.graphs import GraphKeys
 from graphbert_cli.store.text_models import check_text_model, record_text_model, text_model_version
 
 if TYPE_CHECKING:
     from graphbert_cli.context.intimacy import IntimacySearch
+    from graphbert_cli.context.nearby import Nearby
 
 # A chunk takes a second or two, so Ctrl-C is answered soon and little work is lost.
 _CONTEXT_SLOTS_PER_CHUNK = 2**16
-_TEXTS_PER_CHUNK = 4096
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,7 @@ class GraphData:
         cls, cache: Cache, host: Host, dataset: Dataset, settings: Settings, fitted: FittedFeatures
     ) -> "GraphData":
         """The labels stay behind."""
-        return cls(cache, host, *_as_learned(dataset, settings), settings, fitted)
+        return cls(cache, host, *as_learned(dataset, settings), settings, fitted)
 
     def with_links(self, adjacency: sparse.csr_array) -> "GraphData":
         """Other links, whose weights are in the unit of `self.adjacency`."""
@@ -73,6 +72,17 @@ class GraphData:
     @property
     def node_count(self) -> int:
         return self.graph.node_count
+
+    @property
+    def asked(self) -> np.ndarray:
+        """The nodes that are to be answered for, sorted. All, unless the graph was extended."""
+        order = self.graph.user_order
+        return np.sort(order) if len(order) < self.node_count else np.arange(self.node_count)
+
+    @property
+    def nearby(self) -> "Nearby | None":
+        """In a large extended graph, the part whose values are computed anew."""
+        return None
 
     @property
     def adjacency(self) -> sparse.csr_array:
@@ -124,7 +134,9 @@ class GraphData:
         """X, [N, F]."""
         if self.settings.scaling == "none":
             return self.encoded_features
-        return self._matrix("scaled features", self.features_key, self._row_sums_of_one)
+        return self._matrix(
+            "scaled features", self.features_key, lambda: row_sums_of_one(self.encoded_features)
+        )
 
     @cached_property
     def propagated_features(self) -> Matrix:
@@ -136,13 +148,23 @@ class GraphData:
     @cached_property
     def hop_features(self) -> dict[str, np.ndarray]:
         """Each of `settings.VIEWS`, [N, width], and "size", [N, 2]."""
+        views = {name: view for name, view in self._views.items() if name != "lengths"}
+        return views | {"size": hop_features.sizes(self.adjacency, self.features)}
+
+    @property
+    def deep_lengths(self) -> np.ndarray:
+        """[N, 1]: what the deep view's rows were divided by."""
+        return self._views["lengths"]
+
+    @cached_property
+    def _views(self) -> dict[str, np.ndarray]:
         reduction = Reduction.load(self.fitted.folder)
         own_key = key_of(self.features_key, self.fitted.key)
         own = self._matrix("views", own_key, lambda: reduction.transform(self.features))
         release(self.features)
         key = key_of(code_key("context.hop_features", "context.spreader"), own_key, self.keys.links)
 
-        def spread(name: str, values: np.ndarray) -> Any:
+        def spread(name: str, values: np.ndarray) -> Path:
             is_deep = name == "deep"
 
             def compute(start: int, stop: int) -> Chunk:
@@ -152,21 +174,24 @@ class GraphData:
                 return {"columns": self.neighbour_mean(block)}
 
             def join(folder: Path, chunks: Iterator[Chunk]) -> None:
-                blocks = (chunk["columns"] for chunk in chunks)
-                write_matrix(
-                    folder, "matrix", hop_features.side_by_side(blocks, own.shape, is_deep)
-                )
+                view = hop_features.side_by_side((chunk["columns"] for chunk in chunks), own.shape)
+                if is_deep:
+                    write_matrix(folder, "lengths", hop_features.to_unit_rows(view))
+                write_matrix(folder, "matrix", view)
 
             sizes = own.shape[1], hop_features.columns_at_once(self.node_count)
-            folder = self.cache.chunked(
+            return self.cache.chunked(
                 "views", key_of(key, name), *sizes, compute, join, title=f"the {name} view"
             )
-            return read_matrix(folder, "matrix")
 
-        deep, one_hop = spread("deep", own), spread("one-hop", own)
-        two_hop = spread("two-hop", one_hop)
-        size = hop_features.sizes(self.adjacency, self.features)
-        return {"own": own, "one-hop": one_hop, "two-hop": two_hop, "deep": deep, "size": size}
+        deep, one_hop = spread("deep", own), read_array(spread("one-hop", own) / "matrix.npy")
+        return {
+            "own": own,
+            "one-hop": one_hop,
+            "two-hop": read_array(spread("two-hop", one_hop) / "matrix.npy"),
+            "deep": read_array(deep / "matrix.npy"),
+            "lengths": read_array(deep / "lengths.npy"),
+        }
 
     @cached_property
     def numbers(self) -> np.ndarray:
@@ -177,16 +202,16 @@ class GraphData:
 
         def compute() -> np.ndarray:
             own = dense(self.encoded_features[:, places])
-            columns = [
-                own,
-                self.neighbour_mean(own.clip(-1e4, 1e4)),
-                self.link_statistics[:, [0, 3, 4, 5]],
-            ]
-            return np.hstack(columns, dtype=np.float32)
+            means = self.neighbour_mean(own.clip(-1e4, 1e4))
+            return self._as_numbers(own, means, self.link_statistics)
 
         return self._matrix(
             "features", key_of(self.features_key, self.keys.links, "numbers"), compute
         )
+
+    @staticmethod
+    def _as_numbers(own: np.ndarray, means: np.ndarray, statistics: np.ndarray) -> np.ndarray:
+        return np.hstack([own, means, statistics[:, [0, 3, 4, 5]]], dtype=np.float32)
 
     @cached_property
     def link_statistics(self) -> np.ndarray:
@@ -211,31 +236,7 @@ class GraphData:
 
     @cached_property
     def contexts(self) -> Contexts:
-        # No context can be larger than the graph.
-        k = max(1, min(self.settings.k, self.node_count - 1))
-        parameters = (k, self.settings.alpha, self.settings.normalisation)
-
-        key = key_of(code_key("context.intimacy", "context.hops"), self.keys.links, parameters)
-
-        def tune(folder: Path) -> None:
-            from graphbert_cli.context.intimacy import IntimacySearch
-
-            with self.host.kernel_threads():
-                np.savez(
-                    folder / "tuning.npz",
-                    allow_pickle=False,
-                    **IntimacySearch(self.adjacency, *parameters).tuning,
-                )
-
-        tuned = self.cache.artifact("contexts", key_of(key, "tuning"), tune)
-        with np.load(tuned / "tuning.npz") as arrays:
-            tuning = dict(arrays)
-
-        @functools.cache
-        def search() -> "IntimacySearch":
-            from graphbert_cli.context.intimacy import IntimacySearch
-
-            return IntimacySearch(self.adjacency, *parameters, tuning)
+        search, recall = functools.cache(self._search), float(self._tuning["recall"])
 
         def compute(start: int, stop: int) -> Chunk:
             from graphbert_cli.context.hops import hop_distances
@@ -245,14 +246,42 @@ class GraphData:
                 hops = hop_distances(self.adjacency, start, neighbours)
             return {"neighbours": neighbours, "intimacy": intimacy, "hops": hops}
 
-        rows = max(256, _CONTEXT_SLOTS_PER_CHUNK // max(k, 8))
-        folder = self.cache.chunked("contexts", key, self.node_count, rows, compute)
+        rows = max(256, _CONTEXT_SLOTS_PER_CHUNK // max(self._context_parameters[0], 8))
+        folder = self.cache.chunked("contexts", self._contexts_key, self.node_count, rows, compute)
         return Contexts(
             neighbours=read_array(folder / "neighbours.npy"),
             intimacy=read_array(folder / "intimacy.npy"),
             hops=read_array(folder / "hops.npy"),
-            recall=float(tuning["recall"]),
+            recall=recall,
         )
+
+    @property
+    def _context_parameters(self) -> tuple[int, float, str]:
+        # No context can be larger than the graph.
+        k = max(1, min(self.settings.k, self.node_count - 1))
+        return k, self.settings.alpha, self.settings.normalisation
+
+    @property
+    def _contexts_key(self) -> str:
+        code = code_key("context.intimacy", "context.hops")
+        return key_of(code, self.keys.links, self._context_parameters)
+
+    @cached_property
+    def _tuning(self) -> dict[str, np.ndarray]:
+        def tune(folder: Path) -> None:
+            with self.host.kernel_threads():
+                tuning = self._search(is_tuned=False).tuning
+            np.savez(folder / "tuning.npz", allow_pickle=False, **tuning)
+
+        tuned = self.cache.artifact("contexts", key_of(self._contexts_key, "tuning"), tune)
+        with np.load(tuned / "tuning.npz") as arrays:
+            return dict(arrays)
+
+    def _search(self, is_tuned: bool = True) -> "IntimacySearch":
+        from graphbert_cli.context.intimacy import IntimacySearch
+
+        tuning = self._tuning if is_tuned else None
+        return IntimacySearch(self.adjacency, *self._context_parameters, tuning)
 
     @cached_property
     def _encoded_key(self) -> str:
@@ -295,10 +324,6 @@ class GraphData:
 
         return Spreader(matrix, self.host.thread_count)
 
-    def _row_sums_of_one(self) -> Matrix:
-        sums = abs(self.encoded_features).sum(axis=1)
-        return sparse.diags_array(1 / np.where(sums > 0, sums, 1)).tocsr() @ self.encoded_features
-
     def _matrix(self, stage: str, key: str, compute: Callable[[], Matrix]) -> Matrix:
         def build(folder: Path) -> None:
             with progress.track(f"Computing {stage}"):
@@ -307,13 +332,18 @@ class GraphData:
         return read_matrix(self.cache.artifact(stage, key, build), "matrix")
 
 
+def row_sums_of_one(rows: Matrix) -> Matrix:
+    sums = abs(rows).sum(axis=1)
+    return sparse.diags_array(1 / np.where(sums > 0, sums, 1)).tocsr() @ rows
+
+
 def fit_features(
     cache: Cache, host: Host, datasets: Sequence[Dataset], settings: Settings
 ) -> FittedFeatures:
     switches = {"normalise": settings.normalise_inputs, "add_structure": settings.add_structure}
 
     def build(folder: Path) -> None:
-        graphs = [_as_learned(dataset, settings)[0] for dataset in datasets]
+        graphs = [as_learned(dataset, settings)[0] for dataset in datasets]
         embed = partial(text_vectors, cache, host, settings)
         with progress.track("Fitting the feature encoders"):
             encoders = FeatureEncoders.fit(graphs, settings.text_model or None, embed, **switches)
@@ -341,24 +371,9 @@ def fit_features(
     return FittedFeatures(cache.artifact("reduction", key, reduce) / "features")
 
 
-def _as_learned(dataset: Dataset, settings: Settings) -> tuple[Graph, GraphKeys]:
+def as_learned(dataset: Dataset, settings: Settings) -> tuple[Graph, GraphKeys]:
     """Without labels, and with its weights in their own unit."""
     graph, keys = dataset.graph.without_labels(), dataset.keys
     if not settings.normalise_inputs or (relative := with_relative_weights(graph)) is graph:
         return graph, keys
     return relative, replace(keys, links=key_of(code_key("data.features.units"), keys.links))
-
-
-def text_vectors(
-    cache: Cache, host: Host, settings: Settings, fitted_name: str, texts: pa.Array
-) -> np.ndarray:
-    """The model is where the settings say, which may no longer be where it was when fitted."""
-
-    def compute(start: int, stop: int) -> Chunk:
-        model, device = settings.text_model, str(host.device)
-        return {"vectors": embed_texts(model, texts[start:stop], device, settings.text_pooling)}
-
-    version = text_model_version(settings)
-    key = key_of(code_key("data.features.text_model"), version, values_key(texts))
-    folder = cache.chunked("text vectors", key, len(texts), _TEXTS_PER_CHUNK, compute)
-    return read_array(folder / "vectors.npy")

@@ -36,17 +36,22 @@ def deep_average(transition: Operator, values: np.ndarray) -> np.ndarray:
     return diffuse(transition, values, 1 - DEEP_RESTART, DEEP_STEPS).astype(np.float16)
 
 
-def side_by_side(
-    blocks: Iterable[np.ndarray], shape: tuple[int, ...], unit_rows: bool
-) -> np.ndarray:
+def side_by_side(blocks: Iterable[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
     """A view from its blocks of columns."""
     view, done = np.empty(shape, np.float16), 0
     for block in blocks:
         view[:, done : done + block.shape[1]] = block
         done += block.shape[1]
-    for rows in np.array_split(view, 1 + view.size // 2**22) if unit_rows else []:
-        rows /= np.maximum(np.linalg.norm(rows.astype(np.float32), axis=1, keepdims=True), 1e-4)
     return view
+
+
+def to_unit_rows(view: np.ndarray) -> np.ndarray:
+    """In place. Returns the lengths that the rows had, [N, 1]."""
+    lengths = []
+    for rows in np.array_split(view, 1 + view.size // 2**22):
+        lengths.append(np.linalg.norm(rows.astype(np.float32), axis=1, keepdims=True))
+        rows /= np.maximum(lengths[-1], 1e-4)
+    return np.concatenate(lengths)
 
 
 def sizes(adjacency: sparse.csr_array, features: Matrix) -> np.ndarray:

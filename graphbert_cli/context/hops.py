@@ -11,20 +11,21 @@ MOST_HOPS = 255
 HUB_LINKS = 32
 
 
-def hop_distances(adjacency: sparse.csr_array, start: int, neighbours: Array) -> Array:
-    """The fewest links from node start + i to each of neighbours[i]: uint8 [n, k].
+def hop_distances(adjacency: sparse.csr_array, start: int | Array, neighbours: Array) -> Array:
+    """The fewest links from node start + i, or start[i], to each of neighbours[i]: uint8 [n, k].
 
     A padded slot (-1) gets 0. A node that is 255 hops away or more gets 255.
     """
     links = Links.of(adjacency)
     node_count = adjacency.shape[0]
     targets = np.array(neighbours, np.int32, order="C")
-    if not 0 <= start <= node_count - len(targets) or targets.max(initial=-1) >= node_count:
+    sources = np.array(start if np.ndim(start) else start + np.arange(len(targets)), np.int64)
+    if ((sources < 0) | (sources >= node_count)).any() or targets.max(initial=-1) >= node_count:
         raise IndexError(f"The graph's nodes are 0 to {node_count - 1}.")
     hops = np.zeros(targets.shape, np.uint8)
 
     def measure(block: slice, scratch: tuple[Array, Array]) -> None:
-        _measure(links, int(start) + block.start, targets[block], hops[block], *scratch)
+        _measure(links, sources[block], targets[block], hops[block], *scratch)
 
     def new_scratch() -> tuple[Array, Array]:
         return np.zeros((2, node_count), np.int16), np.empty((2, node_count), np.uint32)
@@ -35,7 +36,7 @@ def hop_distances(adjacency: sparse.csr_array, start: int, neighbours: Array) ->
 
 @kernel
 def _measure(
-    links: Links, start: int, targets: Array, hops: Array, levels: Array, balls: Array
+    links: Links, sources: Array, targets: Array, hops: Array, levels: Array, balls: Array
 ) -> None:
     """Grow a ball around each end, always the cheaper one, until the two meet.
 
@@ -45,7 +46,7 @@ def _measure(
     starts, ends, _ = links
     near, far, near_level, far_level = balls[0], balls[1], levels[0], levels[1]
     for row in range(len(targets)):
-        source = start + row
+        source = sources[row]
         near[0], near_level[source] = source, 1
         near_low, near_high, near_radius = np.int64(0), np.int64(1), 0
         near_links = starts[source + 1] - starts[source]

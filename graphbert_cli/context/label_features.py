@@ -5,12 +5,14 @@ In the other two a labelled node reads only the other folds, scaled up to match.
 """
 
 from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from graphbert_cli import progress
 from graphbert_cli.context.graph_data import GraphData
+from graphbert_cli.context.nearby import Nearby
 from graphbert_cli.context.propagation import Operator, column_blocks, label_seeds
 from graphbert_cli.data.past import FOLDS, Past
 from graphbert_cli.store.cache import Chunk
@@ -31,6 +33,8 @@ def label_features(data: GraphData, past: Past, as_numbers: AsNumbers) -> np.nda
 
     The mean is 0 where none arrives.
     """
+    if data.nearby and (past.folds[data.nearby.new] < 0).all():
+        return _of_new_nodes(data.nearby, past, as_numbers)
     known, count = past.known, data.node_count
     size = as_numbers(known.targets[:0], slice(None)).shape[1]
     width = column_blocks(count, size)[0].stop
@@ -62,6 +66,23 @@ def label_features(data: GraphData, past: Past, as_numbers: AsNumbers) -> np.nda
     title = "the labels around each node"
     folder = data.cache.chunked("labels around", key, size, width, compute, join, title=title)
     return read_array(folder / "features.npy")
+
+
+def _of_new_nodes(near: Nearby, past: Past, as_numbers: AsNumbers) -> np.ndarray:
+    """They have no known label, so they read all folds."""
+    known, step = past.known, near.transition
+    earlier = Past(replace(known, subjects=near.origin[known.subjects]), past.folds[near.places])
+    before = label_features(near.before, earlier, as_numbers)
+    own = known[np.isin(known.subjects, near.around)]
+    places = near.around.searchsorted(own.subjects)
+    seeds = label_seeds(len(near.around), places, as_numbers(own.targets, slice(None)))
+    arrived, far = step @ seeds, near.earlier(before[:, -1])
+    held = np.hstack([far[:, 1:] * far[:, :1], far[:, :1]])
+    # This decay keeps the mass that ten steps have, though the held values have taken ten already.
+    far = near.settled((1 - _FAR_SHARE) * step, _FAR_SHARE * arrived, 0 * arrived, held, _STEPS)
+    one_hop = near.links @ seeds / near.strengths[near.inner, None].clip(1e-30)
+    sums = np.stack([one_hop, step[:, near.inner] @ arrived, far], axis=1)
+    return near.with_new(before, _as_means(near.among(sums)))
 
 
 def trust(features: np.ndarray) -> np.ndarray:

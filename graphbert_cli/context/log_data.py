@@ -10,7 +10,8 @@ from scipy import sparse
 
 from graphbert_cli import progress
 from graphbert_cli.context.affinities import Affinities
-from graphbert_cli.context.graph_data import GraphData, text_vectors
+from graphbert_cli.context.encoded_cells import text_vectors
+from graphbert_cli.context.graph_data import GraphData
 from graphbert_cli.data.examples import sample_rows
 from graphbert_cli.data.features.log import SIDES, columns_of
 from graphbert_cli.data.graph import TEST, Matrix

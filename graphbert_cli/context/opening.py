@@ -7,7 +7,8 @@ from pathlib import Path
 from graphbert_cli import progress
 from graphbert_cli.context import graph_data
 from graphbert_cli.context.database_data import DatabaseData
-from graphbert_cli.context.graph_data import GraphData, text_vectors
+from graphbert_cli.context.encoded_cells import text_vectors
+from graphbert_cli.context.graph_data import GraphData
 from graphbert_cli.context.log_data import LogData
 from graphbert_cli.data.features.database import DatabaseEncoders
 from graphbert_cli.data.features.log import LogEncoders

@@ -11,17 +11,25 @@ from scipy import sparse
 
 from graphbert_cli import progress
 from graphbert_cli.context.graph_data import GraphData
+from graphbert_cli.context.nearby import Nearby
 from graphbert_cli.data.compiled import Array, kernel
+from graphbert_cli.data.graph import Matrix
 from graphbert_cli.store.code import code_key
 from graphbert_cli.store.files import key_of, read_array, release
 
 HOPS = (1, 2, 4)  # the lengths of the random walks over which values are averaged
 _DAMPING, _PAGERANK_STEPS = 0.85, 20
 _LINKS_AT_ONCE = 2**22  # Ctrl-C is answered in between
+_ROWS_AT_ONCE = 16_384
 
 
 def structure(data: GraphData) -> np.ndarray:
     """float32 [N, 9]: degree, triangles, clustering, the neighbours' degrees, and PageRank."""
+    if near := data.nearby:
+        before, step = structure(near.before), near.links * (_DAMPING / near.strengths.clip(1e-30))
+        held, start = near.earlier(before[:, -1:]), np.ones((len(near.nodes), 1), np.float32)
+        ranks = near.settled(sparse.csr_array(step), 1 - _DAMPING, start, held, _PAGERANK_STEPS)
+        return near.with_changed(before, np.hstack([data.link_statistics[near.nodes], ranks]))
 
     def build(folder: Path) -> None:
         with progress.track("Measuring each node's place in the graph"):
@@ -51,12 +59,21 @@ class Summaries:
     degrees: np.ndarray
 
     @classmethod
-    def of(cls, data: GraphData, key: str, values: Callable[[], np.ndarray], few: int) -> Self:
-        """`key` stands for the `values`, which are only asked for if the cache lacks them."""
+    def of(
+        cls, data: GraphData, key: str, values: Callable[[Matrix], np.ndarray], few: int
+    ) -> Self:
+        """`key` stands for `values`, which makes them from rows of the features."""
+        if near := data.nearby:
+            before = cls.of(near.before, key, values, few)
+            return before._with_new(near, values(data.features[near.new]), data.graph.degrees)
 
         def build(folder: Path) -> None:
             with progress.track("Summarising the neighbours", HOPS[-1] + 2) as advance:
-                np.save(folder / "own.npy", spread := values())
+                starts = range(0, data.node_count, _ROWS_AT_ONCE)
+                spread = np.vstack(
+                    [values(data.features[at : at + _ROWS_AT_ONCE]) for at in starts]
+                )
+                np.save(folder / "own.npy", spread)
                 advance(1)
                 np.save(folder / "extremes.npy", _extremes(data.adjacency, spread[:, :few]))
                 advance(1)
@@ -66,11 +83,22 @@ class Summaries:
                         np.save(folder / f"mean-{hop}.npy", spread)
                     advance(1)
 
-        key = key_of(code_key(__name__), data.keys.links, key, few)
+        key = key_of(code_key(__name__), data.keys.links, data.features_key, key, few)
         folder = data.cache.artifact("summaries", key, build)
         means = tuple(read_array(folder / f"mean-{hop}.npy") for hop in HOPS)
         own, extremes = read_array(folder / "own.npy"), read_array(folder / "extremes.npy")
         return cls(own, means, extremes, data.graph.degrees)
+
+    def _with_new(self, near: Nearby, values: np.ndarray, degrees: np.ndarray) -> Self:
+        """Only the new nodes' rows are brought up to date."""
+        spread = own = near.with_new(self.own, values)
+        means: list[np.ndarray] = []
+        for hop in range(1, HOPS[-1] + 1):
+            spread = near.mean(spread, self.means[len(means)])
+            means += [spread] * (hop in HOPS)
+        few = own[near.nodes][:, : self.extremes.shape[2]]
+        extremes = near.among(_extremes(near.links[:, near.inner], few))
+        return type(self)(own, tuple(means), near.with_new(self.extremes, extremes), degrees)
 
     def table(self, nodes: np.ndarray) -> np.ndarray:
         """float32 [n, ...]: the means, and then the few columns' sums, least and greatest."""

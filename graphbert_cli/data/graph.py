@@ -64,7 +64,8 @@ class NodeTable:
 
     name: str = "nodes"
     ids: pa.Array  # large_string [N], exactly as the user wrote them
-    user_order: np.ndarray  # int64 [N]: the user's row r is node user_order[r]
+    # int64 [N]: the user's row r is node user_order[r]. Where few are asked about, it lists those.
+    user_order: np.ndarray
     columns: tuple[Column, ...] = ()
     times: np.ndarray | None = None  # int64 [N]: from when each row exists
 
@@ -155,6 +156,14 @@ class Graph:
         directed = self.directed_links and replace(self.directed_links, matrix=matrix)
         table = LinkTable(matrix=directed.undirected() if directed else matrix)
         return replace(self, link_tables=(table,), directed_links=directed)
+
+    def asking_about(self, nodes: np.ndarray) -> Self:
+        """With only these in its `user_order`."""
+        first, order = self.node_tables[0], self.user_order
+        fewer = replace(first, user_order=order[np.isin(order, nodes)])
+        return replace(
+            self, node_tables=tuple(fewer if t is first else t for t in self.node_tables)
+        )
 
     def with_columns(self, columns: tuple[Column, ...]) -> Self:
         first, *others = self.node_tables

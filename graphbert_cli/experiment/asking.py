@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from graphbert_cli import progress
 from graphbert_cli.data.graph import Findings
@@ -33,6 +34,7 @@ class Asking:
     only: str | None = None  # one entity's id
     extend: bool = False  # whether the data is added to the run's own, and alone asked about
     everyone: bool = False  # then too, whether all are asked about
+    among: pa.Array | None = None  # the only entities that are asked about, if they exist then
 
     def put_to(self, dataset: Dataset, run: Run) -> Dataset:
         """The dataset, with what is asked as its examples."""
@@ -69,7 +71,10 @@ class Asking:
         moment = database.now if self.at is None else parse_moment(str(self.at), "--at")
         if self.only is not None:
             ids = entity.ids[find_row(entity.ids, self.only, entity.name) :][:1]
-        elif not len(ids := questions.existing(database, moment)):
+        else:
+            ids = questions.existing(database, moment)
+            ids = ids if self.among is None else ids.filter(pc.is_in(ids, self.among))
+        if not len(ids):
             raise InputError(f"--at: none of {entity.name} was there before {iso(moment)}.")
         progress.note(f"As of {iso(moment)}. {database.asked.words}")
         own = (database.by_name[key.table] for key in database.keys_to(entity.name))

@@ -13,14 +13,16 @@ import pyarrow.parquet as pq
 
 from graphbert_cli import progress
 from graphbert_cli.data.readers import builtin, formats, table_files
+from graphbert_cli.data.readers.database import sources
 from graphbert_cli.data.readers.options import Precedent, ReadOptions
 from graphbert_cli.data.readers.table_files import read_table, unread_files
+from graphbert_cli.data.relational.database import Database
 from graphbert_cli.errors import InputError, suggestion
 from graphbert_cli.experiment.request import FILES, READING, Request, read_options
 from graphbert_cli.experiment.workspace import Workspace
 from graphbert_cli.store.cache import is_whole
 from graphbert_cli.store.code import code_key
-from graphbert_cli.store.databases import keys_of, load_dataset, save_dataset
+from graphbert_cli.store.databases import keys_of, load_dataset, save_dataset, save_frames
 from graphbert_cli.store.datasets import Dataset, Remembered, Source
 from graphbert_cli.store.files import file_key, key_of, user_path
 
@@ -175,7 +177,14 @@ def _open_given(
         graph.label_name,
         asdict(graph.findings),
     )
-    folder = workspace.cache.artifact(GIVEN_GRAPHS, key, lambda folder: save_dataset(graph, folder))
+
+    def save(folder: Path) -> None:
+        save_dataset(graph, folder)
+        if isinstance(graph, Database):
+            tables = sources.frame_tables(sources.frames_of(dataset) or {})
+            save_frames(tables, graph.findings.node_roles, folder)
+
+    folder = workspace.cache.artifact(GIVEN_GRAPHS, key, save)
     source = Source(name="graph", kind="python", location=key, options=request.reading, version="")
     return _loaded(source, folder)
 

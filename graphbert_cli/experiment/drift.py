@@ -53,8 +53,7 @@ def warn_of_columns(trained: dict[str, Summary], graph: Graph, encoders: Feature
 
 def warn_of_links(run: Run, graph: Graph, encoders: FeatureEncoders) -> None:
     then = read_json(run.path / "details.json").get("data")
-    reads_links = encoders.uses_links or model_named(run.settings.model).reads != "features"
-    if not then or not reads_links or graph.node_count < _ENOUGH_NODES:
+    if not then or not _reads_links(run, encoders) or graph.node_count < _ENOUGH_NODES:
         return
     old, new = 2 * then["edges"] / then["nodes"], 2 * graph.link_count / graph.node_count
     if old and not _FEWER_LINKS * old <= new <= _MORE_LINKS * old:
@@ -62,6 +61,22 @@ def warn_of_links(run: Run, graph: Graph, encoders: FeatureEncoders) -> None:
             f"A node has {new:.3g} links on average, and had {old:.3g} in training. The model "
             "reads the links, so check that they are all there and of the same kind."
         )
+
+
+def warn_of_unlinked(run: Run, graph: Graph, encoders: FeatureEncoders) -> None:
+    """Where the nodes that extend a graph came without their links."""
+    if (
+        _reads_links(run, encoders)
+        and graph.link_count
+        and not graph.degrees[graph.user_order].any()
+    ):
+        progress.warn(
+            "None of the new nodes has a link, so each is judged on its own. Give their links too."
+        )
+
+
+def _reads_links(run: Run, encoders: FeatureEncoders) -> bool:
+    return encoders.uses_links or model_named(run.settings.model).reads != "features"
 
 
 def warn_of_ids(seen: list[Seen], dataset: Dataset, encoders: FeatureEncoders) -> None:
@@ -81,11 +96,11 @@ def warn_of_ids(seen: list[Seen], dataset: Dataset, encoders: FeatureEncoders) -
 
 def warn_of_answers(run: Run, answers: Applied) -> None:
     """Compare them with the run's answers for its own graph, of which its map holds a sample."""
-    then, count = pq.ParquetFile(run.path / "map.parquet").read(), answers.data.node_count
-    if then["prediction"].null_count or count < _ENOUGH_NODES:
+    then, asked = pq.ParquetFile(run.path / "map.parquet").read(), answers.data.asked
+    if then["prediction"].null_count or len(asked) < _ENOUGH_NODES:
         return
-    nodes = np.random.default_rng(0).choice(count, min(count, _MOST_ANSWERS), replace=False)
-    now = answers.target.columns(answers.every_node[nodes])
+    nodes = np.random.default_rng(0).choice(asked, min(len(asked), _MOST_ANSWERS), replace=False)
+    now = answers.target.columns(answers.of(nodes))
     if change := difference(
         _summary(then["prediction"].combine_chunks()), _summary(now["prediction"])
     ):

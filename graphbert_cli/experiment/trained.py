@@ -9,18 +9,23 @@ import numpy as np
 
 from graphbert_cli import progress
 from graphbert_cli.context.database_data import DatabaseData
-from graphbert_cli.context.graph_data import GraphData
+from graphbert_cli.context.extended_data import ExtendedData
+from graphbert_cli.context.graph_data import GraphData, as_learned
 from graphbert_cli.context.log_data import LogData
 from graphbert_cli.context.opening import data_of
 from graphbert_cli.data.cell_types import guessed_type
-from graphbert_cli.data.graph import UNUSED
+from graphbert_cli.data.graph import TRAIN, UNUSED, Graph
+from graphbert_cli.data.readers.database.schema import IS_DATABASE
+from graphbert_cli.data.readers.table import Table
 from graphbert_cli.errors import InputError
 from graphbert_cli.experiment import drift
 from graphbert_cli.experiment.asking import Asking
 from graphbert_cli.experiment.datasets import open_dataset, portable_options, reopen
+from graphbert_cli.experiment.extending import with_nodes
+from graphbert_cli.experiment.extending_database import own_tables, with_rows
 from graphbert_cli.experiment.link_graphs import as_task_reads
 from graphbert_cli.experiment.output_types import label_type, name_types
-from graphbert_cli.experiment.request import Request, parse_request
+from graphbert_cli.experiment.request import FILES, Request, parse_request
 from graphbert_cli.experiment.saved_models import load_predictor
 from graphbert_cli.experiment.starts import Start
 from graphbert_cli.experiment.workspace import Workspace
@@ -43,9 +48,14 @@ class KeptRun(Run):
         super().check()
         self._predictors: dict[tuple[Path, str], Predictor] = {}
         self.own: Trained | None = None
+        self._tables: dict[str, Table] = {}
 
     def check(self) -> Self:
         return self
+
+    def tables(self, workspace: Workspace) -> dict[str, Table]:
+        self._tables = self._tables or own_tables(workspace, self)
+        return self._tables
 
     def predictor(self, folder: Path, host: Host) -> Predictor:
         # Asking for the device sets torch up for this command.
@@ -62,6 +72,7 @@ class Trained:
     data: GraphData
     stored: Predictor
     known: KnownLabels | None  # the labels that it has met
+    added: Graph | None = None  # the rows that extend a plain graph
 
     @classmethod
     def open(
@@ -69,6 +80,8 @@ class Trained:
     ) -> Self:
         """Without `dataset`, the graph is the one that the run was trained on."""
         request = parse_request(reading)
+        if asking.extend:
+            return cls._extended(workspace, run, dataset, request, asking)
         is_own = dataset is None and not (request.reading or request.frames or request.settings)
         if is_own and asking == Asking(everyone=asking.everyone) and isinstance(run, KeptRun):
             return cls._kept(workspace, run)
@@ -76,6 +89,37 @@ class Trained:
             workspace = workspace.without_traces()
         opened = asking.put_to(_read_as_trained(workspace, run, dataset, request), run)
         return cls._on(workspace, run, opened, request)
+
+    @classmethod
+    def _extended(
+        cls, workspace: Workspace, run: Run, dataset: Any, request: Request, asking: Asking
+    ) -> Self:
+        """Nothing that is computed for the new rows stays in the cache."""
+        if dataset is None and not set(FILES) & {*request.reading, *request.frames}:
+            raise InputError("--extend adds new nodes or rows to the run's. Give them as DATASET.")
+        if len(run.manifest.sources) > 1:
+            raise InputError(f"--extend needs one graph to add to, and {run.name} has several.")
+        _refuse_settings(request)
+        passing = workspace.without_traces()
+        if IS_DATABASE in run.manifest.roles:
+            tables = (
+                run.tables(workspace) if isinstance(run, KeptRun) else own_tables(workspace, run)
+            )
+            return cls._on(passing, run, with_rows(run, tables, dataset, request, asking), request)
+        moved = {name: request.reading[name] for name in request.reading.keys() & {"image_model"}}
+        own = cls.open(workspace, run, None, request.settings | moved, Asking())
+        asking.put_to(own.dataset, run)  # which refuses --at and --examples
+        more = _read_as_trained(passing, run, dataset, request, extends=True)
+        opened, extension = with_nodes(own.dataset, more, asking.everyone)
+        before, graph_and_keys = own.data, as_learned(opened, own.data.settings)
+        is_of_nodes = run.is_pretraining or own.stored.target.form != "pairs"
+        data = ExtendedData(
+            *(passing.cache, workspace.host, *graph_and_keys, before.settings, before.fitted),
+            before=before,
+            extension=extension,
+            asks_few=is_of_nodes and not asking.everyone,
+        )
+        return cls(run, opened, data, own.stored, own.known, extension.rows)
 
     @classmethod
     def _on(cls, workspace: Workspace, run: Run, opened: Dataset, request: Request) -> Self:
@@ -115,7 +159,10 @@ class Trained:
 
     @cached_property
     def applied(self) -> Applied:
-        return Applied(self.predictor(), self.data)
+        asked = self.data.asked
+        return Applied(
+            self.predictor(), self.data, asked if len(asked) < self.data.node_count else None
+        )
 
     @cached_property
     def vectors(self) -> np.ndarray:
@@ -150,7 +197,11 @@ class Trained:
         if not self.is_elsewhere:
             return {}
         manifest, graph, fitted = self.run.manifest, self.dataset.graph, self.data.fitted
-        if not isinstance(self.data, DatabaseData | LogData):
+        if self.added:
+            if self.added.node_count:
+                drift.warn_of_columns(manifest.columns, self.added, fitted.encoders)
+            drift.warn_of_unlinked(self.run, graph, fitted.encoders)
+        elif not isinstance(self.data, DatabaseData | LogData):
             if len(manifest.sources) == 1:
                 drift.warn_of_columns(manifest.columns, graph, fitted.encoders)
                 drift.warn_of_links(self.run, graph, fitted.encoders)
@@ -179,13 +230,19 @@ def _with_text_model(run: Run, fitted: FittedFeatures, moved_to: str | None) -> 
     return settings
 
 
-def _read_as_trained(workspace: Workspace, run: Run, dataset: Any, request: Request) -> Dataset:
-    source = run.manifest.sources[0]
+def _refuse_settings(request: Request) -> None:
     if fixed := [name for name in request.settings if name != "text_model"]:
         raise InputError(
             f"A trained model's settings cannot change. Leave out: {', '.join(fixed)}."
         )
-    request = replace(request, settings={})
+
+
+def _read_as_trained(
+    workspace: Workspace, run: Run, dataset: Any, request: Request, extends: bool = False
+) -> Dataset:
+    _refuse_settings(request)
+    source, request = run.manifest.sources[0], replace(request, settings={})
+    precedent = replace(run.manifest.precedent, extends=extends)
     # With several graphs, or a column named anew, the first graph's roles do not apply.
     roles = run.manifest.roles if len(run.manifest.sources) == 1 else None
     if roles and {"id", "label"} & request.reading.keys():
@@ -194,6 +251,6 @@ def _read_as_trained(workspace: Workspace, run: Run, dataset: Any, request: Requ
         roles |= {request.reading[role]: role for role in renamed}
     if dataset is None and not {"nodes", "edges"} & {*request.reading, *request.frames}:
         source = replace(source, options=source.options | request.reading)
-        return reopen(workspace, source, roles, run.manifest.precedent)
+        return reopen(workspace, source, roles, precedent)
     request = replace(request, reading=portable_options(source) | request.reading)
-    return open_dataset(workspace, dataset, request, roles=roles, precedent=run.manifest.precedent)
+    return open_dataset(workspace, dataset, request, roles=roles, precedent=precedent)

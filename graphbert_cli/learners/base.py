@@ -217,6 +217,7 @@ class Applied:
 
     predictor: Predictor
     data: GraphData
+    few: np.ndarray | None = None  # sorted: the only nodes that will be asked about
 
     @property
     def target(self) -> Target:
@@ -226,7 +227,14 @@ class Applied:
     def every_node(self) -> np.ndarray:
         return self.predictor.predict(self.data, np.arange(self.data.node_count))
 
+    @cached_property
+    def _of_few(self) -> np.ndarray:
+        assert self.few is not None
+        return self.predictor.predict(self.data, self.few)
+
     def of(self, subjects: np.ndarray) -> np.ndarray:
+        if subjects.ndim == 1 and self.few is not None:
+            return self._of_few[self.few.searchsorted(subjects)]
         if subjects.ndim == 1:
             return self.every_node[subjects]
         return self.predictor.predict(self.data, subjects)

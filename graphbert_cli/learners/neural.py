@@ -56,21 +56,23 @@ class NodeNetwork(Network):
         past, rows = self.labels.past(data.graph.ids), np.full(data.node_count, -1, np.int32)
         rows[past.known.subjects] = np.arange(len(past.known))
         around = label_features(data, past, self.target.as_numbers)
-        nearest = self._nearest(data, past)
-        every = np.arange(data.node_count)
-        estimates = nearest.estimates(every, self._points(data)) if nearest else None
+        estimates = None
+        if nearest := self._nearest(data, past):
+            found = nearest.estimates(asked := data.asked, self._points(data, asked))
+            estimates = np.zeros((data.node_count, *found.shape[1:]), found.dtype)
+            estimates[asked] = found
         return NodeLabels(rows, self.target.as_numbers(past.known.targets), around, estimates)
 
     def _nearest(self, data: GraphData, past: Past) -> NearestLabels | None:
         if self.axes is None or not len(known := past.known):
             return None
-        points, numbers = self._points(data)[known.subjects], self.target.as_numbers(known.targets)
+        points, numbers = self._points(data, known.subjects), self.target.as_numbers(known.targets)
         return NearestLabels(known.subjects, points, numbers)
 
-    def _points(self, data: GraphData) -> np.ndarray:
+    def _points(self, data: GraphData, nodes: np.ndarray) -> np.ndarray:
         assert self.axes is not None
         places = np.flatnonzero(self.axes)
-        return data.numbers[:, places] * self.axes[places]
+        return data.numbers[nodes][:, places] * self.axes[places]
 
     def predict(self, data: GraphData, subjects: np.ndarray) -> np.ndarray:
         scores, done = np.empty((len(subjects), self.target.size), np.float32), 0
@@ -97,7 +99,7 @@ class NodeNetwork(Network):
                 labels.rows[np.isin(around.members, list(unlabelled))] = -1
                 labels.around[around.place] = traced.features(without=unlabelled)
             if labels and nearest and labels.nearest is not None:
-                place = self._points(small)[[around.place]]
+                place = self._points(small, np.array([around.place]))
                 labels.nearest[around.place] = nearest.without(unlabelled).estimates(
                     np.array([node]), place
                 )

@@ -21,7 +21,7 @@ _MOST_NARROW = 256
 _TELLING = {"quick": 32, "standard": 64, "best": 128}  # columns of the wide blocks, read singly
 _COMPONENTS = {"quick": 16, "standard": 32, "best": 48}
 _MOST_SUMMARISED, _SUMMARISED_CELLS, _FEWEST_SUMMARISED = 64, 2**25, 8
-_MOST_FITTED, _ROWS_AT_ONCE = 20_000, 16_384
+_MOST_FITTED = 20_000
 _FILE = "columns.npz"
 
 
@@ -82,15 +82,10 @@ class TreeColumns:
         return np.hstack([scaled.clip(-1000, 1000), components]).astype(np.float16)
 
     def summaries(self, data: GraphData) -> Summaries:
-        def values() -> np.ndarray:
-            starts = range(0, data.node_count, _ROWS_AT_ONCE)
-            blocks = (data.features[start : start + _ROWS_AT_ONCE] for start in starts)
-            return np.vstack([self.for_neighbours(block) for block in blocks])
-
         fitted = [self.wide, self.summarised, self.centres, self.scales, self.averaged]
         fitted += vars(self.reduction).values() if self.reduction else []
-        key = key_of(code_key(__name__), data.features_key, *fitted)
-        return Summaries.of(data, key, values, few=len(self.summarised))
+        key = key_of(code_key(__name__), *fitted)
+        return Summaries.of(data, key, self.for_neighbours, few=len(self.summarised))
 
     def save(self, folder: Path) -> None:
         arrays = {name: value for name, value in vars(self).items() if name != "reduction"}

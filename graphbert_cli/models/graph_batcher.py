@@ -8,6 +8,7 @@ from scipy import sparse
 from torch import Tensor
 
 from graphbert_cli.data.graph import Matrix
+from graphbert_cli.data.lazy_rows import LazyRows
 from graphbert_cli.models.base import Batcher, GraphData
 from graphbert_cli.models.edges import Edges
 from graphbert_cli.models.rows import Rows, SparseRows, to_device
@@ -64,8 +65,8 @@ class GraphBatcher(Batcher):
         return Subgraph(features, self.whole.edges[len(edges) :] + edges), nodes
 
     def _rows(self, features: Matrix) -> Rows:
-        if isinstance(features, np.ndarray):
-            return to_device(features, self.device).float()
+        if isinstance(features, np.ndarray | LazyRows):
+            return to_device(np.asarray(features), self.device).float()
         return SparseRows(features) if self.on_cpu else to_device(features.toarray(), self.device)
 
 

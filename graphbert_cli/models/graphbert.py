@@ -251,7 +251,7 @@ class GraphBert(NodeModel):
     def novelties(self, graph: GraphData) -> dict[str, int]:
         if "role" not in self.tables:
             return {}
-        unknown = np.setdiff1d(graph.wl_codes, self.vocabulary)
+        unknown = np.setdiff1d(graph.wl_codes[graph.asked], self.vocabulary)
         return {"WL codes outside the vocabulary": len(unknown)}
 
     @property

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Self, TypeAlias
 
-import numpy as np
+from scipy import sparse
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -268,7 +268,7 @@ class GraphStack(Stack):
         layer = nodes * width * (7 if heads or not self.is_plain else 4) + edges * heads * 3
         if not on_cpu:
             layer += edges * (width + heads * 3)
-        is_dense = isinstance(features, np.ndarray) or not on_cpu
+        is_dense = not sparse.issparse(features) or not on_cpu
         inputs = nodes * config.feature_size if is_dense else 3 * features.size
         if self.training:
             masks = max(heads, 1) if is_dense and self.is_plain else 1

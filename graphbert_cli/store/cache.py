@@ -57,6 +57,13 @@ class Cache:
         """Whether all that it has handed out is still there."""
         return all(folder.exists() for folder in self._trusted)
 
+    def lent(self, stage: str, prefix: str) -> list[Path]:
+        """Artifacts whose keys begin so, and from which parts of a new one may be taken.
+
+        A lasting cache has none: what a model learns from must not depend on earlier commands.
+        """
+        return []
+
     def entries(self) -> list[Path]:
         """The artifacts, whole or not. Nothing else, and nothing behind a symbolic link."""
         found = sorted((self.root / "artifacts").glob("*/*"))
@@ -164,6 +171,10 @@ class _Scratch(Cache):
             self._trusted.add(there)
             return there
         return super().folder(stage, key)
+
+    def lent(self, stage: str, prefix: str) -> list[Path]:
+        folders = sorted(self._lasting.folder(stage, "any").parent.glob(f"{prefix}*"))
+        return [folder for folder in folders if not folder.suffix]
 
 
 def is_whole(folder: Path) -> bool:

@@ -1,5 +1,6 @@
 """A `LabelledDatabase` on disk, and the keys of its parts."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from itertools import count
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from graphbert_cli.data.graph import Column, Findings, LabelledGraph, NodeTable
+from graphbert_cli.data.readers.table import Table, typed_table
 from graphbert_cli.data.relational.database import EXAMPLES, Asked, Key, LabelledDatabase
 from graphbert_cli.data.relational.log import LINKS, SOURCE, TARGET, Log
 from graphbert_cli.store.files import key_of, read_json, read_matrix, write_json, write_matrix
@@ -32,12 +34,34 @@ def save_dataset(graph: LabelledGraph, folder: Path) -> None:
 def load_dataset(folder: Path) -> tuple[LabelledGraph, GraphKeys]:
     if not (folder / FILE).exists():
         return load_graph(folder)
-    database, keys = load_database(folder)
+    return as_asked(*load_database(folder))
+
+
+def as_asked(database: LabelledDatabase, keys: GraphKeys) -> tuple[LabelledGraph, GraphKeys]:
+    """The database, or the log in it."""
     if LINKS not in (named := database.findings.settled):
         return database, keys
     return Log.of(database), replace(
         keys, nodes=key_of([named[n] for n in (LINKS, SOURCE, TARGET)])
     )
+
+
+def save_frames(tables: Mapping[str, Table], roles: Mapping[str, str], folder: Path) -> None:
+    """The tables of a database that has no files, to which new rows can be added later."""
+    for number, (name, table) in enumerate(tables.items()):
+        used = {c: table.column(c) for c in table.names if roles.get(f"{name}.{c}") != "ignored"}
+        stored = pa.table(used, metadata={"name": name, "typed": "yes" * table.typed})
+        with pa.ipc.new_file(str(folder / f"frame-{number}.arrow"), stored.schema) as file:
+            file.write_table(stored)
+
+
+def load_frames(folder: Path) -> dict[str, Table]:
+    tables = {}
+    for path in sorted(folder.glob("frame-*.arrow")):
+        stored = pa.ipc.open_file(pa.memory_map(str(path))).read_all()
+        name, typed = (stored.schema.metadata[key].decode() for key in (b"name", b"typed"))
+        tables[name] = replace(typed_table(stored, f"The {name} frame"), typed=bool(typed))
+    return tables
 
 
 def database_keys(database: LabelledDatabase) -> GraphKeys:

@@ -43,19 +43,22 @@ class NodeTask(Task):
     def answer(
         self, answers: Answers, question: Question, places: np.ndarray | None
     ) -> Iterator[pa.Table]:
-        """A row for every node, in the user's order."""
-        outputs = answers.every_node
-        block = max(1024, _CELLS_AT_ONCE // (outputs[0].size + 4))
-        for start in range(0, self.graph.node_count, block):
-            nodes = self.graph.user_order[start : start + block]
-            columns = answers.target.columns(outputs[nodes], question.probabilities)
+        """A row for every node that is asked about, in the user's order."""
+        order = self.graph.user_order
+        block = max(1024, _CELLS_AT_ONCE // (answers.of(order[:1]).size + 4))
+        for start in range(0, len(order), block):
+            nodes = order[start : start + block]
+            columns = answers.target.columns(answers.of(nodes), question.probabilities)
             yield node_table(self.graph, nodes, columns, places)
 
     def score_unlearned(
         self, answers: Answers, learned: np.ndarray | None
     ) -> tuple[int, dict[str, float]]:
-        labelled = self.graph.label_codes() >= 0
-        nodes = np.flatnonzero(labelled if learned is None else labelled & (learned == UNUSED))
+        if (labels := self.graph.labels) is None:
+            return 0, {}
+        nodes = np.sort(self.graph.user_order)
+        nodes = nodes[np.asarray(labels.is_valid())[nodes]]
+        nodes = nodes if learned is None else nodes[learned[nodes] == UNUSED]
         if not len(nodes):
             return 0, {}
         if learned is not None and not learned.any():
@@ -66,7 +69,7 @@ class NodeTask(Task):
             progress.warn(f"The predictions are not scored. {error}")
             return 0, {}
         self.check_new_labels(answers.target, nodes, examples.targets)
-        outputs = answers.every_node[nodes]
+        outputs = answers.of(nodes)
         return len(nodes), answers.target.measure_answers(outputs, examples.targets)
 
     def check_new_labels(self, target: Any, nodes: np.ndarray, values: np.ndarray) -> None:

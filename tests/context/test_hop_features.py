@@ -23,7 +23,10 @@ def test_hop_features_equal_their_dense_equations(monkeypatch, in_pieces):
         width, links = hop_features.columns_at_once(30), spreader.Spreader(matrix, threads=2)
         blocks = [average(links, own[:, at : at + width]) for at in range(0, 40, width)]
         assert len(blocks) == (3 if in_pieces else 1)
-        return hop_features.side_by_side(blocks, own.shape, unit_rows)
+        joined = hop_features.side_by_side(blocks, own.shape)
+        if unit_rows:
+            hop_features.to_unit_rows(joined)
+        return joined
 
     def neighbour_mean(operator, block):
         return hop_features.neighbour_mean(operator, links.sum(1, keepdims=True), block)

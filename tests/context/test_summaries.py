@@ -41,7 +41,8 @@ def test_summaries_are_those_of_each_nodes_neighbours(tmp_path, monkeypatch):
 
     values, other = np.random.default_rng(0).normal(size=(2, 40, 3)).astype(np.float16)
     other[::2] = values[::2]
-    made = Summaries.of(data, "values", lambda: values, few=2)
+    vars(data).update(features=values, features_key="features", node_count=40, nearby=None)
+    made = Summaries.of(data, "values", lambda rows: rows, few=2)
     assert (degrees == 0).any()
     for node, row in enumerate(made.table(np.arange(40))):
         np.testing.assert_allclose(row, expected(values, node), atol=0.01)

@@ -65,18 +65,23 @@ def triangles(adjacency: sparse.csr_array) -> Array:
 
 def statistics(adjacency: sparse.csr_array) -> Array:
     """float64 [N, 8], as named in STATISTICS. Counts are taken as ln(1 + count)."""
-    degrees = np.diff(adjacency.indptr).astype(np.float64)
-    closed = triangles(adjacency)
+    return statistics_of(adjacency, adjacency, triangles(adjacency))
+
+
+def statistics_of(adjacency: sparse.csr_array, rows: sparse.csr_array, closed: Array) -> Array:
+    """For the nodes of some `rows` of the matrix, which have `closed` triangles each."""
+    degrees = np.diff(rows.indptr).astype(np.float64)
     table = np.zeros((len(degrees), len(STATISTICS)))
     table[:, 0] = np.log1p(degrees)
     table[:, 2] = np.log1p(closed)
     table[:, 3] = 2 * closed / np.maximum(degrees * (degrees - 1), 1)
-    if adjacency.nnz:
+    if rows.nnz:
         linked = degrees > 0
-        starts = adjacency.indptr[:-1][linked]
-        strengths = np.add.reduceat(adjacency.data, starts, dtype=np.float64)
-        table[linked, 1] = np.log1p(strengths * adjacency.nnz / strengths.sum())
-        around = np.log1p(degrees)[adjacency.indices]
+        starts = rows.indptr[:-1][linked]
+        strengths = np.add.reduceat(rows.data, starts, dtype=np.float64)
+        total = strengths.sum() if rows is adjacency else adjacency.data.sum(dtype=np.float64)
+        table[linked, 1] = np.log1p(strengths * adjacency.nnz / total)
+        around = np.log1p(np.diff(adjacency.indptr).astype(np.float64))[rows.indices]
         mean = np.add.reduceat(around, starts) / degrees[linked]
         table[linked, 4] = mean
         table[linked, 5] = np.minimum.reduceat(around, starts)
@@ -173,9 +178,24 @@ class StructureEncoder(ColumnEncoder):
     def transform(self, values: Graph, embedder: TextEmbedder) -> Encoded:
         count = len(STATISTICS)
         block = np.empty((values.node_count, count + COMMUNITY_WIDTH), np.float32)
-        scores = ((statistics(values.adjacency) - self.mean) * self.scale).clip(-6, 6)
-        block[:, :count] = scores * (_STATISTICS_SHARE / count) ** 0.5
+        block[:, :count] = self._scaled(statistics(values.adjacency))
         communities(values.adjacency, values.ids, out=block[:, count:])
         block[:, count:] *= (1 - _STATISTICS_SHARE) ** 0.5
         block *= self.weight
         return Encoded(block, {})
+
+    def of_new_nodes(self, table: Array, links: sparse.csr_array, rows: Array, own: Array) -> Array:
+        """Their block, from their `statistics` and their `links` to nodes with these `rows`, among
+        which they are `own`. A walk from a node ends about where those from its neighbours do."""
+        places = rows[:, len(STATISTICS) :]
+        places[own] = 0
+        length = self.weight * ((1 - _STATISTICS_SHARE) / len(WALK_STEPS)) ** 0.5
+        for _ in range(WALK_STEPS[0]):  # some are linked only through other new ones
+            groups = (links @ places).reshape(len(own), len(WALK_STEPS), -1)
+            groups *= length / np.linalg.norm(groups, axis=2, keepdims=True).clip(1e-12)
+            places[own] = groups.reshape(len(own), -1)
+        return np.hstack([self.weight * self._scaled(table), places[own]], dtype=np.float32)
+
+    def _scaled(self, table: Array) -> Array:
+        scores = ((table - self.mean) * self.scale).clip(-6, 6)
+        return scores * (_STATISTICS_SHARE / len(STATISTICS)) ** 0.5

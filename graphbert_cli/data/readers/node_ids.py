@@ -38,6 +38,11 @@ def id_column(table: Table, given: str | None, linked: pa.Array, findings: Findi
     """The id column, checked against the ids in the links. None means the rows' numbers."""
     usual = [name for word in names.ID for name in table.names if names.plain(name) == word]
     chosen = given or next(iter(usual), None)
+    if table.precedent.extends and not (chosen or any(map(names.suggests_id, table.names))):
+        raise InputError(
+            f"{table.origin} has no column of ids, which new nodes need. Add one called id, or "
+            "name it with --id."
+        )
     if not len(linked):
         return chosen or next(filter(names.suggests_id, table.names), table.names[0])
     sample = linked[:: len(linked) // SAMPLE + 1]

@@ -28,6 +28,8 @@ class Precedent:
     # A run of format 1 learned from its files as that release read them, so later guesses and
     # refusals do not apply to it.
     first_release: bool = False
+    # These tables are added to the run's own graph, so their links may name any id.
+    extends: bool = False
 
     def choice(self, column: str, option: str) -> str | None:
         """The `decimal` or `date_order` of this column in training, else that of all the others."""

@@ -1,5 +1,6 @@
 """A graph from a node table and an edge table, or from one of them."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from graphbert_cli.data.graph import Findings, LabelledGraph
-from graphbert_cli.data.readers import checks
+from graphbert_cli.data.readers import checks, names
 from graphbert_cli.data.readers.assemble import TEXT, Links, Nodes, assemble, count
 from graphbert_cli.data.readers.edge_table import read_links
 from graphbert_cli.data.readers.files import plain_name
@@ -23,6 +24,8 @@ from graphbert_cli.data.readers.table import Table, is_text, mask
 from graphbert_cli.data.readers.table_files import read_table
 from graphbert_cli.data.readers.two_sided import refuse_two_sided_links
 from graphbert_cli.errors import InputError
+
+LISTED = "nodes listed"  # among the counts of tables that extend a graph
 
 
 def read(files: list[Path], options: ReadOptions, roles: Roles) -> LabelledGraph:
@@ -45,7 +48,9 @@ def read(files: list[Path], options: ReadOptions, roles: Roles) -> LabelledGraph
 def graph_parts(
     node_table: Table | None, edge_table: Table | None, options: ReadOptions, roles: Roles
 ) -> tuple[Nodes, Links, Findings]:
-    findings = Findings()
+    findings, extends = Findings(), options.precedent.extends
+    if extends and node_table is None and edge_table and _holds_nodes(edge_table, roles or {}):
+        node_table, edge_table = edge_table, None
     if node_table is None and edge_table is not None:
         node_table, edge_table = split_mixed(edge_table) or (None, edge_table)
     node_table, edge_table = (
@@ -59,20 +64,30 @@ def graph_parts(
         named, options = _links(edge_table, node_table, options, findings)
     if node_table is None:
         assert edge_table is not None
-        _refuse_node_columns(edge_table, options, roles)
+        if not extends:
+            _refuse_node_columns(edge_table, options, roles)
         _refuse_respelt_ends(named)
         _warn_of_alike_ids(named.names, findings)
         return *_nodes_of_links(named), findings
     del edge_table
     pa.default_memory_pool().release_unused()
-    nodes = read_nodes(node_table, named.names, options, roles, findings)
+    nodes = read_nodes(node_table, named.names[: 0 if extends else None], options, roles, findings)
     _count_skipped(node_table, findings)
-    links, added = join(nodes.ids, named, options.unknown_nodes, bool(nodes.columns), findings)
+    if extends:  # which of the other ids are strays, only the run's own graph can tell
+        count(findings, LISTED, len(nodes.ids))
+        links, added = join(nodes.ids, named, "add", True, Findings())
+    else:
+        links, added = join(nodes.ids, named, options.unknown_nodes, bool(nodes.columns), findings)
     if len(added):
         ids = pa.concat_arrays([nodes.ids, added])
-        nodes = replace(nodes.changed(partial(_padded, count=len(added))), ids=ids)
+        nodes = replace(nodes.changed(partial(padded, count=len(added))), ids=ids)
         _warn_of_alike_ids(nodes.ids, findings)
     return nodes, links, findings
+
+
+def _holds_nodes(table: Table, roles: Mapping[str, str]) -> bool:
+    wanted = [name for name, role in roles.items() if role in ("id", *FEATURE_KINDS)]
+    return any(map(table.find, wanted)) and not names.end_names(table.names)
 
 
 def _reporting_to(findings: Findings, table: Table, options: ReadOptions) -> Table:
@@ -107,7 +122,8 @@ def _links(
     is_node = None if nodes is None else partial(_has_cell, nodes)
     edges, shaped = as_link_list(edges, options, findings)
     named = read_links(edges, replace(shaped, ignore=for_edges), is_node, findings)
-    refuse_two_sided_links(edges, named, options, findings)
+    if not options.precedent.extends:
+        refuse_two_sided_links(edges, named, options, findings)
     _count_skipped(edges, findings)
     edges = replace(edges, names=list(findings.edge_roles))
     left = tuple(name for name in options.ignore if name not in for_edges or not edges.find(name))
@@ -157,7 +173,7 @@ def _nodes_of_links(named: NamedLinks) -> tuple[Nodes, Links]:
     return nodes, Links(named.sources, named.targets, named.weights)
 
 
-def _padded(values: Any, count: int) -> Any:
+def padded(values: Any, count: int) -> Any:
     """With `count` blank rows at the end."""
     if isinstance(values, pa.Array):
         return pa.concat_arrays([values, pa.nulls(count, values.type)])

@@ -70,9 +70,21 @@ def _is_no_paperwork(file: Path) -> bool:
 
 
 def read(path: Path | None, options: ReadOptions, roles: Roles) -> LabelledDatabase:
+    tables, declared = open_tables(path, options)
+    database = joined(tables, options, roles, declared)
+    files = table_files_at(path, options)
+    if unread := table_files.unread_files(path, files + find(path, options)):
+        listed = ", ".join(file.name for file in unread[:8])
+        database.findings.notes.append(f"Files that are not read ({len(unread):,}): {listed}.")
+    return database
+
+
+def open_tables(
+    path: Path | None, options: ReadOptions
+) -> tuple[dict[str, Table], dict[str, sqlite.Declared]]:
     tables: dict[str, Table] = {}
     declared: dict[str, sqlite.Declared] = {}
-    for file in (files := table_files_at(path, options)):
+    for file in table_files_at(path, options):
         if suffix(file) in sqlite.SUFFIXES:
             found, declared = sqlite.read_sqlite(file)
         elif suffix(file) in _WORKBOOKS:
@@ -88,11 +100,7 @@ def read(path: Path | None, options: ReadOptions, roles: Roles) -> LabelledDatab
         found.clear()
     if not tables:
         raise InputError(f"{path} holds no table.")
-    database = _read(tables, options, roles, declared)
-    if unread := table_files.unread_files(path, files + find(path, options)):
-        listed = ", ".join(file.name for file in unread[:8])
-        database.findings.notes.append(f"Files that are not read ({len(unread):,}): {listed}.")
-    return database
+    return _with_headers(tables), declared
 
 
 def frames_of(source: Any) -> Mapping[str, Any] | None:
@@ -117,8 +125,12 @@ def are_a_database(frames: Mapping[str, Any], options: ReadOptions) -> bool:
 
 
 def read_frames(frames: Mapping[str, Any], options: ReadOptions, roles: Roles) -> LabelledDatabase:
+    return joined(frame_tables(frames), options, roles, {})
+
+
+def frame_tables(frames: Mapping[str, Any]) -> dict[str, Table]:
     tables = {name: objects.frame_table(_dated(frame), name) for name, frame in frames.items()}
-    return _read(tables, options, roles, {})
+    return _with_headers(tables)
 
 
 def _dated(frame: Any) -> Any:
@@ -139,17 +151,21 @@ def open_examples(given: str | Path | Table, options: ReadOptions) -> Table:
     return table_files.read_table(Path(given), "nodes", options).with_header()
 
 
-def _read(
-    tables: dict[str, Table],
-    options: ReadOptions,
-    roles: Roles,
-    declared: dict[str, sqlite.Declared],
-) -> LabelledDatabase:
+def _with_headers(tables: dict[str, Table]) -> dict[str, Table]:
     for name, table in tables.items():
         # A plain list of links may have no header.
         is_data = not table.typed and all(cell.strip().isdigit() for cell in table.names[:2])
         tables[name] = table.without_header() if is_data else table.with_header()
         del table
+    return tables
+
+
+def joined(
+    tables: dict[str, Table],
+    options: ReadOptions,
+    roles: Roles,
+    declared: dict[str, sqlite.Declared],
+) -> LabelledDatabase:
     examples = None
     if options.examples:
         own = tables.pop(options.examples, None)

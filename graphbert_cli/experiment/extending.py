@@ -1,0 +1,89 @@
+"""`--extend`: new nodes and links, added to a run's own graph. Only they are asked about."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from graphbert_cli import progress
+from graphbert_cli.data.extension import Extension, extended, search_ids
+from graphbert_cli.data.features.columns import filled_cells
+from graphbert_cli.data.graph import LabelledGraph
+from graphbert_cli.data.readers.linking import spelling_hint
+from graphbert_cli.data.readers.tables import LISTED, padded
+from graphbert_cli.data.relational.database import rows_of, taken
+from graphbert_cli.errors import InputError
+from graphbert_cli.store.datasets import Dataset
+from graphbert_cli.store.files import key_of
+from graphbert_cli.store.graphs import GraphKeys
+
+
+def with_nodes(own: Dataset, more: Dataset, everyone: bool) -> tuple[Dataset, Extension]:
+    """Those with a row, and else the ends of the links, are asked about; or `everyone` is."""
+    graph, added = own.graph, more.graph
+    is_listed = np.zeros(added.node_count, bool)
+    is_listed[added.user_order[: added.findings.counts.get(LISTED, 0)]] = True
+    is_filled = np.any([0 * is_listed, *map(filled_cells, added.columns)], axis=0)
+    is_known = search_ids(graph.ids, added.ids)[1]
+    if not added.columns:
+        blank = (replace(c, values=padded(c.values[:0], added.node_count)) for c in graph.columns)
+        added = added.with_columns(tuple(blank))
+    has_row = is_filled | (is_listed & ~is_known)  # networkx lists the known ends too, as blanks
+    choice = more.source.options.get("unknown_nodes")
+    kept = _without_strays(graph, added, ~(has_row | is_known), choice, has_row.any())
+    added, has_row, is_known = _only(added, kept), has_row[kept], is_known[kept]
+    _warn(graph, added, has_row & is_known)
+    whole, extension = extended(graph, added, has_row)
+    if everyone:
+        order = np.concatenate([extension.places[graph.user_order], extension.touched[~is_known]])
+        whole = replace(whole, node_tables=(replace(whole.node_tables[0], user_order=order),))
+    elif len(extension.given):
+        whole = whole.asking_about(extension.given)
+    key = key_of(vars(own.keys), vars(more.keys), kept, has_row)
+    keys = GraphKeys(**dict.fromkeys(vars(own.keys), key))
+    return Dataset(more.source, whole, keys), extension
+
+
+def _without_strays(
+    graph: LabelledGraph, added: LabelledGraph, is_stray: np.ndarray, choice: object, has_rows: bool
+) -> np.ndarray:
+    """The nodes to keep. A stray is named by a link, and has a row nowhere."""
+    if not is_stray.any() or not (graph.columns or choice):
+        return np.arange(added.node_count)
+    strays = added.ids.filter(is_stray)
+    problem = (
+        f"The links name the id {strays[0].as_py()!r}, which is neither among the new nodes nor in "
+        f"the run's graph (such ids: {len(strays):,}).{spelling_hint(strays, graph.ids)[1]}"
+    )
+    choice = choice or ("drop" if has_rows else "add")
+    if choice == "stop" or (choice == "drop" and is_stray.all()):
+        raise InputError(f"{problem} Mend the ids, or use --unknown-nodes add.")
+    if choice == "add":
+        progress.warn(f"{problem} They are added with blank columns.")
+        return np.arange(added.node_count)
+    progress.warn(f"{problem} Those links are dropped; --unknown-nodes add or stop changes that.")
+    return np.flatnonzero(~is_stray)
+
+
+def _only(graph: LabelledGraph, nodes: np.ndarray) -> LabelledGraph:
+    order = graph.user_order[np.isin(graph.user_order, nodes)]
+    labels = {name: getattr(graph, name) for name in ("labels", "label_numbers")}
+    return LabelledGraph.plain(
+        ids=graph.ids.take(nodes),
+        user_order=nodes.searchsorted(order),
+        adjacency=graph.adjacency[nodes][:, nodes],
+        columns=rows_of(graph.columns, nodes),
+        label_name=graph.label_name,
+        findings=graph.findings,
+        **{name: taken(values, nodes) for name, values in labels.items() if values is not None},
+    )
+
+
+def _warn(graph: LabelledGraph, added: LabelledGraph, is_replaced: np.ndarray) -> None:
+    if is_replaced.any():
+        progress.warn(
+            f"The run's graph has the id {added.ids[int(is_replaced.argmax())].as_py()!r} already, "
+            f"and the new row replaces that node's (such ids: {is_replaced.sum():,})."
+        )
+    had, has = ("weight" in one.findings.edge_roles.values() for one in (graph, added))
+    if had and not has and added.link_count:
+        progress.warn("The run's links have weights, and the new ones have none. Each weighs 1.")
