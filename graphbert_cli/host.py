@@ -92,7 +92,7 @@ def using_host(device: str = "auto", threads: int | None = None) -> Iterator[Hos
 
     with ExitStack() as cleanup:
         cleanup.enter_context(brief_spinning())
-        cleanup.enter_context(warnings.catch_warnings())
+        cleanup.enter_context(quiet_libraries())
         cleanup.enter_context(np.errstate(all="warn", under="ignore"))
         cleanup.callback(random.setstate, random.getstate())
         cleanup.callback(np.random.set_state, np.random.get_state(legacy=False))
@@ -195,6 +195,23 @@ def brief_spinning() -> Iterator[None]:
     finally:
         if ours:
             os.environ.pop("GOMP_SPINCOUNT", None)
+
+
+@contextmanager
+def quiet_libraries() -> Iterator[None]:
+    """Show no library's warning, as a user cannot act on it. PYTHONWARNINGS=default shows them.
+
+    A filter that turns warnings into errors still does.
+    """
+    with warnings.catch_warnings(), ExitStack() as cleanup:
+        if not sys.warnoptions:
+            warnings.showwarning = lambda *given, **more: None
+            cleanup.callback(setattr, logging, "lastResort", logging.lastResort)
+            logging.lastResort = logging.NullHandler()
+            for logger in map(logging.getLogger, ("matplotlib", "fontTools")):
+                cleanup.callback(logger.setLevel, logger.level)
+                logger.setLevel(logging.ERROR)
+        yield
 
 
 @contextmanager

@@ -87,6 +87,10 @@ def format_score(metric: str, score: float) -> str:
     return f"{score:z.3f}"
 
 
+def named_score(metric: str, score: float) -> str:
+    return f"{METRIC_NAMES[metric]} {format_score(metric, score)}"
+
+
 def format_summary(metric: str, summary: Mapping[str, Any]) -> str:
     """The mean, and the deviation if there were several seeds."""
     mean = format_score(metric, summary["mean"])

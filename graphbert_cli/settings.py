@@ -69,11 +69,11 @@ class Settings:
                           "graph", "database", "log")
     recipe: str = _choice("run", "The set of settings to start from.",
                           "default", "official", "paper")
-    task: str = _value("run", "What to predict.", "classify")
+    task: str = _value("run", "The kind of answer.", "classify")
     effort: str = _choice("run", "How much work the default recipe spends.",
                           "standard", "quick", "best")
     seed: int = _value("run", "The first seed.", 0, high=2**31)
-    repeats: int = _value("run", "The number of seeds.", 1, 1, 1000)
+    repeats: int = _value("run", "How many times to train, each with another seed.", 1, 1, 1000)
     split: str = _value("run", "Shares for training, validation and test, such as 60/20/20. "
                         "`auto`: the stored split, else 60/20/20; 85/5/10 for links.", "auto")
     labels_per_class: int = _value("run", "Train on this many labels a class, and validate on as "
@@ -196,6 +196,8 @@ class Settings:
                                 "none", "balanced")
     gentle_tails: bool = _value("training", "A label's heavy tail is squeezed only as far as it is "
                                 "heavy.", False)
+    embed_scores: bool = _value("training", "`embed` ends each node's vector with the whole "
+                                "model's scores.", False)
     refit: bool = _value("training", "After scoring, train the delivered model on all labels.",
                          False)
     clusters: int = _value("training", "The number of clusters. 0: as many as classes.",

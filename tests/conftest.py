@@ -1,5 +1,6 @@
 import gc
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,9 @@ settings.load_profile("seeded")
 
 # Two test workers that each spin on every core slow one another many times over.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+# Commands hide libraries' warnings from users, but not from the tests.
+sys.warnoptions.append("default")
 
 REAL_DATA = os.environ.get("GRAPHBERT_DATA")
 

@@ -15,6 +15,7 @@ from graphbert_cli.errors import InputError
 from graphbert_cli.experiment.asking import Asking
 from graphbert_cli.experiment.destinations import checked_output
 from graphbert_cli.experiment.trained import Trained
+from graphbert_cli.experiment.vectors import Vectors
 from graphbert_cli.experiment.workspace import PathLike, RunLike, open_workspace
 from graphbert_cli.store.tables import (
     VECTOR_SUFFIXES,
@@ -67,14 +68,15 @@ def embed(
         path, guard = checked_output(workspace, found, output, VECTOR_SUFFIXES, options)
         trained = Trained.open(workspace, found, dataset, options, Asking(at=at, extend=extend))
         guard.protect(trained.dataset.source)
-        graph, new, model = trained.dataset.graph, trained.novelties(), trained.stored.main
+        graph, new = trained.dataset.graph, trained.novelties()
+        model = Vectors(trained.predictor(), trained.data)
         if not model.width:
             cause = "only ranks candidates" if found.has_network else "trained no network"
             raise InputError(f"{found.name} {cause}, so it has no vectors to give.")
 
         def batches() -> Iterator[tuple[pa.Array, np.ndarray]]:
             done = 0
-            for vectors in model.embed(trained.data, graph.user_order):
+            for vectors in model.blocks(graph.user_order):
                 yield graph.shown_ids.take(graph.user_order[done : done + len(vectors)]), vectors
                 done += len(vectors)
 

@@ -26,7 +26,6 @@ from graphbert_cli.explanation.rows import find_example, measure_rows
 from graphbert_cli.explanation.suggestions import measure_suggestions
 from graphbert_cli.explanation.whole.result import ModelExplanation
 from graphbert_cli.figures import style
-from graphbert_cli.figures.database import draw_rows
 from graphbert_cli.figures.explanation import draw_explanation
 from graphbert_cli.figures.pair import draw_pair
 from graphbert_cli.figures.reliance import draw_reliance
@@ -109,7 +108,7 @@ def _drawn(result: Explanation) -> Figure:
         return draw_pair(result)
     if result.suggestions:
         return draw_suggestions(result)
-    return draw_explanation(result) if result.rows is None else draw_rows(result)
+    return draw_explanation(result)
 
 
 def _measured(trained: Trained, node: str) -> ExplainResult | PairExplanation:

@@ -4,6 +4,7 @@ import dataclasses
 import inspect
 import io
 import json
+import logging
 import signal
 import sys
 from collections.abc import Callable
@@ -17,17 +18,21 @@ import graphbert_cli
 from graphbert_cli import progress
 from graphbert_cli.cli import options
 from graphbert_cli.cli.commands import COMMANDS, Command
+from graphbert_cli.cli.help import Arranged, Group
 from graphbert_cli.cli.show import show
 from graphbert_cli.cli.terminal import TerminalListener, new_console, plain, say
 from graphbert_cli.errors import GraphBertError, InputError
+from graphbert_cli.host import quiet_libraries
 from graphbert_cli.ranks import Ranks
 from graphbert_cli.settings import parse_setting
 
 WRONG_INPUT, FAILED, INTERRUPTED = 2, 1, 130
 
 app = typer.Typer(
-    help="Learn on graphs with GRAPH-BERT, with GAT and GCN beside it.",
-    epilog="Start with: graphbert run digits",
+    cls=Group,
+    help="Learn from linked data. Fill in a column, forecast from a database, recommend, or find "
+    "groups and missing links; each scored beside simple baselines.",
+    epilog="Start with: graphbert run --help",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -98,8 +103,11 @@ def _handler(command: Command) -> Callable[..., None]:
 for _command in COMMANDS:
     app.command(
         _command.name,
+        cls=Arranged,
         help=_command.summary,
-        epilog=f"Example: graphbert {_command.name} {_command.example}",
+        epilog="\n\n".join(
+            f"Example: graphbert {_command.name} {one}" for one in _command.example.splitlines()
+        ),
         rich_help_panel=_command.panel,
     )(_handler(_command))
 
@@ -108,4 +116,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop as cleanly as on Ctrl-C
     if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows code page lacks most characters
         sys.stdout.reconfigure(errors="backslashreplace")
-    app(prog_name="graphbert")
+    if not sys.warnoptions:  # torch and transformers log through handlers of their own
+        logging.disable(logging.WARNING)
+    with quiet_libraries():
+        app(prog_name="graphbert")

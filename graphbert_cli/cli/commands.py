@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from graphbert_cli.cli import options as o
 from graphbert_cli.cli.options import Parameters, argument, option
 
-_STAGES, _USING, _KEEPING = "The four stages", "All at once, and using a model", "Housekeeping"
+_USING, _STAGES, _KEEPING = "Learn, and use the model", "The stages of run, singly", "Housekeeping"
 
 
 @dataclass(frozen=True)
@@ -14,8 +14,8 @@ class Command:
 
     name: str
     panel: str
-    summary: str
-    example: str
+    summary: str  # the list of commands shows its first paragraph
+    example: str  # one a line
     parameters: Parameters
     variadic: str | None = None  # the argument whose values are passed one by one
 
@@ -28,61 +28,24 @@ _EXTEND = option("extend", bool, "", "DATASET holds only new nodes or rows: add 
 
 COMMANDS = [
     Command(
-        "preprocess",
-        _STAGES,
-        "Read a graph, and cache its WL codes, contexts and hops.",
-        "my-papers/ --label topic --text title",
-        o.DATASET
-        + option("export", str, "FILE", "Write the contexts as a table.")
-        + option("export_schema", str, "FILE", "A database's schema: .toml to edit, or .png.")
-        + o.READING
-        + o.SETTINGS
-        + o.settings("labels_per_class", "label_separator", "verbatim")
-        + o.FORCE
-        + o.HARDWARE,
-    ),
-    Command(
-        "pretrain",
-        _STAGES,
-        "Learn from one graph or several, without labels.",
-        "cora --objective both",
-        argument("dataset", "One or more, as for preprocess.", many=True)
-        + o.NAMING
-        + _TRAINING
-        + option("epochs", str, "N", "Steps of pretraining.", "Settings")
-        + option("lr", str, "X", "Pretraining's learning rate.", "Settings"),
-        variadic="dataset",
-    ),
-    Command(
-        "finetune",
-        _STAGES,
-        "Train to classify, cluster, predict links, numbers or several labels.",
-        "cora --task classify --repeats 5",
-        o.DATASET + o.NAMING + _TRAINING + o.FINETUNING,
-    ),
-    Command(
-        "plot",
-        _STAGES,
-        "Draw the figures of runs, or write a report.",
-        "cora-classify-1 --format pdf --report report.html",
-        argument("run", "Default: the newest, and its pretraining.", many=True)
-        + option("output", str, "DIR", "Default: figures/ in the run's folder.")
-        + option("format", str, "NAME", "png, svg or pdf. Default: png.")
-        + option("report", str, "FILE", "Also write one self-contained HTML page."),
-        variadic="run",
-    ),
-    Command(
         "run",
         _USING,
-        "Run the four stages in a row.",
-        "my-papers/ --label topic --text title",
+        "Learn from your data, score the model, and write a report. This does preprocess, "
+        "pretrain, finetune and plot in one go.\n\n"
+        "Say what to learn: --label for a column, --entity with --forecast and --horizon for the "
+        "future of a database, or --task for links, clusters and recommendations.",
+        "my-papers/ --label topic --text title\n"
+        'my-shop/ --entity customers --forecast "count(orders) > 0" --horizon 30d\n'
+        "ratings.csv --task recommend",
         o.DATASET + o.NAMING + _TRAINING + o.FINETUNING,
     ),
     Command(
         "predict",
         _USING,
-        "Apply a trained model to its own graph, or to a changed or new one.",
-        "my-papers-classify-1 next-months-papers/ --output topics.csv",
+        "Get a model's answers, for the data that it learned from or for new data.",
+        "my-papers-classify-1 next-months-papers/ --output topics.csv\n"
+        "my-shop-classify-1 --probabilities --output next-month.csv\n"
+        "ratings-recommend-1 --top 10 --output suggestions.csv",
         o.RUN
         + _OTHER_GRAPH
         + option("output", str, "FILE", "A .csv, .tsv or .parquet file. Default: show some rows.")
@@ -91,7 +54,7 @@ COMMANDS = [
         + option("threshold", float, "X", "Predict the rare or positive class from this chance.")
         + option("suggest_labels", int, "N", "List the N nodes whose labels would help most.")
         + option("pairs", str, "FILE", "For links: score these pairs of ids.")
-        + option("top", int, "N", "For links: each node's N best new ones. Default: 5.")
+        + option("top", int, "N", "For links and recommendations: each one's N best.")
         + o.AT
         + option("examples", str, "FILE", "For a forecast: answer for these ids and times.")
         + o.VERBATIM
@@ -100,8 +63,8 @@ COMMANDS = [
     Command(
         "embed",
         _USING,
-        "Write every node's vector.",
-        "cora-pretrain-1 --output vectors.parquet",
+        "Describe each node by a vector, to use in other models and tools.",
+        "cora-classify-1 --output vectors.parquet",
         o.RUN
         + _OTHER_GRAPH
         + option("output", str, "FILE", "A .csv, .tsv, .parquet or .npy file.", needed=True)
@@ -129,7 +92,7 @@ COMMANDS = [
         "explain",
         _USING,
         "Show what a model relies on, or why one node got its prediction.",
-        "cora-classify-1 42",
+        "cora-classify-1\ncora-classify-1 42",
         o.RUN
         + argument("node", "An id, or for a link SOURCE,TARGET. Default: the whole model.")
         + _OTHER_GRAPH
@@ -149,6 +112,52 @@ COMMANDS = [
         + option("format", str, "NAME", "The figure's: png, svg or pdf. Default: png.")
         + _TRAINING
         + o.FINETUNING,
+    ),
+    Command(
+        "preprocess",
+        _STAGES,
+        "See how your data is read: its columns, links, keys and times.\n\n"
+        "Nothing is trained. The data is made ready for the other stages, and remembered by its "
+        "name with these options.",
+        "my-papers/ --label topic --text title",
+        o.DATASET
+        + option("export", str, "FILE", "Write the nodes that each node sees, as a table.")
+        + option("export_schema", str, "FILE", "A database's schema: .toml to edit, or .png.")
+        + o.READING
+        + o.SETTINGS
+        + o.settings("labels_per_class", "label_separator", "verbatim")
+        + o.FORCE
+        + o.HARDWARE,
+    ),
+    Command(
+        "pretrain",
+        _STAGES,
+        "Learn from one graph or several without labels, as a start for finetune.",
+        "cora --objective both",
+        argument("dataset", "One or more, as for preprocess.", many=True)
+        + o.NAMING
+        + _TRAINING
+        + option("epochs", str, "N", "Steps of pretraining.", "Settings")
+        + option("lr", str, "X", "Pretraining's learning rate.", "Settings"),
+        variadic="dataset",
+    ),
+    Command(
+        "finetune",
+        _STAGES,
+        "Train a model for one question, and score it beside simple baselines.",
+        "cora --task classify --repeats 5",
+        o.DATASET + o.NAMING + _TRAINING + o.FINETUNING,
+    ),
+    Command(
+        "plot",
+        _STAGES,
+        "Draw the figures of runs, or write a report.",
+        "cora-classify-1 --format pdf --report report.html",
+        argument("run", "Default: the newest, and its pretraining.", many=True)
+        + option("output", str, "DIR", "Default: figures/ in the run's folder.")
+        + option("format", str, "NAME", "png, svg or pdf. Default: png.")
+        + option("report", str, "FILE", "Also write one self-contained HTML page."),
+        variadic="run",
     ),
     Command(
         "runs",

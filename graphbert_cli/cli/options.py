@@ -13,6 +13,7 @@ from graphbert_cli.tasks import TASKS
 Parameters = list[inspect.Parameter]
 _parameter = partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY)
 _TABLES = {"model": MODELS | DATABASE_MODELS | LOG_MODELS, "task": TASKS}
+_SAME_IN_EVERY_RECIPE = ("task", "model", "effort", "seed", "repeats")
 
 
 def argument(name: str, meaning: str, *, many: bool = False, needed: bool = False) -> Parameters:
@@ -42,7 +43,7 @@ def option(
     return [_parameter(name, annotation=Annotated[kind | None, details], default=default)]
 
 
-def settings(*names: str, panel: str = "Settings") -> Parameters:
+def settings(*names: str, panel: str | None = "Settings") -> Parameters:
     """Options for settings. They arrive as text, so that one place checks them and words errors."""
     parameters = []
     for name in names:
@@ -50,6 +51,8 @@ def settings(*names: str, panel: str = "Settings") -> Parameters:
         meaning, choices = spec.metadata["help"], spec.metadata.get("choices", _TABLES.get(name))
         if choices:
             meaning += f" One of: {', '.join(choices)}."
+        if name in _SAME_IN_EVERY_RECIPE:
+            meaning += f" Default: {spec.default}."
         metavar = {int: "N", float: "X", bool: ""}.get(spec.type, "NAME" if choices else "TEXT")  # type: ignore[arg-type]
         parameters += option(name, bool if spec.type is bool else str, metavar, meaning, panel)
     return parameters
@@ -60,15 +63,15 @@ _MANY = list[str]
 
 DATASET = argument(
     "dataset",
-    "A folder or file, a name that preprocess has read, or digits, karate, cora, citeseer, "
-    "pubmed or cora-linqs.",
+    "A folder of tables (nodes and links, or a database), a file, a name that was read before, "
+    "or digits, karate, cora, citeseer, pubmed or cora-linqs.",
 )
 RUN = argument("run", "A run's name or folder.", needed=True)
 FILES = [
     *option("nodes", str, "FILE", "The node table.", _READ),
     *option("edges", str, "FILE", "The link table.", _READ),
     *option("id", str, "COLUMN", "The ids that the links use.", _READ),
-    *option("label", str, "COLUMN", "What to predict. Blank cells are unknown.", _READ),
+    *option("label", str, "COLUMN", "The column to predict. Blank cells are unknown.", _READ),
     *option("target", str, "COLUMN", "", hidden=True),
     *option("edge_source", str, "COLUMN", "One end of a link.", _READ),
     *option("edge_target", str, "COLUMN", "The other end.", _READ),
@@ -81,11 +84,15 @@ FILES = [
 ]
 _DATABASE = "Databases"
 DATABASES = [
-    *option("entity", str, "TABLE", "Whom a forecast is about.", _DATABASE),
+    *option("entity", str, "TABLE", "The table that a forecast is about.", _DATABASE),
     *option(
-        "forecast", str, "TEXT", 'Such as "count(orders) > 0" or "sum(orders.amount)".', _DATABASE
+        "forecast",
+        str,
+        "TEXT",
+        'What to forecast: "count(orders) > 0", "sum(orders.amount)".',
+        _DATABASE,
     ),
-    *option("horizon", str, "30d", "How far a label looks ahead.", _DATABASE),
+    *option("horizon", str, "30d", "How far ahead a forecast looks.", _DATABASE),
     *option("examples", str, "FILE", "Ids, times and labels to learn from.", _DATABASE),
     *option("val_from", str, "DATE", "Where validation starts.", _DATABASE),
     *option("test_from", str, "DATE", "Where the test starts.", _DATABASE),
@@ -98,9 +105,9 @@ AT = option("at", str, "DATE", "For a forecast: as of this moment. Default: now.
 READING = [
     *FILES,
     *DATABASES,
-    *option("text", _MANY, "COLUMN", "Read as text. Repeatable.", _READ),
+    *option("text", _MANY, "COLUMN", "Read this column as text. Repeatable.", _READ),
     *option("category", _MANY, "COLUMN", "Read as categories. Repeatable.", _READ),
-    *option("ignore", _MANY, "COLUMN", "Leave out. Repeatable.", _READ),
+    *option("ignore", _MANY, "COLUMN", "Leave this column out. Repeatable.", _READ),
     *option("split_column", _MANY, "COLUMN", "Holds train, val or test. Repeatable.", _READ),
     *option("group_by", str, "COLUMN", "Keep nodes that share it in one part of a split.", _READ),
     *option("dataset_name", str, "NAME", "Remember the dataset by this name.", _READ),
@@ -124,7 +131,7 @@ NAMING = [
     *option("name", str, "NAME", "The run's name."),
     *option("resume", str, "RUN", "Go on with a run that was stopped."),
 ]
-VERBATIM = settings("verbatim", panel="Options")
+VERBATIM = settings("verbatim", panel=None)
 FORCE = option("force", bool, "", "Ignore cached work.", _MACHINE)
 HARDWARE = [
     *option("device", str, "NAME", "auto, cpu, cuda or mps.", _MACHINE),

@@ -169,7 +169,7 @@ def _sweep(console: Console, result: "SweepResult") -> None:
 
 def _runs(console: Console, result: "RunsResult") -> None:
     if not result.runs:
-        say(console, "There are no runs yet. Start with: graphbert run digits")
+        say(console, "There are no runs yet. Start with: graphbert run --help")
         return
     rows = []
     for run in result.runs:

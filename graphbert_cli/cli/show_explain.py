@@ -6,10 +6,9 @@ from rich.console import Console
 from rich.text import Text
 
 from graphbert_cli.cli.terminal import one_line, plain, say, short, table
-from graphbert_cli.learners import model_named
 
 if TYPE_CHECKING:
-    from graphbert_cli.explanation.result import ExplainResult, Influence
+    from graphbert_cli.explanation.result import ExplainResult, Influence, Titled
 
 _MOST_NODES, _MOST_FEATURES = 15, 10
 _SHORTEST_TEXT = 24  # with less room than this, a node's text gets a line of its own
@@ -25,25 +24,22 @@ def show(console: Console, result: "ExplainResult") -> None:
         else []
     )
     about += [f"labelled {node.label}"] if node.label else []
+    about += [] if result.degree is None else [result.links_in_words]
     console.print(one_line(node.id, "bold") + one_line(f"  {', '.join(about)}".rstrip(), "dim"))
     if node.text:
         console.print(one_line(node.text))
     sure = "" if result.confidence is None else f" (confidence {result.confidence:.1%})"
     console.print(Text("Prediction: ") + one_line(result.headline, "bold") + Text(sure))
+    console.print(one_line(result.reason))
     unit = ", in percentage points" if result.is_probability else ""
     unit += f" (now {result.value:.3g})" if isinstance(result.prediction, int) else ""
     console.print()
     meaning = f"An effect is what a thing adds to {result.explained}{unit}: the model's answer"
     console.print(one_line(f"{meaning} with it, less its answer without it.", "dim"))
-    totals: list[tuple[str, Influence]] = [("all its own features", node)]
-    if result.whole_context:
-        totals.append((f"all its {_kind(result)}", result.whole_context))
-    if result.labels_around:
-        totals.append(("all training labels around it", result.labels_around))
-    _effects(console, result, "overall", totals + [(f"all of {c.name}", c) for c in result.columns])
+    _effects(console, result, "overall", result.overall, 70)
     (_context if result.rows is None else _rows)(console, result)
     if features := result.features[:_MOST_FEATURES]:
-        _effects(console, result, "own feature", [(one.name, one) for one in features])
+        _effects(console, result, "own feature", [(one.title, one) for one in features], 60)
         _left_out(console, "features", len(features), len(result.features), result.feature_count)
     if result.figure:
         console.print()
@@ -69,23 +65,17 @@ def _rows(console: Console, result: "ExplainResult") -> None:
     _left_out(console, "rows", len(shown), len(result.rows), result.context_size)
 
 
-def _kind(result: "ExplainResult") -> str:
-    if result.rows is not None:
-        return "rows"
-    return "context nodes" if result.reads == "contexts" else "neighbours"
-
-
 def _context(console: Console, result: "ExplainResult") -> None:
     console.print()
     if not result.context:
-        cause = "The node has no links" if result.model else "This run clusters raw features"
-        if result.model and result.reads == "features":
-            cause = f"The {model_named(result.model).title} reads no links"
+        cause = "The model reads no links" if result.degree else "The node has no links"
+        if not result.model:
+            cause = "This run clusters raw features"
         console.print(f"{cause}, so there is no context.")
         return
     nodes = result.context[:_MOST_NODES]
     columns: dict[str, list] = {
-        _kind(result)[:-1]: [one_line(one.id, width=20) for one in nodes],
+        result.context_word[:-1]: [one_line(one.id, width=20) for one in nodes],
         "training label": [one_line(one.label or "", width=16) for one in nodes],
         "intimacy": [Text("" if n.intimacy is None else f"{n.intimacy:.3f}") for n in nodes],
         "hops": [Text(str(one.hops) * (one.intimacy is not None)) for one in nodes],
@@ -111,15 +101,15 @@ def _context(console: Console, result: "ExplainResult") -> None:
             console.print(one_line(f"Without {one.id}, the prediction is {_other(result, one)}."))
     if result.node.attention is not None:
         console.print(f"The node gives {result.node.attention:.0%} of its attention to itself.")
-    _left_out(console, _kind(result), len(nodes), len(result.context), result.context_size)
+    _left_out(console, result.context_word, len(nodes), len(result.context), result.context_size)
 
 
 def _effects(
     console: Console,
     result: "ExplainResult",
     title: str,
-    named: "list[tuple[str, Influence]]",
-    width: int = 40,
+    named: "list[Titled]",
+    width: int,
 ) -> None:
     rows = [
         [one_line(name, width=width), _effect(result, one), one_line(_other(result, one), width=24)]

@@ -153,14 +153,18 @@ class Experiment(Job):
             alone["scores"] = evaluation.scores
             yardsticks, sliced = baselines.baseline_scores(task, data, split, setup)
             evaluation.details["sliced_baselines"] = sliced
-            Outcome(
+            outcome = Outcome(
                 seed=seed,
                 **vars(evaluation),
                 yardsticks=yardsticks,
                 members=baselines.member_scores(task, answers, split) or [alone],
                 history=predictor.steps.history,
                 kept_steps=predictor.steps.kept,
-            ).write(folder)
+            )
+            outcome.write(folder)
+            progress.note(
+                outcome.in_words(task.headline_metric, setup.metric, len(self.settings.seeds) > 1)
+            )
 
         self._fit(lambda: self.learner.fit(data, train, val, setup), then=evaluate)
 

@@ -1,13 +1,14 @@
 """What one seed's training gave."""
 
 import json
+import math
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
 from graphbert_cli import progress
-from graphbert_cli.scores import Scores
+from graphbert_cli.scores import METRIC_NAMES, Scores, named_score
 from graphbert_cli.store.files import changed_files, folder_keys, key_of, read_json, write_json
 
 _FILE = "outcome.json"
@@ -26,6 +27,20 @@ class Outcome:
     details: dict[str, Any] = field(default_factory=dict)
     history: list[dict[str, Any]] = field(default_factory=list)
     kept_steps: dict[str, int] = field(default_factory=dict)
+
+    def in_words(self, metric: str, chosen_by: str, is_one_of_several: bool) -> str:
+        """The score at which progress ends, which is the summary's; and why earlier ones differ."""
+        result = named_score(metric, self.scores["val"].get(metric, math.nan))
+        said = f"Result{f' of seed {self.seed}' * is_one_of_several}: val {result}."
+        if any(member["weight"] for member in self.members[1:]):
+            return f"{said} That is the blend's. Any score above is of one learner alone."
+        if chosen_by != metric:
+            return f"{said} Training went by the {METRIC_NAMES[chosen_by]} instead."
+        key, kept = f"val_{metric}", list(self.kept_steps.items())[-1:]
+        last = [row for row in self.history if (row["phase"], row.get("phase_step")) in kept]
+        if any(key in row and named_score(metric, row[key]) != result for row in last):
+            return f"{said} Training measured it before calibration, or on a sample."
+        return said
 
     def write(self, folder: Path) -> None:
         files = {name: key for name, key in folder_keys(folder).items() if _is_result(name)}

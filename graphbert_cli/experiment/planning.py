@@ -29,7 +29,7 @@ from graphbert_cli.tasks.base import Task
 _QUESTION = ("metric", "class_weight", "clusters", "label_separator")
 # Off in `Settings` only for the sake of stored runs.
 _IN_EVERY_RECIPE: dict[str, Any] = {"normalise_inputs": True, "text_pooling": "model"}
-_IN_DEFAULT_RECIPES: dict[str, Any] = {"gentle_tails": True}
+_IN_DEFAULT_RECIPES: dict[str, Any] = {"gentle_tails": True, "embed_scores": True}
 _IN_DEFAULT_RECIPES |= {"hard_non_links": 3, "link_candidates": 50}
 
 

@@ -28,6 +28,7 @@ from graphbert_cli.experiment.output_types import label_type, name_types
 from graphbert_cli.experiment.request import FILES, Request, parse_request
 from graphbert_cli.experiment.saved_models import load_predictor
 from graphbert_cli.experiment.starts import Start
+from graphbert_cli.experiment.vectors import Vectors
 from graphbert_cli.experiment.workspace import Workspace
 from graphbert_cli.host import Host
 from graphbert_cli.learners.base import Applied, Predictor
@@ -167,7 +168,7 @@ class Trained:
     @cached_property
     def vectors(self) -> np.ndarray:
         every = np.arange(self.data.node_count)
-        return np.concatenate(list(self.stored.main.embed(self.data, every)))
+        return np.concatenate(list(Vectors(self.predictor(), self.data).blocks(every)))
 
     def predictor(self) -> Predictor:
         """With the labels of those training nodes that are in this graph."""

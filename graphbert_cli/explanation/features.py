@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import groupby
 
 import numpy as np
@@ -11,15 +11,19 @@ import pyarrow as pa
 from scipy import sparse
 
 from graphbert_cli.context.graph_data import GraphData
+from graphbert_cli.data.features.base import ColumnEncoder
 from graphbert_cli.data.features.categories import CategoryEncoder
 from graphbert_cli.data.features.columns import match_columns
 from graphbert_cli.data.features.scalars import NumberEncoder
+from graphbert_cli.data.features.structure import STATISTICS, StructureEncoder
 from graphbert_cli.data.features.text_model import TextModelEncoder, embed_texts
 from graphbert_cli.data.features.words import WordEncoder
-from graphbert_cli.data.graph import Matrix, dense
+from graphbert_cli.data.graph import Column, Matrix, dense
+from graphbert_cli.explanation.values import cell, in_words, median
 
 _MOST_AVERAGED = 20_000
 _MOST_EMBEDDED = 200  # words of one text; each costs a pass through the text model
+_COUNTS = ("degree", "triangles", "least neighbour degree", "greatest neighbour degree")
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,8 @@ class Removal:
     name: str
     places: np.ndarray | slice
     values: np.ndarray
+    cell: str | None = None  # what the node has, where the name does not say so
+    median: str | None = None
 
 
 class OwnFeatures:
@@ -84,13 +90,35 @@ class OwnFeatures:
             elif isinstance(encoder, WordEncoder):
                 removals += self._counted_words(span)
             elif isinstance(encoder, NumberEncoder):  # a date's trend and cycles go together
-                removals.append(Removal(encoder.column, span, self.neutral[span]))
+                column = self._columns[encoder.column]
+                shown = cell(column, self.node), median(column)
+                removals.append(Removal(encoder.column, span, self.neutral[span], *shown))
             else:
-                removals += (
-                    Removal(self.encoders.names[i], slice(i, i + 1), self.neutral[i : i + 1])
-                    for i in self._telling(span)
-                )
+                for i in self._telling(span):
+                    place, shown = slice(i, i + 1), self._shown(encoder, i - span.start)
+                    removals.append(
+                        Removal(self.encoders.names[i], place, self.neutral[place], *shown)
+                    )
         return sorted(removals, key=lambda r: -np.square(self.row[r.places] - r.values).sum())
+
+    @cached_property
+    def _columns(self) -> dict[str, Column]:
+        graph = self.data.graph
+        widths = {c.name: c.values.shape[1] for c in graph.columns if c.kind == "vector"}
+        return match_columns(graph, self.encoders.kinds, widths, self.data.settings.text_model)
+
+    def _shown(self, encoder: ColumnEncoder, place: int) -> tuple[str | None, str | None]:
+        """The node's cell behind one of an encoder's features, and the graph's median."""
+        if isinstance(encoder, StructureEncoder):
+            if place >= len(STATISTICS) or STATISTICS[place] not in _COUNTS:
+                return None, None
+            counts = np.expm1(self.data.link_statistics[:, place], dtype=np.float64).round()
+            return in_words("number", counts[self.node]), median(Column("", "number", counts))
+        column = self._columns[encoder.column]
+        if column.kind == "vector":
+            return in_words("number", float(column.values[self.node, place])), None
+        is_pooled = isinstance(encoder, CategoryEncoder) and place == len(encoder.categories)
+        return cell(column, self.node) if is_pooled or column.kind == "boolean" else None, None
 
     def _telling(self, span: slice) -> np.ndarray:
         return span.start + np.flatnonzero(self.row[span] != self.neutral[span])
@@ -105,11 +133,8 @@ class OwnFeatures:
             yield Removal(self.encoders.names[place], places, rest)
 
     def _embedded_words(self, column: str, span: slice) -> list[Removal]:
-        graph, settings = self.data.graph, self.data.settings
-        model, pooling = settings.text_model, settings.text_pooling
-        widths = {c.name: c.values.shape[1] for c in graph.columns if c.kind == "vector"}
-        texts = match_columns(graph, self.encoders.kinds, widths, model)[column].values
-        pieces = list(_pieces(texts[self.node].as_py() or ""))
+        model, pooling = self.data.settings.text_model, self.data.settings.text_pooling
+        pieces = list(_pieces(self._columns[column].values[self.node].as_py() or ""))
         words = list(dict.fromkeys(word for _, word in pieces if word))
         self.unmeasured_words += len(words[_MOST_EMBEDDED:])
         if not (words := words[:_MOST_EMBEDDED]):

@@ -13,6 +13,7 @@ from graphbert_cli import progress
 from graphbert_cli.context.graph_data import GraphData
 from graphbert_cli.data.graph import PART_NAMES, TRAIN
 from graphbert_cli.explanation.features import OwnFeatures, Removal
+from graphbert_cli.explanation.place import neighbour_labels, scores_elsewhere
 from graphbert_cli.explanation.result import (
     ExplainResult,
     FeatureInfluence,
@@ -56,6 +57,13 @@ class Trials:
     def without_feature(self, removal: Removal) -> Influence:
         return self._influence(self.around.changed({self.node: self.own.without(removal)}))
 
+    def without_place(self, predictor: Predictor, data: GraphData) -> Influence | None:
+        """It keeps its columns, and has the links of a random node."""
+        if (scores := scores_elsewhere(predictor, data, self.node)) is None:
+            return None
+        elsewhere = np.mean([self.value(row[None]) for row in scores])
+        return Influence(effect=float(self.value(self.answer) - elsewhere), instead=None)
+
     def _influence(self, graph: GraphData, unlabelled: Collection[int] = ()) -> Influence:
         after = self.attribution.scores(graph, unlabelled)
         prediction = self._cells(after)[0]
@@ -80,6 +88,10 @@ def measure_influences(
     nodes = _node_influences(trials, ids, graph.texts(members).to_pylist(), labels)
     features = trials.own.features()
     ends = sparse.triu(graph.adjacency[members][:, members]).nonzero()
+    degree = int(graph.degrees[node])
+    would_read_links = not (degree or is_raw or model_named(settings.model).reads == "features")
+    labels_around = trials.without_labels()
+    are_numbers = isinstance(trials.prediction, float)
     return ExplainResult(
         run=run.name,
         model=None if is_raw else settings.model,
@@ -93,11 +105,17 @@ def measure_influences(
         context=sorted(nodes[1:], key=lambda member: -abs(member.effect)),
         context_size=len(context),
         whole_context=trials.without_nodes(context) if len(context) else None,
-        labels_around=trials.without_labels(),
+        labels_around=labels_around,
+        neighbour_labels=neighbour_labels(data, known, node, are_numbers)
+        if labels_around
+        else None,
+        degree=degree,
+        median_degree=int(np.quantile(graph.degrees, 0.5, method="lower")),
         links=[(ids[i], ids[j]) for i, j in zip(*ends, strict=True)],
         features=_feature_influences(trials, features[: trials.most]),
         feature_count=len(features) + trials.own.unmeasured_words,
         columns=_feature_influences(trials, trials.own.columns()),
+        place=trials.without_place(predictor, data) if len(context) or would_read_links else None,
         figure=None,
         warnings=[],
     )
@@ -138,7 +156,13 @@ def _feature_influences(trials: Trials, removals: list[Removal]) -> list[Feature
     influences = []
     with progress.track("Taking features away", len(removals)) as advance:
         for removal in removals:
-            influence = asdict(trials.without_feature(removal))
-            influences.append(FeatureInfluence(name=removal.name, **influence))
+            influences.append(
+                FeatureInfluence(
+                    name=removal.name,
+                    value=removal.cell,
+                    median=removal.median,
+                    **asdict(trials.without_feature(removal)),
+                )
+            )
             advance(1)
     return sorted(influences, key=lambda feature: -abs(feature.effect))

@@ -4,9 +4,10 @@ import math
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from graphbert_cli.display import Shown
-from graphbert_cli.learners import model_named
+from graphbert_cli import display
 from graphbert_cli.tasks import task_named
+
+_LEAST_PROBABILITY = 0.005  # a smaller effect is no reason
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +45,16 @@ class RowInfluence(Influence):
 @dataclass(frozen=True, kw_only=True)
 class FeatureInfluence(Influence):
     name: str
+    value: str | None = None  # in the user's table, where the name does not hold it
+    median: str | None = None  # of that column
+
+    @property
+    def title(self) -> str:
+        usual = f" (median {self.median})" if self.median else ""
+        return f"{self.name} = {self.value}{usual}" if self.value else self.name
+
+
+Titled = tuple[str, Influence]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +71,7 @@ class Suggestion:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExplainResult(Shown):
+class ExplainResult(display.Shown):
     run: str
     model: str | None  # None for a clustering of raw features
     task: str
@@ -80,6 +91,11 @@ class ExplainResult(Shown):
     columns: list[FeatureInfluence]  # each column that holds several features, as a whole
     figure: Path | None
     warnings: list[str]
+    # Of a plain graph.
+    degree: int | None = None
+    median_degree: int | None = None
+    place: Influence | None = None  # all its links, against those of a random node
+    neighbour_labels: str | None = None  # their training labels in a few words, if they are read
     # Of a database, whose `context` is empty.
     time: str | None = None
     rows: list[RowInfluence] | None = None
@@ -91,9 +107,65 @@ class ExplainResult(Shown):
         return task_named(self.task).target_type.has_probabilities
 
     @property
-    def reads(self) -> str:
-        """What the model reads around a node: "contexts", "links" or just its "features"."""
-        return model_named(self.model).reads if self.model else "features"
+    def context_word(self) -> str:
+        if self.rows is not None:
+            return "rows"
+        is_context = any(one.intimacy is not None for one in self.context)
+        return "context nodes" if is_context else "neighbours"
+
+    @property
+    def links_in_words(self) -> str:
+        return f"{self.degree:,} link{'s' * (self.degree != 1)} (median {self.median_degree:,})"
+
+    @property
+    def overall(self) -> list[Titled]:
+        """Whole groups of things, the largest effect first. They overlap."""
+        columns = [(f"all of {column.name}", column) for column in self.columns]
+        groups = [whole for whole, _ in self._groups()] + columns
+        return sorted(groups, key=lambda named: -abs(named[1].effect))
+
+    def _groups(self) -> list[tuple[Titled, list[Titled]]]:
+        """Each group, and the things in it."""
+        own: list[Titled] = [(one.title, one) for one in self.features]
+        groups = [(("all its own features", self.node), own)]
+        parts: list[Titled] = [(f"the node {one.id}", one) for one in self.context]
+        parts += [(one.name, one) for one in self.roles]
+        parts += [(one.title, one) for one in self.rows or ()]
+        around: list[tuple[Titled, list[Titled]]] = []
+        if self.whole_context:
+            around.append(((f"all its {self.context_word}", self.whole_context), parts))
+        if self.labels_around:
+            told = f" ({self.neighbour_labels})" if self.neighbour_labels else ""
+            around.append(((f"the labels around it{told}", self.labels_around), []))
+        if self.place:
+            title = f"its place in the graph, with {self.links_in_words}"
+            around.append(((title, self.place), [whole for whole, _ in around]))
+        return [*groups, *around]
+
+    @property
+    def reason(self) -> str:
+        """What speaks most for the prediction, or moves a number most, as a sentence."""
+
+        def strength(named: Titled) -> float:
+            return abs(named[1].effect) if isinstance(self.prediction, float) else named[1].effect
+
+        def told(named: Titled) -> str:
+            return f"{named[0]}, {self.shown(named[1].effect)}{' points' * self.is_probability}"
+
+        groups = self._groups()
+        singles: list[tuple[Titled, list[Titled]]] = [(p, []) for _, own in groups for p in own]
+        main, parts = max(groups + singles, key=lambda group: strength(group[0]))
+        if strength(main) <= _LEAST_PROBABILITY * self.is_probability:
+            return "No one thing decides it: without any of these, the answer is no weaker."
+        parts = [part for part in parts if part[1].effect / main[1].effect >= 0.5]
+        chiefly = f"; chiefly {told(max(parts, key=strength))}" if parts else ""
+        return f"Main reason: {told(main)}{chiefly}."
+
+    def _blocks(self) -> list[str]:
+        if self.suggestions:
+            return super()._blocks()
+        answer = display.text(f"{self.node.id}: {self.headline}. {self.reason}")
+        return [answer, display.picture(self.figure)]
 
     @property
     def headline(self) -> str:
@@ -105,7 +177,7 @@ class ExplainResult(Shown):
     def shown(self, effect: float) -> str:
         """An effect for people. All get the same decimals; a probability's are in points."""
         scale = 100 if self.is_probability else 1
-        every = (self.node, *self.context, *self.features, *(self.rows or ()), *self.roles)
+        every = [one for whole, parts in self._groups() for _, one in (whole, *parts)]
         largest = scale * max(abs(one.effect) for one in every)
         decimals = min(max(2 - math.floor(math.log10(largest or 1)), int(self.is_probability)), 12)
-        return f"{scale * effect:+,.{decimals}f}"
+        return f"{scale * effect:+z,.{decimals}f}"

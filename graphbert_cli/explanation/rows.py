@@ -1,8 +1,9 @@
 """Which rows of a database mattered: each is deleted, and the predictor is asked again."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +12,8 @@ import pyarrow.compute as pc
 from graphbert_cli import progress
 from graphbert_cli.context.database_data import DatabaseData
 from graphbert_cli.context.graph_data import GraphData
-from graphbert_cli.data.graph import PART_NAMES, Column
+from graphbert_cli.data.features.database import columns_of
+from graphbert_cli.data.graph import PART_NAMES
 from graphbert_cli.data.relational import questions
 from graphbert_cli.data.relational.database import (
     EXAMPLES,
@@ -20,7 +22,7 @@ from graphbert_cli.data.relational.database import (
     LabelledDatabase,
     rows_of,
 )
-from graphbert_cli.data.relational.moments import DAY, iso
+from graphbert_cli.data.relational.moments import iso
 from graphbert_cli.data.relational.paths import Path, along, end_of, walk
 from graphbert_cli.explanation.ids import find_row
 from graphbert_cli.explanation.result import (
@@ -30,6 +32,7 @@ from graphbert_cli.explanation.result import (
     NodeInfluence,
     RowInfluence,
 )
+from graphbert_cli.explanation.values import BLANK, cell, median
 from graphbert_cli.learners.base import Predictor
 from graphbert_cli.store.known_labels import KnownLabels
 from graphbert_cli.store.runs import Run
@@ -37,6 +40,16 @@ from graphbert_cli.store.runs import Run
 _MOST_ROWS, _MOST_COLUMNS, _MOST_CELLS = 100, 60, 8
 _WHOLE_ROLE = 2048  # of its latest rows
 _FIRST = np.array([0])
+_CYCLE = re.compile(r"(.*), (sin|cos)")
+
+
+class Cells(NamedTuple):
+    """Where one row's column lies in its table's matrix."""
+
+    table: str
+    column: str
+    row: int
+    span: slice
 
 
 def find_example(data: GraphData, given: str) -> int:
@@ -64,20 +77,30 @@ class Trials:
     def without_rows(self, rows: Mapping[str, np.ndarray]) -> Influence:
         return self._influence(self.data.for_a_few(without_rows(self.database, rows)))
 
-    def own_columns(self) -> Iterator[tuple[str, str, int, slice]]:
-        """Of the example and the rows that it refers to: a name, a table, a row and its cells."""
+    def own_columns(self) -> Iterator[tuple[str, Cells]]:
+        """Of the example and the rows that it refers to."""
         for route in ((), *self.data.layout.paths[0].joins):
             table = end_of(self.database, EXAMPLES, route)
             if (row := int(along(self.data.past, route, _FIRST)[0])) >= 0:
-                for name, span in self.data.encoders.by_table[table].spans.items():
-                    name = own_column_name(name)
-                    yield f"{table}.{name}" if route else name, table, row, span
+                for column, span in self.data.encoders.by_table[table].spans.items():
+                    name = f"{table}.{column}" if route else own_column_name(column)
+                    yield name, Cells(table, column, row, span)
 
-    def without_cells(self, cells: list[tuple[str, int, slice]]) -> Influence:
+    def shown(self, cells: Cells) -> dict[str, str | None]:
+        """The user's own cell where there is one, and else what was made of a date."""
+        table = self.database.by_name[cells.table]
+        made = columns_of(self.data.past, self.data.layout, cells.table)
+        column = next(own for own in (*table.columns, *made) if own.name == cells.column)
+        if _CYCLE.fullmatch(column.name):
+            return {}
+        usual = None if cells.table == EXAMPLES else median(column)
+        return {"value": cell(column, cells.row), "median": usual}
+
+    def without_cells(self, cells: list[Cells]) -> Influence:
         """A number becomes the mean, and a category or a text a blank."""
-        tables = {table: np.array(self.data.table(table)) for table, _, _ in cells}
-        for table, row, span in cells:
-            tables[table][row, span] = 0
+        tables = {one.table: np.array(self.data.table(one.table)) for one in cells}
+        for one in cells:
+            tables[one.table][one.row, one.span] = 0
         return self._influence(self.data.for_a_few(self.database, tables))
 
     def _influence(self, data: DatabaseData) -> Influence:
@@ -117,13 +140,19 @@ def measure_rows(
     every = {
         p.table: np.concatenate([o for q, o in reached if q.table == p.table]) for p, _ in reached
     }
-    roles = [(path.role, trials.without_rows({path.table: own})) for path, own in reached]
-    cells = list(trials.own_columns())
+    roles = [
+        FeatureInfluence(name=path.role, **asdict(trials.without_rows({path.table: own})))
+        for path, own in reached
+    ]
+    columns: dict[str, list[Cells]] = {}
+    for name, cells in trials.own_columns():
+        columns.setdefault(name, []).append(cells)
     features = [
-        (name, trials.without_cells([(t, r, s)])) for name, t, r, s in cells[:_MOST_COLUMNS]
+        FeatureInfluence(name=name, **trials.shown(own[0]), **asdict(trials.without_cells(own)))
+        for name, own in list(columns.items())[:_MOST_COLUMNS]
     ]
     names = database.identities(_FIRST)
-    own_id = " → ".join(str(cell[0]) for name, cell in names.items() if name != "time")
+    own_id = " → ".join(str(own[0]) for name, own in names.items() if name != "time")
     met = [] if known is None else known.table.filter(pc.equal(known.table["id"], database.ids[0]))
     return ExplainResult(
         run=run.name,
@@ -141,7 +170,7 @@ def measure_rows(
             intimacy=None,
             hops=0,
             attention=None,
-            **asdict(trials.without_cells([cell[1:] for cell in cells])),
+            **asdict(trials.without_cells([one for own in columns.values() for one in own])),
         ),
         context=[],
         context_size=len(in_context),
@@ -149,7 +178,7 @@ def measure_rows(
         labels_around=None,
         links=[],
         features=_ranked(features),
-        feature_count=len(cells),
+        feature_count=len(columns),
         columns=[],
         time=names["time"][0].as_py() if "time" in names else None,
         rows=sorted(rows, key=lambda one: -abs(one.effect)),
@@ -159,13 +188,14 @@ def measure_rows(
     )
 
 
-def _ranked(named: list[tuple[str, Influence]]) -> list[FeatureInfluence]:
-    found = (FeatureInfluence(name=name, **asdict(influence)) for name, influence in named)
+def _ranked(found: list[FeatureInfluence]) -> list[FeatureInfluence]:
     return sorted(found, key=lambda one: -abs(one.effect))
 
 
 def own_column_name(name: str) -> str:
-    """Of a column of the examples, without the name of their table."""
+    """Of a column of the examples, without the name of their table. A cycle is one column."""
+    if cycle := _CYCLE.fullmatch(name):
+        return f"the {cycle[1]}"
     name = name.replace(f"the time of {EXAMPLES}.id", "it began")
     return name.replace(f" of {EXAMPLES}.id", "").replace(f"{EXAMPLES}.", "")
 
@@ -207,8 +237,8 @@ def _described(database: Database, path: Path, row: int) -> dict[str, Any]:
         for key in database.keys_from(table.name)
         if key.rows[row] >= 0 and (key.name != path.down or path.hop > 1)
     }
-    cells |= {c.name.strip("()"): _cell(c, row) for c in table.columns if c.name != LABEL_NUMBER}
-    filled = [f"{name} {cell}" for name, cell in cells.items() if cell is not None]
+    cells |= {c.name.strip("()"): cell(c, row) for c in table.columns if c.name != LABEL_NUMBER}
+    filled = [f"{name} {own}" for name, own in cells.items() if own not in (None, BLANK)]
     return {
         "table": table.name.strip("()"),
         "id": table.ids[row].as_py(),
@@ -218,12 +248,3 @@ def _described(database: Database, path: Path, row: int) -> dict[str, Any]:
         "hops": path.hop,
         "text": ", ".join(filled[:_MOST_CELLS]),
     }
-
-
-def _cell(column: Column, row: int) -> str | None:
-    if isinstance(column.values, pa.Array):
-        text = column.values[row].as_py()
-        return text and text[:60]
-    if column.kind == "vector" or np.isnan(value := column.values[row]):
-        return None
-    return iso(round(value * DAY)) if column.kind == "date" else f"{value:.10g}"

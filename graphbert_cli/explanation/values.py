@@ -3,10 +3,30 @@
 import math
 
 import numpy as np
+import pyarrow as pa
 
+from graphbert_cli.data.graph import Column
 from graphbert_cli.data.relational.moments import DAY, iso
 
 BLANK = "blank"
+_LONGEST, _MOST_COMPARED = 60, 20_000
+
+
+def cell(column: Column, row: int) -> str | None:
+    """None for a vector, which is too long to show."""
+    if isinstance(column.values, pa.Array):
+        return (column.values[row].as_py() or BLANK)[:_LONGEST]
+    return None if column.values.ndim > 1 else in_words(column.kind, float(column.values[row]))
+
+
+def median(column: Column) -> str | None:
+    """Of numbers and dates. It is one of the cells."""
+    if column.kind not in ("number", "date"):
+        return None
+    values = column.values[:: 1 + len(column.values) // _MOST_COMPARED]
+    if not len(values := values[~np.isnan(values)]):
+        return None
+    return in_words(column.kind, float(np.quantile(values, 0.5, method="lower")))
 
 
 def in_words(kind: str, value: float) -> str:

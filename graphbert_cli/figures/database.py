@@ -1,7 +1,7 @@
-"""A database's figures: its schema, the score over time, and the rows behind a prediction."""
+"""A database's figures: its schema, and the score over time."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
@@ -14,10 +14,7 @@ from graphbert_cli.figures.schema_words import Described, time_lines
 from graphbert_cli.scores import METRIC_NAMES, PERCENTAGES
 from graphbert_cli.store.runs import Run
 
-if TYPE_CHECKING:
-    from graphbert_cli.explanation.result import ExplainResult
-
-_MOST_TABLES, _MOST_BARS = 40, 12
+_MOST_TABLES = 40
 _BOX = (3.1, 1.0)  # the inches that a table takes, with the room around it
 
 
@@ -104,36 +101,4 @@ def draw_over_time(name: str, run: Run) -> Figure:
     axes.margins(y=0.3)
     axes.grid(axis="y")
     style.legend(axes, lines, names)
-    return figure
-
-
-def draw_rows(result: "ExplainResult") -> Figure:
-    groups = {
-        "Single rows": [(f"{one.title}: {one.text}", one.effect) for one in result.rows or []],
-        "All rows of a role": [(one.name, one.effect) for one in result.roles],
-        "Its own columns": [(one.name, one.effect) for one in result.features],
-    }
-    bars = {
-        title: own[: _MOST_BARS if "Single" in title else 6] for title, own in groups.items() if own
-    }
-    heights = [len(own) + 1.5 for own in bars.values()] or [1]
-    when = f" at {result.time}" if result.time else ""
-    figure = style.blank_figure(
-        f"{result.node.id}{when}: {result.headline}",
-        (9, 1.3 + 0.27 * sum(heights)),
-        f"What each adds to {result.explained}{', in points' * result.is_probability}: the answer "
-        "with it, less the answer without it.",
-    )
-    panels = figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
-    for axes, (title, own) in zip(panels, bars.items(), strict=False):
-        effects = [effect for _, effect in own]
-        drawn = axes.barh(range(len(own)), effects, color=[style.color(e < 0) for e in effects])
-        axes.bar_label(drawn, list(map(result.shown, effects)), padding=3, size=8)
-        axes.set_yticks(range(len(own)), [style.shown(text[:90], 90) for text, _ in own], size=7.5)
-        axes.set(title=title, xticks=[], ylim=(len(own) - 0.4, -0.6))
-        axes.use_sticky_edges = False
-        axes.margins(x=0.25)
-        axes.axvline(0, color=style.MUTED, lw=0.8)
-        axes.spines[:].set_visible(False)
-        axes.tick_params(length=0)
     return figure

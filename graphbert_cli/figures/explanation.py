@@ -1,6 +1,8 @@
 """An explanation as a picture: the node among its context, and bars for what counted most."""
 
+import textwrap
 from collections.abc import Sequence
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,57 +16,73 @@ from scipy.sparse.csgraph import depth_first_order
 from graphbert_cli.figures import style
 
 if TYPE_CHECKING:
-    from graphbert_cli.explanation.result import ExplainResult, NodeInfluence
+    from graphbert_cli.explanation.result import ExplainResult, NodeInfluence, Titled
 
-_MOST_NODES, _MOST_FEATURES = 12, 10
+_MOST_NODES, _FEWEST_BARS, _MOST_BARS = 12, 3, 10
+_LEAST_SHARE = 0.02  # of the longest bar
 _RAISES, _LOWERS = style.COLORS[0], style.COLORS[3]
 _LINK = "#aab2bb"
 
 
 def draw_explanation(result: "ExplainResult") -> Figure:
-    nodes, features = result.context[:_MOST_NODES], result.features[:_MOST_FEATURES]
+    """All bars share one scale, so that the main reason is also the longest."""
+    panels, nodes = _panels(result), result.context[:_MOST_NODES]
     sure = "" if result.confidence is None else f" ({result.confidence:.1%})"
-    title = f"Why {style.shown(result.node.id)} gets {style.shown(result.headline, 48)}{sure}"
+    when = f" at {result.time}" if result.time else ""
+    title = f"Why {style.shown(result.node.id)} gets {style.shown(result.headline, 48)}{sure}{when}"
     unit = ", in percentage points" * result.is_probability
-    note = f"An effect is what a thing adds to {style.shown(result.explained, 70)}{unit}: "
-    note += "the model's answer with it, less its answer without it."
-    own = [(one.name, one.effect) for one in features]
-    own = own or [("all its own features", result.node.effect)]
-    own_title = _counted("Its own features", len(features), result.feature_count)
-    if not nodes:
-        figure = style.blank_figure(title, (7, 1.9 + 0.26 * len(own)), note)
-        _bars(figure.add_subplot(xlabel="Effect"), result, own_title, own)
-        return figure
-    figure = style.blank_figure(title, (12, max(5.4, 2 + 0.22 * (len(nodes) + len(own)))), note)
-    halves = figure.add_gridspec(1, 2, width_ratios=[4, 5])
-    left, right = figure.add_subfigure(halves[0]), figure.add_subfigure(halves[1])
-    _subgraph(left.add_subplot(), result, nodes)
-    upper, lower = right.subplots(2, sharex=True, height_ratios=[len(nodes) + 1, len(own) + 1])
-    kind = "Its context" if result.reads == "contexts" else "Its neighbours"
-    named = [(_name(one), one.effect) for one in nodes]
-    _bars(upper, result, _counted(kind, len(nodes), result.context_size), named)
-    _bars(lower, result, own_title, own)
-    lower.set_xlabel("Effect")
+    note = f"An effect is what a thing adds to {style.shown(result.explained, 70)}{unit}: the "
+    note += (
+        "model's answer with it, less its answer without it. Effects overlap, and do not add up."
+    )
+    if result.degree is not None and not nodes:
+        note += f" The node has {result.links_in_words}."
+    heights = [len(named) + 1 for named in panels.values()]
+    width, height = 12.5 if nodes else 9, 1.8 + sum(0.22 * rows + 0.2 for rows in heights)
+    figure = style.blank_figure(title, (width, max(height, 5.8 * bool(nodes))), note)
+    reason = textwrap.wrap(style.shown(result.reason, 300), int(width * 12))
+    grid = figure.add_gridspec(2, 2, height_ratios=[0.2 * len(reason), height], width_ratios=[4, 7])
+    banner = figure.add_subfigure(grid[0, :])
+    banner.text(0.5, 0.5, "\n".join(reason), ha="center", va="center", fontsize=10)
+    if nodes:
+        _subgraph(figure.add_subfigure(grid[1, 0]).add_subplot(), result, nodes)
+    bars = figure.add_subfigure(grid[1, 1] if nodes else grid[1, :])
+    every = bars.subplots(len(panels), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
+    for axes, (heading, named) in zip(every, panels.items(), strict=True):
+        _bars(axes, result, heading, named)
+    every[-1].set_xlabel("Effect")
     return figure
 
 
-def _counted(title: str, shown: int, count: int) -> str:
-    return title if shown == count else f"{title}: the top {shown} of {count:,}"
+def _panels(result: "ExplainResult") -> "dict[str, list[Titled]]":
+    """By their headings. Bars that would be too short to see are left out."""
+    context: list[Titled] = [(_name(one), one) for one in result.context]
+    context += [(f"{one.title}: {one.text}", one) for one in result.rows or ()]
+    groups: list[tuple[str, list[Titled], int]] = [
+        ("All rows of a role", [(one.name, one) for one in result.roles], len(result.roles)),
+        (f"Its {result.context_word}", context, result.context_size),
+        ("Its own features", [(one.title, one) for one in result.features], result.feature_count),
+    ]
+    panels = {"Overall": result.overall}
+    largest = max(abs(one.effect) for _, one in chain(result.overall, *(g[1] for g in groups)))
+    for heading, named, count in groups:
+        visible = sum(abs(one.effect) > _LEAST_SHARE * largest for _, one in named)
+        if named := named[: min(max(visible, _FEWEST_BARS), _MOST_BARS)]:
+            panels[heading + f": the top {len(named)} of {count:,}" * (len(named) < count)] = named
+    return panels
 
 
 def _name(node: "NodeInfluence") -> str:
-    return style.shown(node.id, 16) + f"  {node.text}" if node.text else node.id
+    label = f" [{style.shown(node.label, 18)}]" if node.label else ""
+    return f"{style.shown(node.id, 20)}{label}  {(node.text or '')[:40]}".rstrip()
 
 
-def _bars(
-    axes: Axes, result: "ExplainResult", title: str, named: Sequence[tuple[str, float]]
-) -> None:
-    effects = np.array([effect for _, effect in named])
+def _bars(axes: Axes, result: "ExplainResult", title: str, named: "Sequence[Titled]") -> None:
+    effects = np.array([one.effect for _, one in named])
     lengths = effects * (100 if result.is_probability else 1)
     bars = axes.barh(range(len(named)), lengths, 0.68, color=[_color(e) for e in effects])
     axes.bar_label(bars, [result.shown(effect) for effect in effects], padding=3, fontsize=8)
-    names = [style.shown(name if len(name) <= 42 else f"{name[:41]}…", 42) for name, _ in named]
-    axes.set_yticks(range(len(named)), names)
+    axes.set_yticks(range(len(named)), [style.shown(name, 72) for name, _ in named])
     axes.set_ylim(len(named) - 0.3, -0.7)
     axes.set_title(title, loc="left", fontweight="bold")
     axes.axvline(0, color=style.MUTED, linewidth=0.8)
@@ -85,7 +103,7 @@ def _subgraph(axes: Axes, result: "ExplainResult", context: "list[NodeInfluence]
     links = [(places[a], places[b]) for a, b in result.links if a in places and b in places]
     hops = np.array([node.hops for node in nodes])
     points = _rings(hops, links)
-    by_attention = result.reads == "links" and result.node.attention is not None
+    by_attention = context[0].intimacy is None and result.node.attention is not None
     for link in links:
         first, second = sorted(link)
         width, attention = 1.6 if first == 0 else 0.8, nodes[second].attention
@@ -108,13 +126,14 @@ def _subgraph(axes: Axes, result: "ExplainResult", context: "list[NodeInfluence]
         _write(axes, name, point, offset, va="bottom" if up else "top", fontweight=weight)
     axes.set(xlim=(-1.25, 1.25), ylim=(-1.22, 1.22), aspect="equal")
     axes.set_axis_off()
+    axes.set_title(f"It has {result.links_in_words}", fontweight="bold")
     keys = [Line2D([], [], marker="o", linestyle="", color=c) for c in (_RAISES, _LOWERS)]
     keys.append(Line2D([], [], color=_LINK))
     is_number = isinstance(result.prediction, float)
     names = ["raises it", "lowers it"] if is_number else ["speaks for it", "speaks against it"]
     names.append("link, with attention" if by_attention else "link")
     hint = "Larger: more effect." + " Further out: more hops." * int(hops.max() > 1)
-    hint += " In brackets: training label." * any(node.label for node in nodes)
+    hint += "\nIn brackets: training label." * any(node.label for node in nodes)
     style.legend(
         axes, keys, names, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=3, title=hint
     ).get_title().set(fontsize=8.5, color=style.MUTED)

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from matplotlib.figure import Figure
 
+from graphbert_cli.context.pair_features import DEGREES, SHARED
 from graphbert_cli.figures import style
 
 if TYPE_CHECKING:
@@ -23,7 +24,12 @@ def draw_pair(result: "PairExplanation") -> Figure:
     )
     effects = list(result.effects.values())
     colors = [style.COLORS[0 if effect > 0 else 3] for effect in effects]
-    bars = axes.barh(list(result.effects), effects, 0.68, color=colors)
+    values = {
+        SHARED: f"{result.shared_neighbour_count:,}",
+        DEGREES: f"{result.source.links:,} and {result.target.links:,}",
+    }
+    names = [f"{kind} = {values[kind]}" if kind in values else kind for kind in result.effects]
+    bars = axes.barh(names, effects, 0.68, color=colors)
     axes.bar_label(bars, [f"{effect:+z.2f}" for effect in effects], padding=3, fontsize=8)
     axes.axvline(0, color=style.MUTED, linewidth=0.8)
     axes.invert_yaxis()

@@ -117,7 +117,12 @@ class Blended(Predictor):
                 [own.scores(graph, unlabelled) for own, graph in zip(each, small, strict=True)]
             )
 
-        shown = each[0] if self.parts[0].coefficient else self.main.attribute(data, node)
+        # A member without weight has no say, so its context and attention would explain nothing.
+        ranked = sorted(
+            zip(self.weighted, each, strict=True),
+            key=lambda pair: (pair[0] is not self.parts[0], -pair[0].coefficient),
+        )
+        shown = next((own for _, own in ranked if len(own.around.members) > 1), ranked[0][1])
         labelled = [own.labelled for own in each if own.labelled is not None]
         return Attribution(
             around=_Together(shown.around, [own.around for own in each]),
@@ -145,7 +150,7 @@ class Blended(Predictor):
 
 
 class _Together(Surroundings):
-    """Shows the main member's context, and makes each change in every member's small graph."""
+    """Shows one member's context, and makes each change in every member's small graph."""
 
     def __init__(self, shown: Surroundings, each: list[Surroundings]) -> None:
         self.members, self.hops, self.each = shown.members, shown.hops, each

@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
 
 import numpy as np
@@ -64,12 +65,18 @@ class Clustering(Network):
         return np.concatenate([self.head.point(encoding).cpu().numpy() for encoding in encodings])
 
     def predict(self, data: GraphData, subjects: np.ndarray) -> np.ndarray:
+        return np.concatenate([block.argmax(1) for block in self._score_blocks(data, subjects)])
+
+    def scores(self, data: GraphData, nodes: np.ndarray) -> np.ndarray:
+        return np.concatenate(list(self._score_blocks(data, nodes)))
+
+    def _score_blocks(self, data: GraphData, subjects: np.ndarray) -> Iterator[np.ndarray]:
         if self.model:
             blocks = self.each_batch("Clustering", data, subjects, self.head.point)
         else:
             parts = np.array_split(subjects, 1 + len(subjects) // _ROWS_AT_ONCE)
             blocks = (data.features[part] for part in parts)
-        return np.concatenate([self.head.scores(points).argmax(1) for points in blocks])
+        return map(self.head.scores, blocks)
 
     def attribute(self, data: GraphData, node: int) -> Attribution:
         around, (batch, row) = (

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from graphbert_cli import progress
 from graphbert_cli.errors import GraphBertError
 from graphbert_cli.ranks import Ranks
-from graphbert_cli.scores import signed
+from graphbert_cli.scores import named_score, signed
 from graphbert_cli.training.checkpoints import (
     Checkpoint,
     Position,
@@ -223,7 +223,7 @@ class Trainer:
         if keep:
             self.best = step.weights or self._copy_weights()
             at.kept_steps[phase] = step.step
-            self._status = f"best val {validation.metric} {measured[validation.metric]:.4g}"
+            self._status = f"best val {named_score(validation.metric, measured[validation.metric])}"
 
     def _copy_weights(self) -> Weights:
         return {name: tensor.clone() for name, tensor in self.network.state_dict().items()}

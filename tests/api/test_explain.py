@@ -1,11 +1,13 @@
 import io
 import json
+import statistics
 from dataclasses import asdict, replace
 from functools import cache
 from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 import torch
@@ -24,10 +26,14 @@ from graphbert_cli.experiment.workspace import open_workspace
 from graphbert_cli.explanation import influence
 from graphbert_cli.explanation.ids import find_node
 from graphbert_cli.explanation.influence import Trials
+from graphbert_cli.explanation.place import other_places
+from graphbert_cli.explanation.result import Influence
 from graphbert_cli.figures import style
+from graphbert_cli.figures.explanation import draw_explanation
 from tests.graphs import QUICK, QUICK_OFFICIAL, planted, read_csv, write_csv, write_tables
 
 WORDS = ("graph node link", "cell gene protein", "star orbit comet")
+PARTS = ("context", "features", "columns")
 SCRATCH = {"objective": "none", "epochs": 10}
 ALONE = QUICK | {"blend": "none"}
 RUNS = {
@@ -103,13 +109,103 @@ def test_the_prediction_is_that_of_the_run_and_the_same_each_time(lab, explain, 
     assert result.confidence == (float(row["confidence"]) if row["confidence"] else None)
     if result.confidence:
         assert result.value == pytest.approx(result.confidence, abs=1e-4)
-    assert bool(result.context) == (name not in ("mlp", "raw cluster"))
+    assert bool(result.context) == bool(result.place) == (name not in ("mlp", "raw cluster"))
     assert {"title: gene", "f0"} < {feature.name for feature in result.features}
-    # The weight of a blend may all lie on a learner that reads no context.
-    assert all(one.effect for one in (result.node, *result.context * (name != "blend")))
+    # A network answers to every change. Trees answer in steps, so a small one may do nothing.
+    moves = all if lab.run(name).members[0]["weight"] else any
+    assert result.node.effect and (not result.context or moves(c.effect for c in result.context))
     assert json.loads(json.dumps(asdict(result), default=str))["node"]["id"] == "n7"
     assert explain(name, "n7") == result
     assert max(map(len, printed(result).splitlines())) <= 80
+
+
+def linked_to(lab, id):
+    links = [{row["source"], row["target"]} for row in read_csv(lab.data / "edges.csv")]
+    return {other for ends in links if id in ends for other in ends} - {id}
+
+
+def test_a_network_without_weight_lends_the_blend_neither_context_nor_attention(lab):
+    trained = lab.opened("regress")
+    blend, ids = trained.predictor(), trained.dataset.graph.ids
+    assert any(part.name == "trees" for part in blend.weighted)
+    for weight in (0.0, 0.1):
+        blend.parts[0].coefficient = weight
+        around = blend.attribute(trained.data, 7).around
+        is_neighbours = set(ids.take(around.members[1:]).to_pylist()) == linked_to(lab, "n7")
+        assert is_neighbours == (around.attention is None) == (not weight)
+
+
+def test_values_degree_and_labels_are_those_of_the_users_files(lab, explain):
+    result, nodes = explain("regress", "n7"), pd.read_csv(lab.run("regress").predictions)
+    f0 = next(one for one in result.features if one.name == "f0")
+    column = pd.read_csv(lab.data / "nodes.csv").f0
+    expected = column[7], column.quantile(0.5, interpolation="lower")
+    assert (float(f0.value), float(f0.median)) == pytest.approx(expected, rel=1e-5)
+    assert result.degree == len(neighbours := linked_to(lab, "n7"))
+    assert result.median_degree == statistics.median_low(len(linked_to(lab, id)) for id in nodes.id)
+    known = nodes.label[nodes.id.isin(neighbours) & (nodes.split == "train")]
+    assert result.neighbour_labels.endswith(f"{len(known)} labelled neighbours: {known.median():g}")
+    assert f"f0 = {f0.value}" in printed(result) and f"{result.degree} links" in printed(result)
+
+
+@pytest.mark.parametrize("name", ["gat", "regress"])
+def test_the_effect_of_its_place_equals_copying_its_row_to_others(lab, explain, tmp_path, name):
+    result, rows = explain(name, "n7"), read_csv(lab.data / "nodes.csv")
+    places = other_places(lab.opened(name).dataset.graph.degrees, 7)
+    for place in places:
+        rows[place] |= {column: rows[7][column] for column in ("title", "f0", "f1")}
+    write_csv(tmp_path / "nodes.csv", rows)
+    write_csv(tmp_path / "edges.csv", read_csv(lab.data / "edges.csv"))
+    column = f"p_{result.prediction}" if result.is_probability else "prediction"
+    answers = gb.predict(lab.run(name), tmp_path, probabilities=result.is_probability).to_pandas()
+    assert result.place.effect == pytest.approx(
+        result.value - answers[column][places].mean(), abs=1e-3
+    )
+    assert len(places) > 10 and abs(result.place.effect) > 2e-3
+
+
+def test_the_picture_leads_with_the_main_reason_whatever_that_is(explain):
+    measured = explain("default", "n7")
+
+    def with_effect(one, effect):
+        return replace(one, effect=effect)
+
+    faint = replace(
+        measured,
+        **{n: with_effect(getattr(measured, n), 1e-3) for n in ("node", "whole_context", "place")},
+        **{n: [with_effect(one, 1e-3) for one in getattr(measured, n)] for n in PARTS},
+    )
+    assert faint.reason.startswith("No one thing")
+    number = with_effect(next(one for one in faint.features if one.name == "f0"), 0.125)
+    large = Influence(effect=0.125, instead=None)
+    for changes, named in (
+        ({"labels_around": large}, "the labels around it"),
+        ({"place": large}, f"its place in the graph, with {measured.degree} links"),
+        ({"features": [number], "node": with_effect(faint.node, -0.5)}, f"f0 = {number.value}"),
+    ):
+        result = replace(faint, **changes)
+        assert result.reason.startswith(f"Main reason: {named}") and "+12" in result.reason
+        figure = draw_explanation(result)
+        bars = [
+            (bar.get_width(), name.get_text())
+            for axes in figure.axes
+            for bar, name in zip(axes.patches, axes.get_yticklabels(), strict=False)
+        ]
+        assert max(bars)[0] == 12.5 and max(bars)[1].startswith(named)
+    both = replace(faint, labels_around=large, place=with_effect(large, 0.2))
+    assert both.reason.endswith("; chiefly the labels around it, +12.5 points.")
+
+
+@pytest.mark.parametrize("name", ["blend", "regress", "cluster", "official"])
+def test_vectors_end_with_the_whole_models_scores(lab, name):
+    """But for the published recipes, which keep their results."""
+    vectors, settings = gb.embed(lab.run(name)).to_numpy(), lab.opened(name).run.settings
+    rows, scores = pd.read_csv(lab.run(name).predictions), vectors[:, settings.hidden :]
+    assert scores.shape[1] == {"regress": 1, "official": 0}.get(name, 3)
+    if name == "regress":
+        assert np.corrcoef(scores[:, 0], rows.prediction)[0, 1] > 0.999
+    elif name != "official":
+        assert list(scores.argmax(1)) == [int(str(cell)[-1]) for cell in rows.prediction]
 
 
 def recomputed(trained, node, removed):

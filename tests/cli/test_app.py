@@ -5,14 +5,18 @@ import shlex
 import shutil
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import pytest
+from matplotlib import font_manager
 from typer.testing import CliRunner
 
 import graphbert_cli as gb
 from graphbert_cli.cli.app import app
 from graphbert_cli.cli.commands import COMMANDS
+from graphbert_cli.experiment import drawing
+from graphbert_cli.experiment.outcomes import Outcome
 from graphbert_cli.experiment.request import READING
 from graphbert_cli.settings import FIELDS
 from graphbert_cli.store.runs import Run
@@ -137,6 +141,60 @@ def test_each_command_is_a_function_that_takes_its_options_and_has_an_example(co
     extra = {"set", "target", "dataset_name", command.variadic}
     assert {parameter.name for parameter in command.parameters} - extra <= taken
     assert f"graphbert {command.name}" in graphbert(command.name, "--help").stdout
+
+
+def test_help_names_no_type_and_begins_with_the_purpose_and_the_common_options():
+    pages = {one.name: graphbert(one.name, "--help").stdout for one in COMMANDS}
+    pages["all"] = graphbert("--help").stdout
+    for name, page in pages.items():
+        assert not re.search(r"<\w+>", page), name
+        assert not re.search("WL|intima|token", page.partition("Reading tables")[0]), name
+    assert re.findall(r"^│ (\w+)", pages["all"], re.M)[:2] == ["run", "predict"]
+    flags = re.findall(r"^│ (--[\w-]+)", pages["run"], re.M)
+    assert flags[:2] == ["--label", "--task"]
+    assert flags.index("--forecast") < flags.index("--help") < flags.index("--k")
+
+
+@pytest.mark.parametrize("blend", ["none", "propagation"])
+def test_progress_ends_at_the_summarys_score(blend):
+    done = graphbert("finetune", "karate", "--model", "gcn", "--epochs", 3, "--blend", blend)
+    accuracy = re.search(r"^val +(\S+)", done.stdout, re.M)[1]
+    trained, last = [line for line in done.stderr.splitlines() if "val accuracy" in line][-2:]
+    assert last.startswith(f"Result: val accuracy {accuracy}.")
+    assert re.search(r"best val accuracy \d+\.\d%$", trained)
+    assert trained.endswith(accuracy) or last != f"Result: val accuracy {accuracy}."
+
+
+def test_a_score_that_changed_after_training_is_explained():
+    history = [{"phase": "all", "phase_step": n, "val_accuracy": n / 10} for n in (7, 8, 6)]
+
+    def said(score, chosen_by="accuracy", weight=0):
+        members = [{"weight": 1 - weight}, {"weight": weight}]
+        scores = {"val": {"accuracy": score}}
+        outcome = Outcome(
+            seed=1, scores=scores, history=history, kept_steps={"all": 8}, members=members
+        )
+        return outcome.in_words("accuracy", chosen_by, is_one_of_several=True)
+
+    assert said(0.8) == "Result of seed 1: val accuracy 80.0%."
+    assert "before calibration" in said(0.6) and "the blend's" in said(0.9, weight=0.5)
+    assert "by the loss" in said(0.8, "loss")
+
+
+@pytest.mark.parametrize("asked_for", [False, True])
+def test_libraries_warnings_are_shown_only_when_asked_for(monkeypatch, recwarn, caplog, asked_for):
+    def noisy(*given):
+        font_manager.findfont(f"no such font {asked_for}")
+        warnings.warn("a library's own trouble", FutureWarning, stacklevel=1)
+        return []
+
+    monkeypatch.setattr(sys, "warnoptions", ["default"] * asked_for)
+    monkeypatch.setattr(drawing, "draw", noisy)
+    gb.run("karate", model="trees", effort="quick")
+    assert ("findfont" in caplog.text) == asked_for
+    assert any("own trouble" in str(one.message) for one in recwarn) == asked_for
+    font_manager.findfont(f"nor this one {asked_for}")
+    assert "nor this one" in caplog.text  # the caller's own logging is as it was
 
 
 def test_the_reference_lists_every_option_and_setting():

@@ -1,6 +1,5 @@
 """Changes to a database, of which only the examples that are asked about are kept."""
 
-import re
 from dataclasses import replace
 from functools import partial
 
@@ -15,7 +14,6 @@ from graphbert_cli.store.files import key_of
 
 _METHOD = "A column is shuffled among its table's rows, and a table's rows are deleted."
 _EARLIER_LABELS = "the earlier labels"
-_CYCLE = re.compile(r"(.*), (sin|cos)")
 
 
 def database_changes(data: DatabaseData, subjects: np.ndarray) -> Changes:
@@ -71,7 +69,7 @@ def _name(database: Database, table: str, column: str) -> str:
     if all(column != own.name for own in database.by_name[table].columns):  # the encoder made it
         if table != EXAMPLES:
             return f"which of {table} it is"
-        return f"the {cycle[1]}" if (cycle := _CYCLE.fullmatch(column)) else own_column_name(column)
+        return own_column_name(column)
     if table == EXAMPLES and database.asked.forecast:
         return "the same amount in earlier periods"
     return f"{database.asked.labelled if table == EXAMPLES else table}.{column}"
