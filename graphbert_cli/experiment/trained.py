@@ -14,7 +14,7 @@ from graphbert_cli.context.graph_data import GraphData, as_learned
 from graphbert_cli.context.log_data import LogData
 from graphbert_cli.context.opening import data_of
 from graphbert_cli.data.cell_types import guessed_type
-from graphbert_cli.data.graph import TRAIN, UNUSED, Graph
+from graphbert_cli.data.graph import UNUSED, Graph
 from graphbert_cli.data.readers.database.schema import IS_DATABASE
 from graphbert_cli.data.readers.table import Table
 from graphbert_cli.errors import InputError

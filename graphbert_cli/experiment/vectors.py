@@ -37,7 +37,7 @@ class Vectors:
             yield from self.predictor.main.embed(self.data, nodes)
             return
         distinct, rows = np.unique(nodes, return_inverse=True)
-        scores = self.predictor.scores(self.data, distinct)
+        scores = self.predictor.node_scores(self.data, distinct)
         for block in self.predictor.main.embed(self.data, nodes):
             own, rows = rows[: len(block)], rows[len(block) :]
             yield np.hstack([block, scores[own]], dtype=np.float32)

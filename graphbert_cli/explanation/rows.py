@@ -148,7 +148,7 @@ def measure_rows(
     for name, cells in trials.own_columns():
         columns.setdefault(name, []).append(cells)
     features = [
-        FeatureInfluence(name=name, **trials.shown(own[0]), **asdict(trials.without_cells(own)))
+        FeatureInfluence(name=name, **asdict(trials.without_cells(own)) | trials.shown(own[0]))
         for name, own in list(columns.items())[:_MOST_COLUMNS]
     ]
     names = database.identities(_FIRST)

@@ -88,12 +88,15 @@ def draw_over_time(name: str, run: Run) -> Figure:
     lines, names = [], []
     for number, part in enumerate(("val", "test")):
         if own := [period for period in periods if period["part"] == part]:
-            first, last = (np.array([p[end] for p in own], "M8[ms]") for end in ("from", "to"))
             scores, look = [period["score"] for period in own], style.line_style(1 - number)
-            lines += axes.plot(
-                first + (last - first) / 2, scores, marker=style.marker(number), **look
-            )
-            names.append(PART_WORDS[part])
+            lines += axes.plot(_middles(own), scores, marker=style.marker(number), **look)
+            names.append(f"the model, {PART_WORDS[part]}")
+    for number, (title, theirs) in enumerate(run.details.get("sliced_baselines", {}).items(), 2):
+        if own := [period for period in periods if period["from"] in theirs]:
+            scores = [theirs[period["from"]] for period in own]
+            look = {"color": style.MUTED, "linewidth": 1, "linestyle": ":", "markersize": 4}
+            lines += axes.plot(_middles(own), scores, marker=style.marker(number), **look)
+            names.append(title)
     axes.xaxis.set_major_locator(locator := AutoDateLocator())
     axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
     if metric in PERCENTAGES:
@@ -102,3 +105,8 @@ def draw_over_time(name: str, run: Run) -> Figure:
     axes.grid(axis="y")
     style.legend(axes, lines, names)
     return figure
+
+
+def _middles(periods: Sequence[dict[str, Any]]) -> np.ndarray:
+    first, last = (np.array([own[end] for own in periods], "M8[ms]") for end in ("from", "to"))
+    return first + (last - first) / 2

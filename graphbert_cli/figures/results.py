@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
 from graphbert_cli.figures import style
 from graphbert_cli.learners import model_named
-from graphbert_cli.scores import METRIC_NAMES, PERCENTAGES, format_summary
+from graphbert_cli.scores import METRIC_NAMES, PERCENTAGES, format_summary, signed
 from graphbert_cli.store.runs import Run
 from graphbert_cli.tasks import task_named
 from graphbert_cli.tasks.base import Task
@@ -36,6 +36,13 @@ def scored_examples(run: Run) -> str:
 
 def task_of(run: Run) -> type[Task]:
     return task_named(run.settings.task, run.settings.layout)
+
+
+def best_baseline_on(run: Run, key: str) -> tuple[str, float] | None:
+    """Its title and headline score on one of the task's slices."""
+    sliced = run.details.get("sliced_baselines", {})
+    scores = [(title, own[key]) for title, own in sliced.items() if key in own]
+    return max(scores, key=lambda own: signed(run.details["metric"], own[1]), default=None)
 
 
 def draw_scores(name: str, run: Run) -> Figure:

@@ -2,10 +2,11 @@
 
 from typing import TYPE_CHECKING
 
+import numpy as np
 from matplotlib.figure import Figure
 
 from graphbert_cli.figures import style
-from graphbert_cli.figures.results import scored_examples
+from graphbert_cli.figures.results import best_baseline_on, scored_examples
 from graphbert_cli.scores import METRIC_NAMES, format_score
 from graphbert_cli.store.runs import Run
 
@@ -23,9 +24,16 @@ def draw_by_history(name: str, run: Run) -> Figure:
         y=METRIC_NAMES[metric][0].upper() + METRIC_NAMES[metric][1:],
         note=f"On {scored_examples(run)}.",
     )
-    scores = [group[metric] for group in groups]
-    bars = axes.bar(range(len(groups)), scores, 0.6, color=style.color(0))
-    axes.bar_label(bars, [format_score(metric, score) for score in scores], padding=3, size=8.5)
+    series = {"the model": [group[metric] for group in groups]}
+    if all(rivals := [best_baseline_on(run, group["links"]) for group in groups]):
+        series["the group's best baseline"] = [rival[1] for rival in rivals if rival]
+    width, drawn = 0.8 / len(series), []
+    for number, scores in enumerate(series.values()):
+        places = np.arange(len(groups)) + width * (number + 0.5) - 0.4
+        color = style.FAINT if number else style.color(0)
+        drawn.append(bars := axes.bar(places, scores, width, color=color))
+        axes.bar_label(bars, [format_score(metric, score) for score in scores], padding=3, size=8)
+    style.legend(axes, drawn, list(series))
     axes.set_xticks(range(len(groups)), [f"{g['links']}\n({g['sources']:,})" for g in groups])
     axes.margins(y=0.15)
     return figure

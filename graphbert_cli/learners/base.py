@@ -54,7 +54,7 @@ class Predictor(ABC):
     def predict(self, data: GraphData, subjects: np.ndarray) -> np.ndarray:
         """The outputs for some nodes or pairs of any graph with the same columns."""
 
-    def scores(self, data: GraphData, nodes: np.ndarray) -> np.ndarray:
+    def node_scores(self, data: GraphData, nodes: np.ndarray) -> np.ndarray:
         """[nodes, outputs], as `attribute` has them. Only a clustering's are not its outputs."""
         return self.predict(data, nodes)
 

@@ -67,7 +67,7 @@ class Clustering(Network):
     def predict(self, data: GraphData, subjects: np.ndarray) -> np.ndarray:
         return np.concatenate([block.argmax(1) for block in self._score_blocks(data, subjects)])
 
-    def scores(self, data: GraphData, nodes: np.ndarray) -> np.ndarray:
+    def node_scores(self, data: GraphData, nodes: np.ndarray) -> np.ndarray:
         return np.concatenate(list(self._score_blocks(data, nodes)))
 
     def _score_blocks(self, data: GraphData, subjects: np.ndarray) -> Iterator[np.ndarray]:

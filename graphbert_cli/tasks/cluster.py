@@ -66,7 +66,10 @@ class Cluster(NodeTask):
     )
     told_first = ("accuracy",)
     meanings: ClassVar = MEANINGS | {
-        "accuracy": Meaning("Nodes that fit", "If each cluster stands for one label, {score} of the nodes have that label.")
+        "accuracy": Meaning(
+            "Nodes that fit",
+            "If each cluster stands for one label, {score} of the nodes have that label.",
+        )
     }
     class_word = "cluster"
 

@@ -141,7 +141,8 @@ def test_values_degree_and_labels_are_those_of_the_users_files(lab, explain):
     column = pd.read_csv(lab.data / "nodes.csv").f0
     expected = column[7], column.quantile(0.5, interpolation="lower")
     assert (float(f0.value), float(f0.median)) == pytest.approx(expected, rel=1e-5)
-    assert result.degree == len(neighbours := linked_to(lab, "n7"))
+    neighbours = linked_to(lab, "n7")
+    assert result.degree == len(neighbours)
     assert result.median_degree == statistics.median_low(len(linked_to(lab, id)) for id in nodes.id)
     known = nodes.label[nodes.id.isin(neighbours) & (nodes.split == "train")]
     assert result.neighbour_labels.endswith(f"{len(known)} labelled neighbours: {known.median():g}")

@@ -31,6 +31,10 @@ _CONDITION = re.compile(
     re.IGNORECASE,
 )
 _LONGEST = 500
+_ANY_OR_NONE: dict[tuple[str | None, float], str] = {
+    **dict.fromkeys([(">", 0), ("!=", 0), ("<>", 0), (">=", 1)], "any"),
+    **dict.fromkeys([("=", 0), ("==", 0), ("<=", 0), ("<", 1)], "no"),
+}
 
 
 @dataclass(frozen=True)
@@ -77,7 +81,7 @@ class Expression:
         kinds = {"count": "number", "min": "least", "max": "greatest"}
         what = kinds.get(self.function, self.function) + (f" of {column}" if column else "")
         amount = f"the {what} {'over' if column else 'of'} its {table}"
-        asks_for = _ANY_OR_NONE.get((self.function, self.sign, self.bound)) if not column else None
+        asks_for = None if column else _ANY_OR_NONE.get((self.sign, self.bound))
         amount = f"whether it has {asks_for} {table}" if asks_for else amount
         amount += f" by {self.key}" if self.key else ""
         if self.conditions:

@@ -8,26 +8,35 @@ from graphbert_cli.figures.report.markup import Markup, filled, joined, listing,
 from graphbert_cli.figures.report.markup import sentences as paragraph
 from graphbert_cli.figures.report.standing import Measure, Standing
 from graphbert_cli.figures.results import scored_part, task_of
-from graphbert_cli.learners import model_named
+from graphbert_cli.learners import MODELS, model_named
 from graphbert_cli.store.findings import Reliance
 from graphbert_cli.store.runs import Run
 
 _NO_FEATURES = ("id", "label", "split", "group", "ignored")
 _MOST_RELIED_ON = 3
+_SHIPPED = "ship with graphbert, and were learned on made-up graphs alone"
+_NO_NAMES = {"source": "source", "targets": "targets", "links": "the log"}  # of earlier runs
 
 
-def heading(run: Run) -> Markup:
-    if run.is_pretraining:
+def heading(standing: Standing) -> Markup:
+    if standing.run.is_pretraining:
         return Markup("Learning the shape of the data")
-    return filled(task_of(run).heading, **_subject(run))
+    return filled(task_of(standing.run).heading, **_subject(standing))
 
 
-def _subject(run: Run) -> dict[str, object]:
-    details, options = run.details, run.manifest.sources[0].options
+def _subject(standing: Standing) -> dict[str, object]:
+    """What fills a task's words."""
+    details, options = standing.run.details, standing.run.manifest.sources[0].options
     labels = [name for name, role in details["data"]["node_roles"].items() if role == "label"]
     label = options.get("forecast") or next(iter(labels), options.get("label"))
-    sizes = details.get("cluster_sizes") or [True] * len(details.get("classes", []))
-    return {"label": named(label) if label else "the label", "count": f"{sum(map(bool, sizes)):,}"}
+    classes = sorted(details.get("classes", []), key=lambda own: -own["nodes"])
+    sizes = details.get("cluster_sizes") or [True] * len(classes)
+    return {
+        "label": named(label) if label else "the label",
+        "count": f"{sum(map(bool, sizes)):,}",
+        "classes": standing.quoted([own["name"] for own in classes]),
+        **{what: named(name) for what, name in details.get("names", _NO_NAMES).items()},
+    }
 
 
 def opening(standing: Standing, reliance: Reliance | None) -> list[Markup]:
@@ -54,10 +63,10 @@ def opening(standing: Standing, reliance: Reliance | None) -> list[Markup]:
 
 
 def _aim(standing: Standing) -> Markup:
-    run = standing.run
+    run, task = standing.run, task_of(standing.run)
     return paragraph(
-        run.details["data"].get("question"),
-        filled(task_of(run).aim, **_subject(run)),
+        not task.reads_log and run.details["data"].get("question"),
+        filled(task.aim, **_subject(standing)),
         standing.is_yes_or_no and "Its answer is 1 for yes, and 0 for no.",
     )
 
@@ -84,12 +93,36 @@ def _losses(run: Run) -> Markup | None:
 
 
 def _inputs(run: Run, reliance: Reliance | None) -> Markup:
-    data, task, learned, relied = run.details["data"], task_of(run), None, None
-    if count := run.details.get("counts", {}).get("train"):
-        learned = f"It learned from {count:,} {task.unit}."
+    data, relied = run.details["data"], None
     if reliance and (clear := [named(own.name) for own in reliance.inputs if own.is_clear]):
         relied = joined(["It relies most on ", listing(clear[:_MOST_RELIED_ON]), "."])
-    return paragraph(_tables(data) if data.get("tables") else _graph(run), learned, relied)
+    return paragraph(_tables(data) if data.get("tables") else _graph(run), _taught(run), relied)
+
+
+def _taught(run: Run) -> Markup | None:
+    """How many answers it was shown, and where any weights came from that it did not learn here."""
+    details = run.details
+    if not (count := details.get("counts", {}).get("train")):
+        return None
+    read = f"{details.get('labels_read') or count:,} labels"
+    if model_named(run.settings.model).is_general:
+        return joined([f"It was not trained here: it read {read}, and answered. ", _weights(run)])
+    said = f"It learned from {count:,} {task_of(run).unit}."
+    for member in details.get("members", [])[1:]:
+        if member["weight"] and (model := MODELS.get(member["name"])) and model.is_general:
+            said += (
+                f" The general model has {member['weight']:.0%} of the say. It read {read}, and "
+                f"its weights {_SHIPPED}."
+            )
+    return joined([said])
+
+
+def _weights(run: Run) -> Markup:
+    if earlier := run.manifest.pretrained:
+        return joined(["Its weights come from the run ", named(earlier), "."])
+    if run.settings.shipped_weights:
+        return joined([f"Its weights {_SHIPPED}."])
+    return joined(["It has no weights, and only adds up what the labels suggest."])
 
 
 def _tables(data: dict[str, Any]) -> Markup:
@@ -122,7 +155,7 @@ def _graph(run: Run) -> Markup:
         or not (is_unused or model_named(run.settings.model).reads == "features")
     ):
         read.append("the links")
-    if "labels" in details.get("shortcuts", []):
+    if "labels" in details.get("shortcuts", []) or details.get("labels_read"):
         read.append("the known answers of nearby nodes")
     size = f"{data['nodes']:,} items, called nodes, and {data['edges']:,} links between them."
     more = [part for own in read[1:] for part in ("; ", own)]
@@ -142,9 +175,20 @@ def _tested(standing: Standing) -> Markup:
     if (decision := details.get("decision")) and decision["are_rare"]:
         cases = f"Only {decision['cases']:,}" if decision["cases"] else "None"
         said.append(joined([f"{cases} of them are ", standing.sought, "."]))
+    plainest = standing.measures.get(task.plainest or "")
+    if plainest and plainest is not standing.headline:
+        said.append(_beside_rival(plainest))
     if standing.headline:
         said.append(_beside_guessing(standing.headline))
     return joined([paragraph(*said), _told_first(standing)])
+
+
+def _beside_rival(measure: Measure) -> Markup:
+    """The verdict is about another metric, so the simple methods must be named here."""
+    if not measure.baselines:
+        return _beside_guessing(measure)
+    best = measure.shown(next(iter(measure.baselines.values())))
+    return joined([measure.says, f" The best simple method scores {best}."])
 
 
 def _beside_guessing(measure: Measure) -> Markup:
@@ -168,5 +212,5 @@ def _untested(standing: Standing) -> Markup:
         said.append(_beside_guessing(standing.headline))
     if not (further := _further(standing)):
         return paragraph(*said)
-    compared = filled("Afterwards they were compared with {label}.", **_subject(standing.run))
+    compared = filled("Afterwards they were compared with {label}.", **_subject(standing))
     return joined([paragraph(*said), paragraph(compared, *map(_beside_guessing, further))])

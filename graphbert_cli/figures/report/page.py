@@ -52,7 +52,7 @@ def write_report(path: Path, run: Run, node_map: NodeMap, files: Mapping[str, by
         "settings": ("Settings", background.settings(run)),
     }
     sections["map"][1].extend(map_section(finder))
-    body = _body(run, opening(standing, reliance), {n: s for n, s in sections.items() if s[1]})
+    body = _body(standing, opening(standing, reliance), {n: s for n, s in sections.items() if s[1]})
     page = f"<!DOCTYPE html>\n{tag('html', _head(run), body, lang='en')}\n"
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as temporary:
@@ -77,11 +77,11 @@ def _head(run: Run) -> Markup:
     )
 
 
-def _body(run: Run, first: list[Markup], sections: Sections) -> Markup:
+def _body(standing: Standing, first: list[Markup], sections: Sections) -> Markup:
     links = (tag("a", title, href=f"#{name}") for name, (title, _) in sections.items())
     return tag(
         "body",
-        tag("header", tag("h1", heading(run)), tag("p", _subtitle(run))),
+        tag("header", tag("h1", heading(standing)), tag("p", _subtitle(standing.run))),
         tag(
             "main",
             tag("section", *first, id="summary"),

@@ -10,7 +10,8 @@ _CAPTIONS = {
     "confusion": "Each row is a true class, and shows where its cases were put. The darker the "
     "diagonal, the better.",
     "predicted-against-true": "Each dot is one tested answer. The nearer to the line, the better.",
-    "score-over-time": "A line that falls means that the model ages, and should be trained anew.",
+    "score-over-time": "The grey lines are simple methods. If the model's line falls towards "
+    "them, it is ageing, and should be trained anew.",
     "precision-recall": "To find more of the cases, further right, one must accept more false "
     "alarms. The ring is where the model stands.",
     "reliability": "When the model says 80%, is it right 80% of the time? Dots near the line can "

@@ -6,7 +6,13 @@ from graphbert_cli.figures import summary
 from graphbert_cli.figures.report.bars import Bar, bars
 from graphbert_cli.figures.report.markup import Markup, folded, note, table, tag
 from graphbert_cli.figures.report.standing import Measure, Standing
-from graphbert_cli.figures.results import PART_WORDS, scored_examples, scored_part, task_of
+from graphbert_cli.figures.results import (
+    PART_WORDS,
+    best_baseline_on,
+    scored_examples,
+    scored_part,
+    task_of,
+)
 from graphbert_cli.scores import METRIC_NAMES, format_score, format_summary
 from graphbert_cli.store.runs import Run
 
@@ -33,9 +39,10 @@ def _measure(measure: Measure) -> Markup:
     if best := next(iter(measure.baselines.items()), None):
         beside[f"Best simple method ({best[0]})"] = best[1]
     others = (tag("span", f"{who}: ", tag("b", measure.shown(s))) for who, s in beside.items())
+    score = tag("b", format_summary(measure.metric, measure.summary))
     return tag(
         "li",
-        tag("h3", tag("b", format_summary(measure.metric, measure.summary)), measure.name),
+        tag("h3", score, measure.title, tag("small", measure.name)),
         tag("div", tag("p", measure.says), tag("p", *others, class_="note beside")),
     )
 
@@ -61,24 +68,26 @@ def _tables(run: Run) -> list[Markup]:
 
 
 def by_history(run: Run) -> list[Markup]:
+    """Each group's score, above that of the simple method that does best on that group."""
     if not (groups := run.details.get("by_history")):
         return []
-    metric = run.details["metric"]
-    rows = [
-        Bar(
-            f"Earlier links: {group['links']}",
-            group[metric],
-            format_score(metric, group[metric]),
-            f"{group['sources']:,} {task_of(run).unit}",
-        )
-        for group in groups
-    ]
+    metric, task, rows = run.details["metric"], task_of(run), []
+    for group in groups:
+        title = tag("strong", f"Earlier links: {group['links']}")
+        size = f"{group['sources']:,} {task.unit}"
+        rows.append(Bar(title, group[metric], format_score(metric, group[metric]), size))
+        if best := best_baseline_on(run, group["links"]):
+            rows.append(Bar(best[0], best[1], format_score(metric, best[1]), None, "var(--faint)"))
     names = [name for name in groups[0] if name in METRIC_NAMES]
     cells = [
         [own["links"], f"{own['sources']:,}", *(format_score(name, own[name]) for name in names)]
         for own in groups
     ]
     header = ["links before", "sources", *(METRIC_NAMES[name] for name in names)]
-    said = f"The {METRIC_NAMES[metric]} of {scored_examples(run)}, by how much was known of each."
+    said = (
+        f"The score at “{task.meanings[metric].title.lower()}” for {scored_examples(run)}, by how "
+        "much was known of each."
+    )
+    said += " The grey bar is that group's best simple method." * (len(rows) > len(groups))
     every = folded("Every score of these groups", table(header, cells, numbers_from=1))
     return [tag("p", said), bars(rows), every]

@@ -17,6 +17,7 @@ GUESSING = "guessing"
 class Measure:
     metric: str
     summary: dict[str, Any]  # over the seeds
+    title: str  # in plain words
     says: Markup  # what the score means, in a sentence that holds it
     guess: float | None
     baselines: dict[str, float]  # the best first
@@ -73,6 +74,9 @@ class Standing:
     def sought(self) -> Markup:
         details = self.run.details
         classes = details.get("decision", {}).get("classes") or [details.get("positive")]
+        return self.quoted(classes)
+
+    def quoted(self, classes: list[str]) -> Markup:
         if self.is_yes_or_no:
             classes = [{"0": "no", "1": "yes"}.get(name, name) for name in classes]
         return listing([joined(["“", tag("bdi", name), "”"]) for name in classes], 4)
@@ -94,6 +98,7 @@ class Standing:
             found[name] = Measure(
                 metric=name,
                 summary=scores[name],
+                title=task.meanings[name].title,
                 says=filled(task.meanings[name].says, score=score, sought=self.sought),
                 guess=guesses.get(name),
                 baselines=dict(sorted(theirs.items(), key=lambda own: -signed(name, own[1]))),

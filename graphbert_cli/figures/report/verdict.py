@@ -36,8 +36,8 @@ def verdict(standing: Standing) -> Markup:
     if interval:
         low, high = map(measure.shown, interval)
         said = [
-            f"Allowing for the luck of the test, its {measure.name} is between {low} and {high} "
-            "(the 95% interval).",
+            f"At {_in_quotes(measure)} it scores {measure.shown(measure.score)}, or between {low} "
+            f"and {high} when the luck of the test is allowed for.",
             f"{compared}. That is {conclusion}.",
         ]
     else:
@@ -56,11 +56,15 @@ def verdict(standing: Standing) -> Markup:
 
 def _unbeaten_elsewhere(standing: Standing) -> list[str]:
     names = [
-        measure.name
+        _in_quotes(measure)
         for measure in standing.measures.values()
         if any(measure.lead_over(theirs) <= 0 for theirs in measure.baselines.values())
     ]
-    return [joined(["In ", listing(names), ", a simple method does as well."])] * bool(names)
+    return [joined(["At ", listing(names), ", a simple method does as well."])] * bool(names)
+
+
+def _in_quotes(measure: Measure) -> str:
+    return f"“{measure.title.lower()}”"
 
 
 def _box(tone: str, title: str, *said: object) -> Markup:
@@ -85,7 +89,7 @@ def comparison(standing: Standing, measure: Measure) -> Markup:
     way = "Shorter" if measure.metric in LOWER_IS_BETTER else "Longer"
     return tag(
         "figure",
-        tag("figcaption", measure.name[0].upper() + measure.name[1:]),
+        tag("figcaption", measure.title, tag("small", measure.name)),
         bars([own, *(rival(*r) for r in rivals.items())], measure.metric in PERCENTAGES, interval),
         note(f"{way} is better.", " The shaded band is the model's 95% interval." * bool(interval)),
         class_="card",

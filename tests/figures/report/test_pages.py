@@ -83,13 +83,13 @@ CASES = {
     "next": (
         lambda _: library(users=NODES),
         {"task": "recommend", "model": "linear"},
-        "which loans.book_id .* comes next",
+        "^Suggesting books for each user_id .* hold at least one .* best simple method scores",
         "suggestions",
     ),
     "forecast": (
         lambda _: shop(),
         CHURN | {"model": "linear"},
-        "For each of customers: .* 14 days.* They date from 2024.* one case of “yes”",
+        "For each of customers: .* 14 days.* They date from 2024.* just one is “yes”",
         "reliance",
     ),
     "on-links": (

@@ -60,7 +60,7 @@ def holds_values_of(schema: Schema, table: str, column: str, target: str, theirs
         # Ids that thin out only further up, as MovieLens's films do, still hold all small numbers.
         numbers = ids.cast(pa.int64()).drop_null().to_numpy()
         middle = np.median(numbers[np.asarray(pc.is_in(ids, some).filter(ids.is_valid()))])
-        if middle < _SPARSE * max(np.count_nonzero(numbers <= middle), 100):
+        if middle < _SPARSE * max(int(np.count_nonzero(numbers <= middle)), 100):
             return False
     if times.holds_times(schema.tables[table], column):
         return False
