@@ -36,7 +36,7 @@ def scores_elsewhere(predictor: Predictor, data: GraphData, node: int) -> np.nda
         progress.listening(progress.Listener()),
         data.cache.scratch() as cache,
     ):
-        return predictor.scores(with_columns_of(data, rows, cache), places)
+        return predictor.node_scores(with_columns_of(data, rows, cache), places)
 
 
 def neighbour_labels(

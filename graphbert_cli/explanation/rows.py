@@ -86,7 +86,7 @@ class Trials:
                     name = f"{table}.{column}" if route else own_column_name(column)
                     yield name, Cells(table, column, row, span)
 
-    def shown(self, cells: Cells) -> dict[str, str | None]:
+    def shown(self, cells: Cells) -> dict[str, Any]:
         """The user's own cell where there is one, and else what was made of a date."""
         table = self.database.by_name[cells.table]
         made = columns_of(self.data.past, self.data.layout, cells.table)
@@ -148,7 +148,7 @@ def measure_rows(
     for name, cells in trials.own_columns():
         columns.setdefault(name, []).append(cells)
     features = [
-        FeatureInfluence(name=name, **asdict(trials.without_cells(own)) | trials.shown(own[0]))
+        FeatureInfluence(name=name, **trials.shown(own[0]), **asdict(trials.without_cells(own)))
         for name, own in list(columns.items())[:_MOST_COLUMNS]
     ]
     names = database.identities(_FIRST)

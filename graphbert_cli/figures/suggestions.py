@@ -31,7 +31,8 @@ def draw_by_history(name: str, run: Run) -> Figure:
     for number, scores in enumerate(series.values()):
         places = np.arange(len(groups)) + width * (number + 0.5) - 0.4
         color = style.FAINT if number else style.color(0)
-        drawn.append(bars := axes.bar(places, scores, width, color=color))
+        bars = axes.bar(places, scores, width, color=color)
+        drawn.append(bars[0])
         axes.bar_label(bars, [format_score(metric, score) for score in scores], padding=3, size=8)
     style.legend(axes, drawn, list(series))
     axes.set_xticks(range(len(groups)), [f"{g['links']}\n({g['sources']:,})" for g in groups])
