@@ -112,6 +112,8 @@ READING = [
     *option("group_by", str, "COLUMN", "Keep nodes that share it in one part of a split.", _READ),
     *option("dataset_name", str, "NAME", "Remember the dataset by this name.", _READ),
     *settings("text_model", panel=_READ),
+    *option("image", _MANY, "COLUMN", "This column names picture files. Repeatable.", _READ),
+    *option("image_model", str, "NAME", "Reads them, such as facebook/dinov2-small.", _READ),
 ]
 SETTINGS = [
     *settings("task", "recipe", "model", "effort", "k", "split", "seed"),

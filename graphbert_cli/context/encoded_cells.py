@@ -1,5 +1,6 @@
 """The vectors that a pretrained model gives for texts or pictures, cached a chunk at a time."""
 
+import functools
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -40,18 +41,28 @@ def cached_vectors(
     hashes: np.ndarray,
     chunk_size: int,
     encode: Callable[[np.ndarray], np.ndarray],
+    borrows: bool = False,
 ) -> np.ndarray:
-    """`encode(rows)` for all cells, which `hashes` stand for. `model` is the key of the encoder."""
-    prefix, lent = model[:16], []
-    for folder in cache.lent(stage, prefix):
-        with suppress(OSError, ValueError, EOFError):
-            if np.isin(known := np.load(folder / "hashes.npy"), hashes).any() and is_whole(folder):
-                order = known.argsort()
-                lent.append((known[order], order, read_array(folder / "vectors.npy")))
+    """`encode(rows)` for all cells, which `hashes` stand for. `model` is the key of the encoder.
+
+    Where no vector depends on its batch, it `borrows` those that any earlier command has made.
+    """
+    prefix = model[:16]
+
+    @functools.cache
+    def lent() -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        found = []
+        for folder in cache.alike(stage, prefix) if borrows else cache.lent(stage, prefix):
+            with suppress(OSError, ValueError, EOFError):
+                known = np.load(folder / "hashes.npy")
+                if np.isin(known, hashes).any() and is_whole(folder):
+                    order = known.argsort()
+                    found.append((known[order], order, read_array(folder / "vectors.npy")))
+        return found
 
     def compute(start: int, stop: int) -> Chunk:
         left, parts = np.arange(start, stop), []
-        for known, order, vectors in lent:
+        for known, order, vectors in lent():
             places = known.searchsorted(hashes[left]).clip(max=len(known) - 1)
             is_there = known[places] == hashes[left]
             parts.append((left[is_there], vectors[order[places[is_there]]]))

@@ -11,7 +11,7 @@ from scipy import sparse
 from graphbert_cli.data.pairs import AskedLinks
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
-ColumnKind: TypeAlias = Literal["number", "boolean", "date", "category", "text", "vector"]
+ColumnKind: TypeAlias = Literal["number", "boolean", "date", "category", "text", "vector", "image"]
 
 # A node's place in a split.
 UNUSED, TRAIN, VAL, TEST = 0, 1, 2, 3
@@ -30,11 +30,13 @@ class Column:
     number, boolean, date: float64 [N], NaN where blank. Dates are days since 1970-01-01.
     category, text: a `large_string` array [N], null where blank.
     vector: a float32 `Matrix` [N, F] of finite values, such as a benchmark's bag of words.
+    image: absolute paths, held as texts are. Opening a dataset turns them into a vector column.
     """
 
     name: str
     kind: ColumnKind
     values: Any
+    of_pictures: bool = False  # then no single number of a vector means anything to people
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,6 +12,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from graphbert_cli import progress
+from graphbert_cli.context.pictures import with_picture_vectors
+from graphbert_cli.data.graph import LabelledGraph
 from graphbert_cli.data.readers import builtin, formats, table_files
 from graphbert_cli.data.readers.database import sources
 from graphbert_cli.data.readers.options import Precedent, ReadOptions
@@ -22,15 +24,16 @@ from graphbert_cli.experiment.request import FILES, READING, Request, read_optio
 from graphbert_cli.experiment.workspace import Workspace
 from graphbert_cli.store.cache import is_whole
 from graphbert_cli.store.code import code_key
-from graphbert_cli.store.databases import keys_of, load_dataset, save_dataset, save_frames
+from graphbert_cli.store.databases import as_asked, keys_of, load_dataset, save_dataset, save_frames
 from graphbert_cli.store.datasets import Dataset, Remembered, Source
 from graphbert_cli.store.files import file_key, key_of, user_path
+from graphbert_cli.store.graphs import GraphKeys
 
 # Graphs that were handed over in Python. Unlike other artifacts, they cannot be rebuilt.
 GIVEN_GRAPHS = "given-graphs"
 _EXAMPLES = "examples.parquet"
 _QUESTION = ("label", "examples", "forecast", "entity", "horizon")
-_COLUMN_OPTIONS = ("id", "label", "text", "category", "ignore", "split_column", "group_by")
+_COLUMN_OPTIONS = ("id", "label", "text", "category", "image", "ignore", "split_column", "group_by")
 
 
 def open_dataset(
@@ -116,7 +119,7 @@ def reopen(
                 f"The dataset {source.name!r} was handed over in Python, and this cache does not "
                 "hold it. Give the graph again."
             )
-        return _loaded(source, folder)
+        return _loaded(workspace, source, options, folder)
     if source.kind == "builtin":
         files = builtin.builtin_files(source.location, workspace.data_folder)
     elif path and not path.exists():
@@ -142,7 +145,10 @@ def reopen(
     name = source.location if source.kind == "builtin" else None
     unread = [file.name for file in unread_files(path, files)] if source.kind == "path" else []
     key = key_of(code, name, version, unread, asdict(options), roles and list(roles.items()))
-    return _loaded(replace(source, version=version), workspace.cache.artifact("graph", key, build))
+    if options.image_model:  # the paths of pictures start from where the files lie
+        key = key_of(key, [str(file.absolute()) for file in files])
+    folder = workspace.cache.artifact("graph", key, build)
+    return _loaded(workspace, replace(source, version=version), options, folder)
 
 
 def _options(reading: Mapping[str, Any], precedent: Precedent | None) -> ReadOptions:
@@ -156,11 +162,22 @@ def _source_key(file: Path) -> str:
         raise InputError(f"Cannot read {file}: {error.strerror}.") from None
 
 
-def _loaded(source: Source, folder: Path) -> Dataset:
-    graph, keys = load_dataset(folder)
+def _loaded(workspace: Workspace, source: Source, options: ReadOptions, folder: Path) -> Dataset:
+    return completed(workspace, source, options, *load_dataset(folder))
+
+
+def completed(
+    workspace: Workspace,
+    source: Source,
+    options: ReadOptions,
+    graph: LabelledGraph,
+    keys: GraphKeys,
+) -> Dataset:
+    """From what a reader gave. Its warnings are told, and its pictures encoded."""
     for warning in graph.findings.warnings:
         progress.warn(warning)
-    return Dataset(source, graph, keys)
+    graph, keys = with_picture_vectors(workspace.cache, workspace.host, graph, keys, options)
+    return Dataset(source, *as_asked(graph, keys))
 
 
 def _open_given(
@@ -170,7 +187,8 @@ def _open_given(
     roles: Mapping[str, str] | None,
     precedent: Precedent | None,
 ) -> Dataset:
-    graph = formats.read(dataset, _options(request.reading, precedent), roles)
+    options = _options(request.reading, precedent)
+    graph = formats.read(dataset, options, roles)
     key = key_of(
         asdict(keys_of(graph)),
         *(table.user_order for table in graph.node_tables),
@@ -186,7 +204,7 @@ def _open_given(
 
     folder = workspace.cache.artifact(GIVEN_GRAPHS, key, save)
     source = Source(name="graph", kind="python", location=key, options=request.reading, version="")
-    return _loaded(source, folder)
+    return _loaded(workspace, source, options, folder)
 
 
 def _find(workspace: Workspace, dataset: str | os.PathLike[str] | None, request: Request) -> Source:
@@ -246,7 +264,10 @@ def _on_top(request: Request, source: Source) -> dict[str, Any]:
     given = request.reading
     claimed = {c for name in _COLUMN_OPTIONS if name in given for c in columns(given[name])}
     kept = {}
+    has_pictures = "image" in given or set(source.options.get("image", [""])) - claimed
     for name, value in source.options.items():
+        if name == "image_model" and not has_pictures:
+            continue
         if name == "log" or (name in _QUESTION and _is_another_question(name, given)):
             continue
         if name in _COLUMN_OPTIONS:

@@ -16,11 +16,11 @@ from graphbert_cli.data.relational.database import Database, follow
 from graphbert_cli.data.relational.log import Log
 from graphbert_cli.errors import InputError
 from graphbert_cli.experiment.asking import Asking
-from graphbert_cli.experiment.datasets import GIVEN_GRAPHS, portable_options
+from graphbert_cli.experiment.datasets import GIVEN_GRAPHS, completed, portable_options
 from graphbert_cli.experiment.link_graphs import as_task_reads
 from graphbert_cli.experiment.request import FILES, Request, read_options
 from graphbert_cli.experiment.workspace import Workspace
-from graphbert_cli.store.databases import as_asked, database_keys, load_frames
+from graphbert_cli.store.databases import database_keys, load_frames
 from graphbert_cli.store.datasets import Dataset, Source
 from graphbert_cli.store.files import user_path
 from graphbert_cli.store.runs import Run
@@ -47,7 +47,12 @@ def own_tables(workspace: Workspace, run: Run) -> dict[str, Table]:
 
 
 def with_rows(
-    run: Run, tables: dict[str, Table], dataset: Any, request: Request, asking: Asking
+    workspace: Workspace,
+    run: Run,
+    tables: dict[str, Table],
+    dataset: Any,
+    request: Request,
+    asking: Asking,
 ) -> Dataset:
     """The run's `tables` with the rows of `dataset`, as its task reads them, and with `asking`."""
     manifest, own = run.manifest, run.manifest.sources[0]
@@ -55,11 +60,10 @@ def with_rows(
     longer, firsts = appended(tables, more, manifest.roles, manifest.precedent)
     options = replace(read_options(own.options), precedent=manifest.precedent)
     database = sources.joined(longer, options, manifest.roles, {})
-    for warning in database.findings.warnings:
-        progress.warn(warning)
     if unread := [name for name in firsts if name not in database.by_name]:
         raise InputError(f"--extend: the model does not read the table {unread[0]}. Leave it out.")
-    opened = Dataset(source, *as_asked(database, database_keys(database)))
+    options = replace(options, image_model=source.options.get("image_model"))
+    opened = completed(workspace, source, options, database, database_keys(database))
     new = {name: database.by_name[name].user_order[first:] for name, first in firsts.items()}
     if asking.everyone or asking.examples:
         return as_task_reads(asking.put_to(opened, run), run.settings.task)
@@ -77,7 +81,7 @@ def with_rows(
     if len(rows) and database.asked.entity:
         asking = replace(asking, among=database.by_name[name].ids.take(rows))
     elif (rows < database.node_count).any():
-        opened = replace(opened, graph=database.asking_about(rows))
+        opened = replace(opened, graph=opened.graph.asking_about(rows))
     else:
         raise InputError(
             f"--extend: the new rows lead to no row of {name} that can be answered for. Check "

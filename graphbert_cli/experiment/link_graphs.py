@@ -127,7 +127,7 @@ def _nodes(kinds: list[NodeTable]) -> Nodes:
     names = pa.array([table.name for table in kinds], TEXT).take(np.repeat([0, 1], counts))
     own_ids = pa.concat_arrays([table.ids.cast(TEXT) for table in kinds])
     columns = [
-        Column(f"{table.name}.{column.name}", column.kind, _padded(column.values, *blanks))
+        replace(column, name=f"{table.name}.{column.name}", values=_padded(column.values, *blanks))
         for table, blanks in zip(kinds, ((0, counts[1]), (counts[0], 0)), strict=True)
         for column in table.columns
     ]

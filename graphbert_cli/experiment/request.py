@@ -86,10 +86,8 @@ def parse_request(
     settings = parse_settings({name: value for name, value in given.items() if name in FIELDS})
     task_named(settings.get("task", Settings.task))
     model_named(settings.get("model", Settings.model))
-    if (model := settings.get("text_model")) and (
-        user_path(model, "text_model").is_dir() or model.startswith("~")
-    ):
-        settings["text_model"] = str(user_path(model, "text_model").resolve())
+    if settings.get("text_model"):
+        settings["text_model"] = _model_place("text_model", settings["text_model"])
     if from_run:
         user_path(from_run, "from_run")
     chosen = bool(from_run or scratch)
@@ -130,9 +128,17 @@ def _reading_value(name: str, value: Any) -> str | bool | list[str]:
         raise InputError("`examples` takes a frame, a file, or the name of a database's table.")
     if name == "schema" or (name == "examples" and user_path(value, name).exists()):
         return str(user_path(value, name).resolve())
+    if name == "image_model":
+        return _model_place(name, _text(name, value))
     if name in LISTS:
         return [_text(name, item) for item in (value if _is_several(value) else [value])]
     return str(user_path(value, name).resolve()) if name in FILES else _text(name, value)
+
+
+def _model_place(option: str, model: str) -> str:
+    """A folder's whole path, or a name on the hub."""
+    path = user_path(model, option)
+    return str(path.resolve()) if model and (path.is_dir() or model.startswith("~")) else model
 
 
 def _is_several(value: Any) -> bool:

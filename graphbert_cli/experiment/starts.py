@@ -18,6 +18,7 @@ from graphbert_cli.store.code import code_key
 from graphbert_cli.store.datasets import Dataset
 from graphbert_cli.store.features import FittedFeatures
 from graphbert_cli.store.files import key_of
+from graphbert_cli.store.image_models import ImageModel
 from graphbert_cli.store.lineage import label_leak, link_leak, read_seen
 from graphbert_cli.store.runs import Run
 from graphbert_cli.store.text_models import text_model_version
@@ -99,6 +100,9 @@ def obstacle(run: Run, dataset: Dataset, settings: Settings) -> str | None:
     fitted = Start.of(run, dataset, settings, settings.seed).fitted
     if fitted and fitted.is_text_model(settings) is False:
         return "its text model has changed since. Name the original with --text-model"
+    then, now = (ImageModel.recorded(own.settled) for own in (run.manifest, dataset.graph.findings))
+    if fitted and then and now and not then.is_same(now):
+        return "it had another image model. Name the original with --image-model"
     if isinstance(dataset.graph, LabelledDatabase):
         return _database_obstacle(
             Start.of(run, dataset, settings, settings.seed), dataset.graph, settings

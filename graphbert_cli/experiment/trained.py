@@ -35,6 +35,7 @@ from graphbert_cli.learners.base import Applied, Predictor
 from graphbert_cli.settings import Settings
 from graphbert_cli.store.datasets import Dataset
 from graphbert_cli.store.features import FittedFeatures
+from graphbert_cli.store.image_models import ImageModel
 from graphbert_cli.store.known_labels import KnownLabels
 from graphbert_cli.store.lineage import read_seen
 from graphbert_cli.store.runs import Run
@@ -81,6 +82,8 @@ class Trained:
     ) -> Self:
         """Without `dataset`, the graph is the one that the run was trained on."""
         request = parse_request(reading)
+        if "image_model" in request.reading and not ImageModel.recorded(run.manifest.settled):
+            raise InputError(f"{run.name} was trained without pictures. Leave out --image-model.")
         if asking.extend:
             return cls._extended(workspace, run, dataset, request, asking)
         is_own = dataset is None and not (request.reading or request.frames or request.settings)
@@ -106,7 +109,8 @@ class Trained:
             tables = (
                 run.tables(workspace) if isinstance(run, KeptRun) else own_tables(workspace, run)
             )
-            return cls._on(passing, run, with_rows(run, tables, dataset, request, asking), request)
+            opened = with_rows(passing, run, tables, dataset, request, asking)
+            return cls._on(passing, run, opened, request)
         moved = {name: request.reading[name] for name in request.reading.keys() & {"image_model"}}
         own = cls.open(workspace, run, None, request.settings | moved, Asking())
         asking.put_to(own.dataset, run)  # which refuses --at and --examples

@@ -47,6 +47,7 @@ class OwnFeatures:
         # For a whole node. Scaling `neutral` instead would blow its few small means up.
         self.neutral_node = self._neutral_row(data.features)
         self.unmeasured_words = 0
+        self._pictures = {column.name for column in data.graph.columns if column.of_pictures}
 
     def _neutral_row(self, matrix: Matrix) -> np.ndarray:
         """0 for words, categories and whatever most nodes lack. Otherwise the graph's mean."""
@@ -72,7 +73,7 @@ class OwnFeatures:
         spans = {
             encoder.column: self.encoders.spans[encoder.column]
             for encoder in self.encoders.encoders
-            if not isinstance(encoder, NumberEncoder)
+            if not isinstance(encoder, NumberEncoder) and encoder.column not in self._pictures
         }
         return [
             Removal(name, span, self.neutral[span])
@@ -89,6 +90,9 @@ class OwnFeatures:
                 removals += self._embedded_words(encoder.column, span)
             elif isinstance(encoder, WordEncoder):
                 removals += self._counted_words(span)
+            elif encoder.column in self._pictures:
+                if self.row[span].any():
+                    removals.append(Removal(encoder.column, span, self.neutral[span]))
             elif isinstance(encoder, NumberEncoder):  # a date's trend and cycles go together
                 column = self._columns[encoder.column]
                 shown = cell(column, self.node), median(column)

@@ -57,8 +57,13 @@ class Cache:
         """Whether all that it has handed out is still there."""
         return all(folder.exists() for folder in self._trusted)
 
+    def alike(self, stage: str, prefix: str) -> list[Path]:
+        """The artifacts whose keys begin so."""
+        folders = sorted(self.folder(stage, "any").parent.glob(f"{prefix}*"))
+        return [folder for folder in folders if not folder.suffix and not self.force]
+
     def lent(self, stage: str, prefix: str) -> list[Path]:
-        """Artifacts whose keys begin so, and from which parts of a new one may be taken.
+        """Those that are `alike`, and from which parts of a new one may be taken.
 
         A lasting cache has none: what a model learns from must not depend on earlier commands.
         """
@@ -172,9 +177,10 @@ class _Scratch(Cache):
             return there
         return super().folder(stage, key)
 
-    def lent(self, stage: str, prefix: str) -> list[Path]:
-        folders = sorted(self._lasting.folder(stage, "any").parent.glob(f"{prefix}*"))
-        return [folder for folder in folders if not folder.suffix]
+    def alike(self, stage: str, prefix: str) -> list[Path]:
+        return self._lasting.alike(stage, prefix)
+
+    lent = alike
 
 
 def is_whole(folder: Path) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from graphbert_cli.data.graph import Column, Findings, LabelledGraph, NodeTable
+from graphbert_cli.data.readers.file_cells import with_whole_paths
 from graphbert_cli.data.readers.table import Table, typed_table
 from graphbert_cli.data.relational.database import EXAMPLES, Asked, Key, LabelledDatabase
 from graphbert_cli.data.relational.log import LINKS, SOURCE, TARGET, Log
@@ -32,14 +33,13 @@ def save_dataset(graph: LabelledGraph, folder: Path) -> None:
 
 
 def load_dataset(folder: Path) -> tuple[LabelledGraph, GraphKeys]:
-    if not (folder / FILE).exists():
-        return load_graph(folder)
-    return as_asked(*load_database(folder))
+    return load_database(folder) if (folder / FILE).exists() else load_graph(folder)
 
 
-def as_asked(database: LabelledDatabase, keys: GraphKeys) -> tuple[LabelledGraph, GraphKeys]:
-    """The database, or the log in it."""
-    if LINKS not in (named := database.findings.settled):
+def as_asked(database: LabelledGraph, keys: GraphKeys) -> tuple[LabelledGraph, GraphKeys]:
+    """The graph or database, or the log in it."""
+    named = database.findings.settled
+    if not isinstance(database, LabelledDatabase) or LINKS not in named:
         return database, keys
     return Log.of(database), replace(
         keys, nodes=key_of([named[n] for n in (LINKS, SOURCE, TARGET)])
@@ -49,6 +49,9 @@ def as_asked(database: LabelledDatabase, keys: GraphKeys) -> tuple[LabelledGraph
 def save_frames(tables: Mapping[str, Table], roles: Mapping[str, str], folder: Path) -> None:
     """The tables of a database that has no files, to which new rows can be added later."""
     for number, (name, table) in enumerate(tables.items()):
+        table = with_whole_paths(
+            table, [c for c in table.names if roles.get(f"{name}.{c}") == "image"]
+        )
         used = {c: table.column(c) for c in table.names if roles.get(f"{name}.{c}") != "ignored"}
         stored = pa.table(used, metadata={"name": name, "typed": "yes" * table.typed})
         with pa.ipc.new_file(str(folder / f"frame-{number}.arrow"), stored.schema) as file:

@@ -4,21 +4,25 @@ from pathlib import Path
 
 import numpy as np
 
-from graphbert_cli.data.features.text_model import fingerprint, hub_revision
+from graphbert_cli.data.features.pretrained import Pretrained
+from graphbert_cli.data.features.text_model import fingerprint
 from graphbert_cli.errors import InputError
 from graphbert_cli.settings import Settings
 from graphbert_cli.store.files import folder_keys, key_of, read_json, write_json
 
 _FILE = "text-model.json"
-_ROUNDING = 2e-4  # between processors, in vectors of norm 1
+ROUNDING = 2e-4  # between processors, in vectors of norm 1
+
+
+def files_version(model: Pretrained) -> dict[str, str] | str:
+    return folder_keys(Path(model.name)) if Path(model.name).is_dir() else model.hub_revision()
 
 
 def text_model_version(settings: Settings) -> str | None:
     """Changes whenever the model's files do. The model is not loaded."""
     if not (name := settings.text_model):
         return None
-    files = folder_keys(Path(name)) if Path(name).is_dir() else hub_revision(name)
-    return key_of(files, settings.text_pooling)
+    return key_of(files_version(Pretrained("text", name)), settings.text_pooling)
 
 
 def record_text_model(features: Path, settings: Settings) -> None:
@@ -39,7 +43,7 @@ def is_recorded_model(features: Path, settings: Settings) -> bool | None:
     return (
         vocabulary == record["vocabulary"]
         and vectors.shape == np.shape(record["vectors"])
-        and np.allclose(vectors, record["vectors"], rtol=0, atol=_ROUNDING)
+        and np.allclose(vectors, record["vectors"], rtol=0, atol=ROUNDING)
     )
 
 

@@ -4,8 +4,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
-from pickle import UnpicklingError
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -15,8 +13,8 @@ import xxhash
 
 from graphbert_cli import progress
 from graphbert_cli.data.features.base import ColumnEncoder, Encoded, TextEmbedder
+from graphbert_cli.data.features.pretrained import Pretrained
 from graphbert_cli.errors import InputError
-from graphbert_cli.host import quiet_transformers
 
 if TYPE_CHECKING:
     from graphbert_cli.data.features.sentence_layers import SentenceLayers
@@ -112,29 +110,11 @@ def fingerprint(model: str, pooling: str) -> tuple[str, np.ndarray]:
     return digest.hexdigest(), embed_texts(model, texts, pooling=pooling)
 
 
-def hub_revision(model: str) -> str:
-    """The commit of a model on the hub. Its name, if it is not to be had: loading will say why."""
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    try:
-        name = _source(model)
-        if not isinstance(config := try_to_load_from_cache(name, "config.json"), str):
-            with quiet_transformers():
-                config = hf_hub_download(name, "config.json")
-    except (InputError, OSError, ValueError):
-        return model
-    return Path(config).parent.name
-
-
 @contextmanager
 def _loaded(model: str, pooling: str) -> Iterator[tuple[Any, Any, "SentenceLayers"]]:
-    source = _source(model)
-    edited = max((file.stat().st_mtime_ns for file in Path(source).rglob("*.*")), default=0)
-    import torch
-
-    # Loading draws random numbers for unused heads, which must not disturb a seeded run.
-    with quiet_transformers(), torch.random.fork_rng(devices=[]), torch.inference_mode():
-        yield _load(model, source, edited, pooling)
+    pretrained = Pretrained("text", model)
+    with pretrained.in_use() as version:
+        yield _load(pretrained, version, pooling)
 
 
 def _most_tokens(tokenizer: Any, encoder: Any, layers: "SentenceLayers") -> int:
@@ -157,77 +137,35 @@ def _batches(lengths: np.ndarray, budget: int) -> Iterator[np.ndarray]:
         order = order[size:]
 
 
-def _source(model: str) -> str:
-    """A folder or a hub name. transformers would look a mistyped folder up on the hub."""
-    path = Path(model).expanduser()
-    if (path / "config.json").is_file() or (path / "modules.json").is_file():
-        return str(path.resolve())
-    if path.exists():
-        raise InputError(
-            f"--text-model {model}: this is not a folder with a config.json. Name the folder that "
-            "save_pretrained wrote, or a model on the hub."
-        )
-    names_a_path = model.startswith((".", "~", "/")) or model.endswith("/") or "\\" in model
-    in_a_folder = len(path.parts) == 2 and path.parent.is_dir()
-    if names_a_path or in_a_folder or len(path.parts) not in (1, 2):
-        raise InputError(
-            f"--text-model {model}: there is no such folder. Name a folder that holds a model, or "
-            "one on the hub such as sentence-transformers/all-MiniLM-L6-v2. If a run's model has "
-            "moved, give its new place with --text-model."
-        )
-    return model
-
-
 @lru_cache(maxsize=1)
-def _load(model: str, source: str, edited: int, pooling: str) -> tuple[Any, Any, "SentenceLayers"]:
-    """Kept for the next chunk of texts, unless the folder's files have been `edited` since."""
-    import torch
-    from safetensors import SafetensorError
-    from transformers import AutoModel, AutoTokenizer
+def _load(
+    pretrained: Pretrained, version: tuple[str, int], pooling: str
+) -> tuple[Any, Any, "SentenceLayers"]:
+    """Kept for the next chunk of texts, unless the folder's files have been edited since."""
+    from transformers import AutoTokenizer
 
     from graphbert_cli.data.features.sentence_layers import SentenceLayers, UnknownStep
 
-    local = Path(source).is_dir()
-    if not local:
-        progress.note(f"Loading the text model {model} from the Hugging Face hub or its cache.")
-    try:
-        layers = SentenceLayers.read(source) if pooling == "model" else SentenceLayers()
-        options: dict[str, Any] = {"subfolder": layers.subfolder, "trust_remote_code": False}
-        encoder, report = AutoModel.from_pretrained(
-            source, dtype=torch.float32, output_loading_info=True, **options
+    source = pretrained.source
+    with pretrained.loading():
+        try:
+            layers = SentenceLayers.read(source) if pooling == "model" else SentenceLayers()
+        except UnknownStep as error:
+            raise pretrained.refusal(
+                f"its {error} is not supported. Use another model, or --set text_pooling=mean for "
+                "the mean of its encoder's tokens."
+            ) from None
+        encoder, missing = pretrained.encoder(layers.subfolder)
+        if encoder.main_input_name != "input_ids" or hasattr(encoder.config, "vision_config"):
+            raise pretrained.refusal("this is not a text encoder. Name one that is.")
+        tokenizer = AutoTokenizer.from_pretrained(
+            source, subfolder=layers.subfolder, trust_remote_code=False
         )
-        tokenizer = AutoTokenizer.from_pretrained(source, **options)
-    except UnknownStep as error:
-        raise InputError(
-            f"--text-model {model}: its {error} is not supported. Use another model, or "
-            "--set text_pooling=mean for the mean of its encoder's tokens."
-        ) from None
-    except (
-        OSError,
-        ValueError,
-        KeyError,
-        ImportError,
-        RuntimeError,
-        SafetensorError,
-        UnpicklingError,
-    ) as error:
-        cause = str(error).strip().partition("\n")[0]
-        where = "it does not load" if local else "it is no folder, and did not load from the hub"
-        raise InputError(f"--text-model {model}: {where}. {cause}") from error
-    if encoder.main_input_name != "input_ids" or hasattr(encoder.config, "vision_config"):
-        raise InputError(f"--text-model {model}: this is not a text encoder. Name one that is.")
-    # transformers fills in missing weights at random. The pooler and the decoder are not used.
-    missing = [key for key in report["missing_keys"] if not key.startswith(("pooler.", "decoder."))]
-    if missing:
-        raise InputError(
-            f"--text-model {model}: its weights lack {min(missing)}, which its config.json asks "
-            "for. Save or download the model again."
-        )
+    pretrained.refuse_missing(missing)
     # Without its files, transformers makes a tokenizer that reads every word as unknown.
     if len(tokenizer) <= len(tokenizer.all_special_ids):
-        raise InputError(
-            f"--text-model {model}: the tokenizer's files are missing. Save the tokenizer into "
-            "the same folder."
+        raise pretrained.refusal(
+            "the tokenizer's files are missing. Save the tokenizer into the same folder."
         )
     return (
         tokenizer,

@@ -167,7 +167,8 @@ def _numbers(labels: pa.Array) -> np.ndarray | None:
 def choose_parts(graph: LabelledGraph, options: ReadOptions, roles: Roles) -> LabelledGraph:
     """Apply the column options, or a trained run's roles, to a `matrix_graph`."""
     found = graph.findings.node_roles
-    for option in ("text", "category", "group_by", "edge_source", "edge_target", "edge_weight"):
+    of_links = ("edge_source", "edge_target", "edge_weight")
+    for option in ("text", "category", "image", "group_by", *of_links):
         if getattr(options, option) and roles is None:
             raise InputError(
                 f"--{option.replace('_', '-')} names a column of a table, but this dataset is "

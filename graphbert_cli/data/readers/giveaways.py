@@ -22,6 +22,7 @@ def giveaway_warnings(
     columns: tuple[Column, ...], labels: pa.Array, numbers: np.ndarray | None, name: str | None
 ) -> list[str]:
     label = f"the label {name!r}" if name else "the label"
+    columns = tuple(column for column in columns if column.kind != "image")  # no model reads paths
     return [
         f"The column {column!r} gives {label} away, {FLATTERS}. "
         "Unless new nodes will have it too, "

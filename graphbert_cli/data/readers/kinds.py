@@ -13,6 +13,7 @@ from graphbert_cli.data.readers.dates import (
     looks_like_serials,
     read_dates,
 )
+from graphbert_cli.data.readers.file_cells import read_paths
 from graphbert_cli.data.readers.numbers import is_numeric, read_numbers, without_missing
 from graphbert_cli.data.readers.options import ReadOptions
 from graphbert_cli.data.readers.table import Table, is_list, is_text, mask
@@ -85,6 +86,8 @@ def infer_column(
 def read_column(table: Table, name: str, kind: ColumnKind, options: ReadOptions) -> Column:
     if kind in ("category", "text"):
         return Column(name, kind, table.text(name))
+    if kind == "image":
+        return Column(name, kind, read_paths(table, name))
     if kind == "vector":
         return Column(name, kind, _vectors(table, name))
     if kind == "number":

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from numbers import Integral
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -28,6 +29,7 @@ Attributes: TypeAlias = dict[Any, Any]
 @dataclass
 class Network:
     origin: str
+    folder: Path | None = None  # where its file lies
     nodes: dict[Any, Attributes] = field(default_factory=dict)
     links: list[tuple[Any, Any, Attributes]] = field(default_factory=list)
     directed: bool = False  # whether any link is
@@ -108,7 +110,7 @@ def to_graph(
         names = read_ids(nodes, named_by, pa.array([], TEXT))
     if roles is None:
         given = [options.label, *options.text, *options.category, *options.split_column, named_by]
-        taken = {nodes.find(name) for name in (*given, *options.ignore) if name}
+        taken = {nodes.find(name) for name in (*given, *options.image, *options.ignore) if name}
         free = [name for name in nodes.names[1:] if name not in taken]
         ignored, notes, warnings = drawing.sort_out(nodes, free, network.drawn)
         network.notes += notes
@@ -181,7 +183,9 @@ def _node_table(network: Network, claims: Claims | None) -> Table:
     table = typed_table(pa.table({id_name: pa.array(ids, TEXT), **columns}), origin)
     shown = network.names or ids
     return replace(
-        table, place=lambda row: f"{origin}, node {shown[row]!r}" if row >= 0 else origin
+        table,
+        place=lambda row: f"{origin}, node {shown[row]!r}" if row >= 0 else origin,
+        folder=network.folder,
     )
 
 

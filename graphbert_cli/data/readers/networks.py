@@ -121,6 +121,7 @@ def read(files: list[Path], options: ReadOptions, roles: Roles) -> LabelledGraph
             else:
                 network = node_link.parse(text, origin)
             network.warnings += warnings
+    network.folder = path.parent
     return to_graph(network, options, roles, claims)
 
 

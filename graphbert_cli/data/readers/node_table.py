@@ -16,6 +16,7 @@ from graphbert_cli.data.readers import checks, names
 from graphbert_cli.data.readers.assemble import Nodes
 from graphbert_cli.data.readers.captions import shown_columns
 from graphbert_cli.data.readers.cell_errors import cell_error, refuse_cell_errors
+from graphbert_cli.data.readers.file_cells import names_pictures
 from graphbert_cli.data.readers.groups import read_groups
 from graphbert_cli.data.readers.kinds import infer_column, read_column
 from graphbert_cli.data.readers.labels import read_labels, read_splits, split_columns
@@ -39,7 +40,7 @@ def read_nodes(
         table = table.with_header()
     elif lists_labels:
         table = table.without_header()
-        named = (*options.ignore, *options.category, *options.text, options.id)
+        named = (*options.ignore, *options.category, *options.text, *options.image, options.id)
         options = replace(options, label=options.label or (None if "2" in named else "2"))
         findings.notes.append(f"{table.origin} has no header, and is read as ids and labels.")
     else:
@@ -87,7 +88,7 @@ def read_nodes(
             column = _inferred(table, name, options, findings)
             roles[name] = column.kind if column else "ignored"
         elif roles[name] in FEATURE_KINDS:
-            if roles[name] not in ("category", "text"):
+            if roles[name] not in ("category", "text", "image"):
                 refuse_cell_errors(table, name)
             elif problem := cell_error(table, name):
                 findings.warnings.append(problem)
@@ -146,6 +147,7 @@ def _given_roles(table: Table, options: ReadOptions) -> dict[str, str]:
         ("--group-by", "group", [options.group_by] if options.group_by else []),
         ("--text", "text", options.text),
         ("--category", "category", options.category),
+        ("--image", "image", options.image),
         ("--ignore", "ignored", options.ignore),
     ]
     roles: dict[str, str] = {}
@@ -217,7 +219,11 @@ def _inferred(table: Table, name: str, options: ReadOptions, findings: Findings)
     elif column.kind == "category":
         filled = len(column.values) - column.values.null_count
         if filled >= checks.ENOUGH_ROWS and checks.distinct_share(column.values) > 0.95:
-            findings.warnings.append(another_id)
+            pictures = (
+                f"The column {name!r} looks like picture files, and is ignored. Confirm with "
+                f"--ignore {name}, or read them with --image {name} and --image-model."
+            )
+            findings.warnings.append(pictures if names_pictures(column.values) else another_id)
             return None
         checks.warn_of_spellings(name, column.values, findings)
     elif checks.counts_rows(column):

@@ -49,6 +49,8 @@ class ReadOptions:
     label: str | None = None
     text: tuple[str, ...] = ()
     category: tuple[str, ...] = ()
+    image: tuple[str, ...] = ()
+    image_model: str | None = None
     ignore: tuple[str, ...] = ()
     split_column: tuple[str, ...] = ()
     group_by: str | None = None

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,7 @@ class Table:
     counts: Counter[str] = field(default_factory=Counter)  # of the lines that were skipped
     first_comment: str = ""
     day_zero: int = -25_569  # a spreadsheet's day 0, in days since 1970
+    folder: Path | None = None  # where its file lies. A frame has none
     precedent: Precedent = field(default_factory=Precedent)
     settled: dict[str, str] = field(default_factory=dict)  # filled as the columns are read
 

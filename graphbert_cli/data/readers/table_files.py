@@ -42,7 +42,8 @@ def read_table(path: Path, wanted: str, options: ReadOptions | None = None) -> T
         raise InputError(
             f"{path}: {suffix(path)} files cannot be read. Save it as CSV, xlsx or Parquet."
         )
-    return replace(_format(path).read(path, wanted, options), precedent=options.precedent)
+    table = _format(path).read(path, wanted, options)
+    return replace(table, precedent=options.precedent, folder=path.parent)
 
 
 def _format(path: Path) -> TableFormat:

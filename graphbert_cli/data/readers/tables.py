@@ -149,7 +149,7 @@ def _has_cell(table: Table, text: str) -> bool:
 
 def _refuse_node_columns(edges: Table, options: ReadOptions, roles: Roles) -> None:
     if roles is None:
-        wanted = [options.id, options.label, *options.text, *options.category]
+        wanted = [options.id, options.label, *options.text, *options.category, *options.image]
         wanted += [*options.split_column, *options.ignore, options.group_by]
     else:
         wanted = [name for name, role in roles.items() if role in FEATURE_KINDS]

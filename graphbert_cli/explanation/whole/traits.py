@@ -75,7 +75,7 @@ def _of_column(column: Column, nodes: np.ndarray, sample: _Sample) -> Iterator[F
         yield from _of_marks(name, "category", coded.dictionary.to_pylist(), marks, sample)
     elif column.kind in ("number", "date"):
         yield from _of_numbers(name, column.kind, values, sample)
-    elif column.kind == "vector":
+    elif column.kind == "vector" and not column.of_pictures:
         places = [f"{name}[{place}]" for place in range(values.shape[1])]
         if len(places) <= _MOST_PLACES:
             for place, numbers in zip(places, dense(values).T, strict=True):

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from graphbert_cli import progress
 from graphbert_cli.data.readers.database.schema import ID, IGNORED, LABEL, SPLIT, Schema
+from graphbert_cli.data.readers.file_cells import with_whole_paths
 from graphbert_cli.data.readers.numbers import is_numeric
 from graphbert_cli.data.readers.options import Precedent, ReadOptions
 from graphbert_cli.data.readers.table import Table, as_text, is_list, mask
@@ -78,6 +79,8 @@ def _without_replaced(name: str, table: Table, rows: Table, roles: Mapping[str, 
 def _end_to_end(
     table: Table, rows: Table, roles: Mapping[str, str], settled: Mapping[str, str | None]
 ) -> Table:
+    pictures = [name for name, role in roles.items() if role == "image"]
+    table, rows = (with_whole_paths(own, pictures) for own in (table, rows))
     columns, count, needed = [], len(table), _needed(roles)
     for name, old in zip(table.names, table.columns, strict=True):
         theirs = rows.find(name) if roles[name] != IGNORED else None

@@ -162,7 +162,8 @@ class Builder:
             return stable_hash(ids, 0)
         total = np.zeros(len(ids), np.uint64)
         parts = [self.schema.coded(table, name) for name in sorted(self.references[table])]
-        for values in (*parts, *(column.values for column in columns if column.kind != "vector")):
+        plain = (column.values for column in columns if column.kind not in ("vector", "image"))
+        for values in (*parts, *plain):
             if isinstance(values, pa.Array):
                 coded = (
                     values if pa.types.is_dictionary(values.type) else values.dictionary_encode()

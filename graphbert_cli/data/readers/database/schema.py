@@ -119,6 +119,7 @@ class Schema:
             (IGNORED, "--ignore", options.ignore),
             ("text", "--text", options.text),
             ("category", "--category", options.category),
+            ("image", "--image", options.image),
             (SPLIT, "--split-column", options.split_column * (not options.examples)),
             (LABEL, "--label", [label] if label else []),
             (ID, "--id", [options.id] if options.id else []),

@@ -5,6 +5,7 @@ What can be read as one plain graph is, unless an option or the tables' keys say
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -96,7 +97,7 @@ def open_tables(
             raise InputError(
                 f"{file} and {tables[name].origin} are both the table {name}. Keep one."
             )
-        tables |= found
+        tables |= {name: replace(table, folder=file.parent) for name, table in found.items()}
         found.clear()
     if not tables:
         raise InputError(f"{path} holds no table.")
