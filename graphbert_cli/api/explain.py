@@ -43,6 +43,7 @@ def explain(
     dataset: Any = None,
     *,
     output: PathLike | None = None,
+    extend: bool = False,
     at: str | date | None = None,
     cache: PathLike | None = None,
     device: str = "auto",
@@ -56,6 +57,7 @@ def explain(
 
     The picture goes to `output`, or into the run's `figures/`. The files are read as the run's
     were, with any reading `options` on top. A forecast is explained as of now, or `at` a date.
+    With `extend`, `dataset` is added to the run's own graph, as for `predict`.
     """
     with open_workspace(cache, device=device, threads=threads, near=run) as workspace:
         found = workspace.runs.find(run).check()
@@ -64,12 +66,15 @@ def explain(
         path, guard = _destination(found, id, output), Guard(workspace, [found])
         guard.check(path)
         result: Explanation
+        if id is None and extend:
+            raise InputError("--extend is for one prediction. Name its id, or leave out --extend.")
         if id is None:
             result = _whole(workspace, found, dataset, options, at)
             if not result.reliance:
                 return replace(result, warnings=progress.warnings_so_far())
         else:
-            trained = Trained.open(workspace, found, dataset, options, Asking(at=at, only=id))
+            asking = Asking(at=at, only=id, extend=extend, everyone=extend)
+            trained = Trained.open(workspace, found, dataset, options, asking)
             guard.protect(trained.dataset.source)
             guard.check(path)
             result = _measured(trained, id)

@@ -98,6 +98,7 @@ COMMANDS = [
         + argument("node", "An id, or for a link SOURCE,TARGET. Default: the whole model.")
         + _OTHER_GRAPH
         + option("output", str, "FILE", "The picture. Default: in the run's figures/.")
+        + _EXTEND
         + o.AT
         + _APPLYING,
     ),

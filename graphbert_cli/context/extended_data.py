@@ -31,11 +31,15 @@ class ExtendedData(GraphData):
     asks_few: bool  # whether only the nodes of `user_order` will be asked about, and no pairs
 
     @cached_property
-    def nearby(self) -> Nearby | None:
+    def has_few_new(self) -> bool:
+        """Whether a few new nodes are all that is asked about."""
         given, origin = self.extension.given, self.extension.origin
         are_new = np.array_equal(given, self.asked) and (origin[given] < 0).all()
-        is_large = self.node_count + self.adjacency.nnz > SMALL_GRAPH
-        if self.asks_few and is_large and are_new and len(given) <= _FEW_NEW * self.node_count:
+        return bool(self.asks_few and are_new and len(given) <= _FEW_NEW * self.node_count)
+
+    @cached_property
+    def nearby(self) -> Nearby | None:
+        if self.has_few_new and self.node_count + self.adjacency.nnz > SMALL_GRAPH:
             return Nearby(self.before, self.extension, self.adjacency)
         return None
 
@@ -155,10 +159,14 @@ class ExtendedData(GraphData):
     @cached_property
     def _tuning(self) -> dict[str, np.ndarray]:
         """The run's own, since tuning costs as much as the graph is large."""
-        tuning, places = self.before._tuning, self.extension.places
+        before = self.before
+        if before._context_parameters != self._context_parameters:  # a learner's own contexts
+            before = replace(before, settings=self.settings)
+        if before._context_parameters != self._context_parameters:  # they outgrew a tiny graph
+            return super()._tuning
+        tuning, places = before._tuning, self.extension.places
         is_small = self.node_count + self.adjacency.nnz <= SMALL_GRAPH
-        is_outdated = is_small and len(tuning["hub-nodes"])  # the hubs' lists lack the new nodes
-        if is_outdated or self._context_parameters != self.before._context_parameters:
+        if is_small and len(tuning["hub-nodes"]):  # the hubs' lists lack the new nodes
             return super()._tuning
         numbered = ("hub-nodes", "hub-members")
         return tuning | {name: places[tuning[name]].astype(tuning[name].dtype) for name in numbered}

@@ -133,13 +133,11 @@ class _Files:
         is_too_many = len(rows) == named or len(rows) > max(1, _MOST_LACKING * named)
         if not len(rows) or not (warns or is_too_many):
             return
-        listed = "; ".join(map(self._fault, rows[:_NAMED].tolist())) + "; ..." * (
-            len(rows) > _NAMED
-        )
+        faults = [*map(self._fault, rows[:_NAMED].tolist()), *["and others"] * (len(rows) > _NAMED)]
         where = "" if self.table.name == NodeTable.name else f" of {self.table.name}"
         problem = (
             f"Pictures in the column {self.column.name!r}{where} are missing or broken "
-            f"({len(rows):,} of {named:,}): {listed}."
+            f"({len(rows):,} of {named:,}): {'; '.join(faults)}."
         )
         if is_too_many:
             raise InputError(

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from graphbert_cli.data.graph import Column, Graph, LabelledGraph
+from graphbert_cli.data.graph import Graph, LabelledGraph
 from graphbert_cli.data.relational.database import rows_of, taken
 
 
@@ -46,12 +46,12 @@ def _strings(ids: pa.Array, length: int) -> np.ndarray:
 
 
 def extended(
-    graph: LabelledGraph, more: LabelledGraph, has_row: np.ndarray
+    graph: LabelledGraph, more: LabelledGraph, has_row: np.ndarray, all_columns: bool = False
 ) -> tuple[LabelledGraph, Extension]:
     """A node of `more` that `graph` has too keeps its cells, unless it `has_row`.
 
-    The result's `user_order` is that of `more`. Of the columns it has only the texts, by which
-    people know the nodes: the others are read once they are encoded.
+    The result's `user_order` is that of `more`. Without `all_columns` it has only the texts, by
+    which people know the nodes: the others are read once they are encoded.
     """
     slots, is_known = search_ids(graph.ids, more.ids)
     count, old = graph.node_count + int((~is_known).sum()), np.arange(graph.node_count)
@@ -64,11 +64,13 @@ def extended(
     sources[nodes[listed]] = graph.node_count + listed
 
     def joined(first: Any, second: Any) -> Any:
+        if sparse.issparse(first) or sparse.issparse(second):
+            return sparse.vstack(list(map(sparse.csr_array, (first, second))), "csr")[sources]
         join = pa.concat_arrays if isinstance(first, pa.Array) else np.concatenate
         return taken(join([first, second]), sources)
 
     cells = {column.name: column.values for column in more.columns}
-    texts = (column for column in graph.columns if column.kind == "text" and column.name in cells)
+    kept = (c for c in graph.columns if (all_columns or c.kind == "text") and c.name in cells)
     labels = [
         pa.nulls(g.node_count, g.ids.type) if g.labels is None else g.labels for g in (graph, more)
     ]
@@ -83,7 +85,7 @@ def extended(
         ids=joined(graph.ids, more.ids),
         user_order=nodes[more.user_order],
         adjacency=links.maximum(_renumbered(more.adjacency, nodes.astype(np.int32), count)),
-        columns=tuple(Column(c.name, c.kind, joined(c.values, cells[c.name])) for c in texts),
+        columns=tuple(replace(c, values=joined(c.values, cells[c.name])) for c in kept),
         labels=joined(*labels) if has_labels else None,
         label_numbers=joined(*numbers) if has_numbers else None,
         label_name=graph.label_name or more.label_name,

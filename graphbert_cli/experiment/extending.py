@@ -32,7 +32,7 @@ def with_nodes(own: Dataset, more: Dataset, everyone: bool) -> tuple[Dataset, Ex
     kept = _without_strays(graph, added, ~(has_row | is_known), choice, has_row.any())
     added, has_row, is_known = _only(added, kept), has_row[kept], is_known[kept]
     _warn(graph, added, has_row & is_known)
-    whole, extension = extended(graph, added, has_row)
+    whole, extension = extended(graph, added, has_row, all_columns=everyone)
     if everyone:
         order = np.concatenate([extension.places[graph.user_order], extension.touched[~is_known]])
         whole = replace(whole, node_tables=(replace(whole.node_tables[0], user_order=order),))

@@ -49,9 +49,8 @@ def as_asked(database: LabelledGraph, keys: GraphKeys) -> tuple[LabelledGraph, G
 def save_frames(tables: Mapping[str, Table], roles: Mapping[str, str], folder: Path) -> None:
     """The tables of a database that has no files, to which new rows can be added later."""
     for number, (name, table) in enumerate(tables.items()):
-        table = with_whole_paths(
-            table, [c for c in table.names if roles.get(f"{name}.{c}") == "image"]
-        )
+        pictures = [c for c in table.names if roles.get(f"{name}.{c}") == "image"]
+        table = with_whole_paths(table, pictures)
         used = {c: table.column(c) for c in table.names if roles.get(f"{name}.{c}") != "ignored"}
         stored = pa.table(used, metadata={"name": name, "typed": "yes" * table.typed})
         with pa.ipc.new_file(str(folder / f"frame-{number}.arrow"), stored.schema) as file:

@@ -175,13 +175,20 @@ def test_new_rows_of_a_database_bring_forecasts_for_those_they_are_about(tmp_pat
             model.predict(rows, extend=True)
 
 
-def test_new_rows_of_a_labelled_table_need_no_label():
+def test_new_rows_of_a_labelled_table_need_no_label(tmp_path):
     shop = databases.shop()
     old = shop | {"orders": shop["orders"][:-3], "lines": shop["lines"][:-6]}
     run = gb.finetune(old, label="orders.channel", model="linear")
     more = shop["orders"][-3:].drop(columns="channel")
     whole = gb.predict(run, old | {"orders": pd.concat([old["orders"], more])}).to_pandas()
     assert_alike(gb.predict(run, {"orders": more}, extend=True).to_pandas(), whole[-3:])
+
+    folder = databases.write(tmp_path / "shop", old)
+    with (folder / "orders.csv").open("a") as file:
+        file.write("Total,,,12345,\n")
+    run = gb.finetune(folder, label="orders.channel", model="linear")
+    answers = gb.predict(run, databases.write(tmp_path / "new", {"orders": more}), extend=True)
+    assert_alike(answers.to_pandas(), whole[-3:])
 
 
 def test_a_newcomer_gets_recommendations():

@@ -64,8 +64,10 @@ def test_it_learns_what_only_the_pictures_tell(trained):
 def test_new_nodes_are_answered_and_explained_by_their_pictures(tmp_path, trained, encoded):
     result, links = trained[0], pd.DataFrame({"source": [200, 201], "target": [0, 0]})
     album(tmp_path / "new", pd.Series({200: 2, 201: 0}), links)
+    loaded = gb.load(result)
+    loaded.predict()
     before = sorted((result.path.parents[1] / "artifacts").rglob("*"))
-    answers = gb.load(result).predict(tmp_path / "new", extend=True).to_pandas()
+    answers = loaded.predict(tmp_path / "new", extend=True).to_pandas()
     assert answers.prediction.tolist() == [2, 0] and sorted(encoded) == ["200.png", "201.png"]
     assert sorted((result.path.parents[1] / "artifacts").rglob("*")) == before
     why = gb.explain(result, 200, tmp_path / "new", extend=True)
@@ -83,8 +85,8 @@ def test_files_count_by_their_contents_wherever_they_lie(tmp_path, monkeypatch, 
     network.add_nodes_from(nodes.drop(columns="id").to_dict("index").items())
     nx.write_graphml(network, copy / "album.graphml")
     monkeypatch.chdir(tmp_path)
-    answers = gb.predict(result, copy / "album.graphml").to_pandas().sort_values("id")
-    assert answers.prediction.tolist() == expected.prediction.tolist() and not encoded
+    answers = gb.predict(result, copy / "album.graphml").to_pandas().astype({"id": int})
+    assert answers.sort_values("id").prediction.tolist() == expected.prediction.tolist() and not encoded
     draw(copy, {5: (COLOURS[5] + 1) % 3})
     again = gb.predict(result, copy, probabilities=True).to_pandas()
     assert encoded == ["5.png"] and again[f"p_{COLOURS[5]}"][5] < expected.confidence[5]

@@ -14,6 +14,7 @@ from graphbert_cli.context.evidence.views import (
     VIEWS,
     Views,
     fit_reduction,
+    floats,
     levelled,
     own_columns,
     unlevelled_rows,
@@ -57,13 +58,24 @@ class ViewedGraph:
         return Views(
             rows={name: read_array(self._folder / f"{name}.npy") for name in VIEWS},
             adjacency=self.data.adjacency,
-            neighbours=self.contexts.neighbours,
-            intimacy=self.contexts.intimacy,
+            neighbours=self.contexts.neighbours[:],  # an extended graph's are found when read
+            intimacy=self.contexts.intimacy[:],
         )
 
     def lengths(self, name: str) -> np.ndarray:
         """[N]: what each row of a view was divided by."""
         return read_array(self._folder / f"{name}-lengths.npy")
+
+    def unlevelled(self, name: str, nodes: np.ndarray) -> np.ndarray:
+        rows = floats(self.views.rows[name][nodes]) * self.lengths(name)[nodes, None]
+        return rows + read_array(self._folder / f"{name}-centre.npy")
+
+    def levelled(self, name: str, rows: np.ndarray) -> np.ndarray:
+        """The rows of further nodes, levelled as this graph's were."""
+        rows = floats(rows) - read_array(self._folder / f"{name}-centre.npy")
+        first, length = floats(self.views.rows[name][0]), self.lengths(name)[0]
+        added = max(length**2 * (1 - first @ first), 1e-6)  # to every row's squared length
+        return (rows / np.sqrt(np.square(rows).sum(axis=1, keepdims=True) + added)).astype("f2")
 
     @cached_property
     def _folder(self) -> Path:
@@ -75,6 +87,7 @@ class ViewedGraph:
                     level, lengths = levelled(rows)
                     np.save(folder / f"{name}.npy", level)
                     np.save(folder / f"{name}-lengths.npy", lengths)
+                    np.save(folder / f"{name}-centre.npy", floats(rows.mean(axis=0, dtype=float)))
                     done(1)
 
         return self.data.cache.artifact("views", self.key, build)

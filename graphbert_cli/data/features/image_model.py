@@ -12,6 +12,7 @@ from graphbert_cli.errors import InputError
 
 # Pillow knows more, and hands some to other programs.
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "PPM")
+_MOST_OBLONG = 16
 
 
 class BrokenPicture(Exception):
@@ -33,9 +34,8 @@ def open_picture(path: str) -> Any:
                 white = Image.new("RGBA", picture.size, "white")
                 picture = Image.alpha_composite(white, picture.convert("RGBA"))
             # Processors enlarge the shorter side, which for a thin strip takes gigabytes.
-            return picture.convert("RGB").resize(
-                [min(n, 16 * min(picture.size)) for n in picture.size]
-            )
+            width, height = (min(side, _MOST_OBLONG * min(picture.size)) for side in picture.size)
+            return picture.convert("RGB").resize((width, height))
     except UnidentifiedImageError:
         raise BrokenPicture(f"is no picture in {', '.join(FORMATS)}") from None
     except Exception as error:  # each of Pillow's decoders fails in its own way

@@ -128,7 +128,7 @@ def _warn_of_placeholder(table: Table, column: Column, findings: Findings) -> No
 def without_total_row(table: Table, linked: pa.Array | None, findings: Findings) -> Table:
     if table.typed or len(table) < 2:
         return table
-    last = [column[-1].as_py().strip() for column in table.columns]
+    last = [str(column[-1].as_py() or "").strip() for column in table.columns]
     is_total = _TOTAL.fullmatch(last[0]) and not any(re.search(r"[^\W\d]", c) for c in last[1:])
     if not is_total or (linked is not None and pc.index(linked, last[0]).as_py() >= 0):
         return table

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 from scipy.special import softmax
 
 from graphbert_cli import progress
+from graphbert_cli.context.evidence.extended import ExtendedViews
 from graphbert_cli.context.evidence.of_labels import LabelEvidence
 from graphbert_cli.context.evidence.opening import ViewedGraph
 from graphbert_cli.context.evidence.regressions import Known
@@ -22,6 +24,7 @@ from graphbert_cli.data.past import TrainingLabels
 from graphbert_cli.errors import InputError
 from graphbert_cli.host import Host, memory_limit
 from graphbert_cli.learners.base import Attribution, Learner, Predictor, Setup
+from graphbert_cli.learners.general import newcomers
 from graphbert_cli.learners.general.trials import attribution
 from graphbert_cli.learners.general.weights import SHIPPED, Weights
 from graphbert_cli.learners.weighing import FEW_VALIDATED
@@ -60,11 +63,17 @@ class LabelReader(Pretrained):
     _viewed: ViewedGraph | None = field(default=None, init=False, repr=False)
 
     def predict(self, data: GraphData, subjects: np.ndarray) -> np.ndarray:
+        if isinstance(viewed := self.viewed(data), ExtendedViews):
+            near, before = viewed.near, partial(replace(self).predict, viewed.near.before)
+            lesson = self.lesson(data, with_validation=True)
+            found = newcomers.scores(near, *lesson, partial(self.answer, host=data.host), before)
+            return found[near.new.searchsorted(subjects)]
+
         def build(folder: Path) -> None:
             _check_memory(data, self.target)
             with progress.track("Reading the labels"):
                 scores = self.answer(*self.lesson(data, with_validation=True), data.host)[0]
-                if len(validated := self._validated(data)):
+                if len(validated := np.intersect1d(self._validated(data), data.asked)):
                     honest = self.answer(*self.lesson(data, with_validation=False), data.host)[0]
                     scores[validated] = honest[validated]
             np.save(folder / "scores.npy", scores[: data.node_count])
@@ -74,6 +83,7 @@ class LabelReader(Pretrained):
             self.viewed(data).key,
             self.weights and self.weights.key,
             self.target.size,
+            data.asked if len(data.asked) < data.node_count else None,
             *(self._nodes(data), self.labels.values, self.is_validation, *self.rows.values()),
         )
         return read_array(data.cache.artifact("answers", key, build) / "scores.npy")[subjects]
@@ -102,7 +112,7 @@ class LabelReader(Pretrained):
 
     def viewed(self, data: GraphData) -> ViewedGraph:
         if self._viewed is None or self._viewed.data is not data:
-            self._viewed = ViewedGraph(data, self.reduction)
+            self._viewed = newcomers.viewed(data, self.reduction, self.target.size)
         return self._viewed
 
     def _nodes(self, data: GraphData) -> np.ndarray:

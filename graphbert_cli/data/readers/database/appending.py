@@ -8,8 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphbert_cli import progress
+from graphbert_cli.data.graph import Findings
 from graphbert_cli.data.readers.database.schema import ID, IGNORED, LABEL, SPLIT, Schema
 from graphbert_cli.data.readers.file_cells import with_whole_paths
+from graphbert_cli.data.readers.node_table import without_total_row
 from graphbert_cli.data.readers.numbers import is_numeric
 from graphbert_cli.data.readers.options import Precedent, ReadOptions
 from graphbert_cli.data.readers.table import Table, as_text, is_list, mask
@@ -34,7 +36,9 @@ def appended(
         if name in firsts:
             raise InputError(f"{rows.origin} holds new rows of {name}, as another table does.")
         if len(rows):
-            kept = _without_replaced(name, tables[name], rows, own_roles[name])
+            # A total at the table's end would no longer be the last row.
+            kept = without_total_row(tables[name], None, Findings())
+            kept = _without_replaced(name, kept, rows, own_roles[name])
             settled = {c: precedent.settled.get(f"{name}.{c}") for c in kept.names}
             longer[name], firsts[name] = (
                 _end_to_end(kept, rows, own_roles[name], settled),
