@@ -86,7 +86,7 @@ def predict(
             check_wish(found, suggest_labels)
         files = options | {"pairs": pairs, "examples": examples}
         path, guard = checked_output(workspace, found, output, TABLE_SUFFIXES, files)
-        asking = Asking(at=at, examples=examples, extend=extend)
+        asking = Asking(at=at, examples=examples, extend=extend, everyone=bool(suggest_labels))
         trained = Trained.open(workspace, found, dataset, options, asking)
         guard.protect(trained.dataset.source)
         graph, known, new = trained.dataset.graph, trained.known, trained.novelties()

@@ -12,6 +12,7 @@ import pyarrow as pa
 from graphbert_cli import progress
 from graphbert_cli.context.encoded_cells import cached_vectors
 from graphbert_cli.data.features.image_model import BrokenPicture, embed_pictures, open_picture
+from graphbert_cli.data.features.vectors import filled_rows
 from graphbert_cli.data.graph import Column, LabelledGraph, NodeTable
 from graphbert_cli.data.readers.options import ReadOptions
 from graphbert_cli.errors import InputError
@@ -123,7 +124,7 @@ class _Files:
             sizes = hashes, _PICTURES_PER_CHUNK
             found = cached_vectors(cache, "picture vectors", code, *sizes, encode, borrows=True)
             vectors[rows] = found[places]
-        self.check(~vectors.any(axis=1), warns=True)
+        self.check(~filled_rows(vectors), warns=True)
         return vectors
 
     def check(self, is_lacking: np.ndarray, warns: bool) -> None:

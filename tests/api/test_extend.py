@@ -16,6 +16,8 @@ from graphbert_cli.context.spreader import Spreader
 from graphbert_cli.data.extension import extended
 from graphbert_cli.data.graph import Findings
 from graphbert_cli.data.readers.assemble import TEXT, Links, Nodes, assemble
+from graphbert_cli.learners.general import newcomers
+from graphbert_cli.learners.general.weights import Weights
 from tests import databases, logs
 from tests.graphs import QUICK, frames, planted, read_csv
 from tests.stored import invoke
@@ -52,12 +54,16 @@ def result(tmp_path_factory):
         (NODES, {"recipe": "official", "epochs": 5, "scratch": True}),
         (NODES, {"model": "gcn", "epochs": 10, "scratch": True}),
         (NODES, TREES),
+        (NODES, {"model": "general", "labels_per_class": 5}),
         (NODES, TREES | {"task": "regress", "label": "f0"}),
         (NODES.assign(topic=NODES.topic + ";all"), TREES | {"task": "multilabel"}),
         (NODES, QUICK | {"task": "cluster", "clusters": 3}),
         (NODES[["id", "topic"]], QUICK | {"blend": "none"}),
     ],
-    ids=["labels", "official", "gcn", "trees", "regress", "multilabel", "cluster", "no columns"],
+    ids=[
+        *("labels", "official", "gcn", "trees", "general"),
+        *("regress", "multilabel", "cluster", "no columns"),
+    ],
 )
 def test_new_nodes_are_answered_as_in_the_whole_graph(monkeypatch, columns, options):
     old, more = parted(columns)
@@ -71,6 +77,40 @@ def test_new_nodes_are_answered_as_in_the_whole_graph(monkeypatch, columns, opti
     model.predict(more, extend=True)
     monkeypatch.setattr(Spreader, "__matmul__", lambda *_: pytest.fail("spread over all nodes"))
     assert_alike(model.predict(more, extend=True, **asked).to_pandas(), whole, tolerance=0.1)
+
+
+@pytest.mark.parametrize("columns", [NODES, NODES[["id", "topic"]]], ids=["columns", "none"])
+def test_the_general_model_sees_only_a_part_of_a_large_graph(monkeypatch, columns):
+    old, more = parted(columns)
+    model = gb.load(gb.finetune(old, label="topic", model="general", labels_per_class=5))
+    whole = model.embed((columns, EDGES)).to_numpy()[NEW]
+    for name, value in {
+        "FEW_CELLS": 0,
+        "_CELLS": 0,
+        "_FEWEST_NODES": 30,
+        "_NODES_FOR_EACH": 1,
+    }.items():
+        monkeypatch.setattr(newcomers, name, value)
+    sizes, answer = [], Weights.answer
+    monkeypatch.setattr(
+        Weights, "answer", lambda *own: sizes.append(own[1].views.node_count) or answer(*own)
+    )
+    ours = model.embed(more, extend=True).to_numpy()
+    assert 0 < max(sizes) < 100
+    probabilities, views, _ = np.split(np.abs(ours - whole), [3, -3], axis=1)
+    assert probabilities.mean() < 0.05 and views.max() < 0.1
+
+
+def test_a_new_node_is_explained_and_may_be_worth_a_label(result):
+    ours, theirs = gb.explain(result, 50, MORE, extend=True), gb.explain(result, 50, (NODES, EDGES))
+    assert [(f.name, f.value) for f in ours.features] == [
+        (f.name, f.value) for f in theirs.features
+    ]
+    assert ours.whole_context.effect == pytest.approx(theirs.whole_context.effect, abs=1e-2)
+    unlabelled = MORE[0].drop(columns="topic"), MORE[1]
+    assert set(gb.predict(result, unlabelled, extend=True, suggest_labels=2).to_pandas().id) < {
+        *NEW
+    }
 
 
 def test_a_loaded_model_is_asked_again_and_the_cache_does_not_grow(result):

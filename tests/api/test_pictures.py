@@ -71,7 +71,8 @@ def test_new_nodes_are_answered_and_explained_by_their_pictures(tmp_path, traine
     assert answers.prediction.tolist() == [2, 0] and sorted(encoded) == ["200.png", "201.png"]
     assert sorted((result.path.parents[1] / "artifacts").rglob("*")) == before
     why = gb.explain(result, 200, tmp_path / "new", extend=True)
-    assert [(one.name, one.effect > 0) for one in why.features] == [("photo", True)]
+    (photo,) = (one for one in why.features if one.name.startswith("photo"))
+    assert photo.name == "photo" and photo is why.features[0] and photo.effect > 0
 
 
 def test_files_count_by_their_contents_wherever_they_lie(tmp_path, monkeypatch, trained, encoded):
@@ -86,7 +87,10 @@ def test_files_count_by_their_contents_wherever_they_lie(tmp_path, monkeypatch, 
     nx.write_graphml(network, copy / "album.graphml")
     monkeypatch.chdir(tmp_path)
     answers = gb.predict(result, copy / "album.graphml").to_pandas().astype({"id": int})
-    assert answers.sort_values("id").prediction.tolist() == expected.prediction.tolist() and not encoded
+    assert (
+        answers.sort_values("id").prediction.tolist() == expected.prediction.tolist()
+        and not encoded
+    )
     draw(copy, {5: (COLOURS[5] + 1) % 3})
     again = gb.predict(result, copy, probabilities=True).to_pandas()
     assert encoded == ["5.png"] and again[f"p_{COLOURS[5]}"][5] < expected.confidence[5]

@@ -19,7 +19,7 @@ from graphbert_cli.data.examples import sample_rows
 from graphbert_cli.data.features.reduction import Reduction
 from graphbert_cli.learners.general.trials import Answering
 
-# Up to this many, all nodes are answered in about half a second. A cell is a node and a class.
+# Up to this many, all nodes are answered in under a second. A cell is a node and a class.
 FEW_CELLS = 2**15
 _CELLS, _FEWEST_NODES, _NODES_FOR_EACH = 3000, 200, 30  # around the new ones, and as many drawn
 _MOST_LABELS = 1000
