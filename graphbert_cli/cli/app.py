@@ -1,6 +1,7 @@
 """The entry point: turn options into a call of the Python API, and its result into output."""
 
 import dataclasses
+import gc
 import inspect
 import io
 import json
@@ -27,6 +28,7 @@ from graphbert_cli.ranks import Ranks
 from graphbert_cli.settings import parse_setting
 
 WRONG_INPUT, FAILED, INTERRUPTED = 2, 1, 130
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 app = typer.Typer(
     cls=Group,
@@ -118,5 +120,11 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     if not sys.warnoptions:  # torch and transformers log through handlers of their own
         logging.disable(logging.WARNING)
-    with quiet_libraries():
-        app(prog_name="graphbert")
+    # The libraries make a million objects that last. Searching those for garbage, while they are
+    # imported and again on leaving, would take a fifth of a short command.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        with quiet_libraries():
+            app(prog_name="graphbert")
+    finally:
+        gc.freeze()

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from itertools import combinations
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 MOST_SEARCHED = 2500  # training nodes that choose the axes
 _MOST_OUTPUTS = 50
@@ -61,7 +61,7 @@ class NearestLabels:
         is_spare = np.zeros(len(order), bool)
         is_spare[order[reach:]] = (points[order[reach:]] == points[order[:-reach]]).all(axis=1)
         self.nodes, self.points, self.labels = (a[~is_spare] for a in (nodes, points, labels))
-        self._tree = KDTree(self.points)
+        self._tree = scipy.spatial.KDTree(self.points)
 
     def without(self, nodes: Collection[int]) -> "NearestLabels":
         kept = ~np.isin(self.nodes, np.array(list(nodes), np.int64))

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 from scipy.special import expit, log_softmax, logit
 
 from graphbert_cli.tasks.targets import Target
@@ -53,5 +53,7 @@ def minimised(
         return value, gradient.ravel().astype(np.float64)
 
     options = {"maxiter": steps, "maxcor": 6, "ftol": 1e-5}
-    found = minimize(flat, start.ravel(), jac=True, method="L-BFGS-B", options=options)
+    found = scipy.optimize.minimize(
+        flat, start.ravel(), jac=True, method="L-BFGS-B", options=options
+    )
     return found.x.reshape(start.shape)

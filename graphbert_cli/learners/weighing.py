@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 from scipy.special import expit, log_softmax
 
 from graphbert_cli.tasks.targets import Target
@@ -108,7 +108,9 @@ class Candidates:
             return losses.mean(), np.append(by_member, slopes.sum()) / len(losses)
 
         bounds = [(0, None if is_used else 0) for is_used in used] + [(None, None)]
-        return minimize(cost, np.append(used / used.sum(), 0), jac=True, bounds=bounds).x
+        return scipy.optimize.minimize(
+            cost, np.append(used / used.sum(), 0), jac=True, bounds=bounds
+        ).x
 
     def _losses(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self._losses_of(np.tensordot(point[:-1], self.scores, 1) + point[-1])

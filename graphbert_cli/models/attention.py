@@ -3,7 +3,7 @@
 Shapes: tokens [B, S, H], and a bias that broadcasts to [B, heads, query, key].
 """
 
-from typing import Protocol
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
@@ -38,6 +38,13 @@ def attend_from_target(layer: Projections, tokens: Tensor, bias: Tensor, dropout
     weights = functional.dropout((scores + bias[:, :, 0]).softmax(2), dropout)  # [B, heads, S]
     offset = layer.key_value.bias.view(2, layer.heads, -1)[1] * weights.sum(2, keepdim=True)
     return (torch.einsum("bhe,hde->bhd", weights @ tokens, values) + offset).flatten(1)[:, None]
+
+
+def compiled_attention(*arguments: Any) -> Tensor:
+    """`short_attention`. Its file loads numba, which a model of one layer never needs."""
+    from graphbert_cli.models.kernels.short_attention import short_attention
+
+    return short_attention(*arguments)
 
 
 def fused_attention(

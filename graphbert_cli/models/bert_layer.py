@@ -10,11 +10,11 @@ from torch.nn import functional
 from graphbert_cli.models.attention import (
     attend_from_target,
     attention_weights,
+    compiled_attention,
     fused_attention,
     mask_bias,
 )
 from graphbert_cli.models.kernels.add_norm import add_norm
-from graphbert_cli.models.kernels.short_attention import short_attention
 
 LAYER_NORM_EPS = 1e-12
 
@@ -44,7 +44,7 @@ class BertLayer(nn.Module):
             tokens = tokens[:, :1]
         elif tokens.device.type == "cpu":
             query, key_value = self.query(tokens), self.key_value(tokens)
-            mixed = short_attention(query, key_value, mask, self.heads, on_attention)
+            mixed = compiled_attention(query, key_value, mask, self.heads, on_attention)
         else:
             query, key_value = self.query(tokens), self.key_value(tokens)
             mixed = fused_attention(query, key_value, mask_bias(mask), self.heads, on_attention)

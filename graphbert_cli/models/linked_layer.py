@@ -14,11 +14,11 @@ from torch import Tensor, nn
 from graphbert_cli.models.attention import (
     attend_from_target,
     attention_weights,
+    compiled_attention,
     fused_attention,
     mask_bias,
 )
 from graphbert_cli.models.kernels.dropout import dropout
-from graphbert_cli.models.kernels.short_attention import short_attention
 
 LINK_SCALE = 0.2  # keeps the sum near the size of the other terms
 # Most heads start out reading linked tokens, and the last reads all alike.
@@ -58,7 +58,7 @@ class LinkedLayer(nn.Module):
         else:
             query, key_value = self.query(normed), self.key_value(normed)
             if tokens.device.type == "cpu":
-                mixed = short_attention(
+                mixed = compiled_attention(
                     query, key_value, mask, self.heads, rate, links, self.link_bias
                 )
             else:

@@ -12,7 +12,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from transformers import PreTrainedConfig
 
 from graphbert_cli.context.database_data import DatabaseData
 from graphbert_cli.context.graph_data import GraphData
@@ -20,6 +19,7 @@ from graphbert_cli.models.base import Encoding, NodeModel
 from graphbert_cli.models.kernels.dropout import dropout
 from graphbert_cli.models.linked_layer import LinkedLayer
 from graphbert_cli.models.row_batcher import RowBatch, RowBatcher
+from graphbert_cli.models.stored import Config
 from graphbert_cli.settings import Settings
 
 _AGE_STEPS = 8  # log(1 + age / pace) fills these in turn, so that any curve of it can be learned
@@ -27,7 +27,7 @@ _AGE_STEP = 0.6
 _VECTOR_DEVIATION = 0.1
 
 
-class RowBertConfig(PreTrainedConfig):
+class RowBertConfig(Config):
     model_type = "graphbert-rows"
 
     # For each path: its rows' width, its slots, and the numbers of its table and its hop.

@@ -111,6 +111,18 @@ def test_users_text_stays_text_in_the_terminal_and_in_spreadsheets(tmp_path):
     assert (guarded[0]["label"], read_csv(tmp_path / "exact.csv")[0]["label"]) == ("'=1+1", "=1+1")
 
 
+def test_a_default_run_answers_without_the_libraries_that_trained_it():
+    assert graphbert("finetune", "karate", "--effort", "quick", "--name", "saved").exit_code == 0
+    script = """
+import sys, graphbert_cli
+assert graphbert_cli.predict("saved").rows == 34
+heavy = {"transformers", "sklearn", "matplotlib", "numba", "scipy.optimize"} & set(sys.modules)
+assert not heavy, heavy
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
 def test_light_commands_never_import_torch_and_a_copied_run_needs_no_cache(tmp_path):
     run = make_run(task="cluster", classes=[], pretrained=make_run("pre", stage="pretrain"))
     copy = shutil.copytree(run.path, tmp_path / "copy")

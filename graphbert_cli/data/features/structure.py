@@ -7,7 +7,6 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
-from scipy.sparse.csgraph import breadth_first_order, connected_components
 
 from graphbert_cli import progress
 from graphbert_cli.data.compiled import Array, kernel
@@ -94,7 +93,7 @@ def statistics_of(adjacency: sparse.csr_array, rows: sparse.csr_array, closed: A
 def _neighbours_together(adjacency: sparse.csr_array) -> Array:
     """The nodes, breadth first from the largest hub. Fewer cache misses halve a walk's time."""
     hub = np.diff(adjacency.indptr).argmax()
-    reached = breadth_first_order(adjacency, hub, return_predecessors=False)
+    reached = sparse.csgraph.breadth_first_order(adjacency, hub, return_predecessors=False)
     return np.concatenate([reached, np.delete(np.arange(adjacency.shape[0]), reached)])
 
 
@@ -106,7 +105,7 @@ class _Walk:
         links = adjacency.indices, adjacency.indptr
         wide = sparse.csr_array((adjacency.data.astype(np.float64), *links), adjacency.shape)
         strengths = wide.sum(axis=1)
-        _, self.component = connected_components(wide, connection="strong")
+        _, self.component = sparse.csgraph.connected_components(wide, connection="strong")
         wide.data /= np.repeat(strengths, degrees)
         self.step = sparse.csr_array((wide.data.astype(np.float32), *links), adjacency.shape)
         volumes = np.bincount(self.component, strengths)[self.component]

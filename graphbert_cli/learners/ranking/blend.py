@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 from scipy.special import log_softmax
 
 from graphbert_cli.context.candidates import Context, Retrieval
@@ -154,4 +154,6 @@ def _likeliest(scores: np.ndarray, is_there: np.ndarray, hits: np.ndarray) -> np
         return value, slope + 2 * _PULL * weights
 
     count = scores.shape[2]
-    return minimize(cost, np.full(count, 0.1), jac=True, bounds=[(0, None)] * count).x
+    return scipy.optimize.minimize(
+        cost, np.full(count, 0.1), jac=True, bounds=[(0, None)] * count
+    ).x

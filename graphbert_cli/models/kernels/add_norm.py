@@ -16,7 +16,7 @@ _f = np.float32
 
 
 def add_norm(norm: nn.LayerNorm, tokens: Tensor, update: Tensor, dropout: float) -> Tensor:
-    if tokens.device.type != "cpu":
+    if tokens.device.type != "cpu" or not (dropout or torch.is_grad_enabled()):
         return norm(tokens + functional.dropout(update, dropout))
     return _AddNorm.apply(tokens, update, norm.weight, norm.bias, norm.eps, dropout)
 
