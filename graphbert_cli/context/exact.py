@@ -61,15 +61,18 @@ def exact_intimacy(
     return rows
 
 
-def pagerank_rows(links: Links, degrees: Array, sources: Array, alpha: float) -> Iterator[Array]:
+def pagerank_rows(
+    links: Links, degrees: Array, sources: Array, alpha: float, precision: float = 1e-30
+) -> Iterator[Array]:
     """Each source's personalised PageRank in turn: float64 [N].
 
     y = p·dᵢ/d solves y = α·eᵢ + (1−α)·D⁻¹A·y. Chebyshev's acceleration of that iteration takes
-    under a third of the steps. It goes on until every entry has settled, however small it is.
+    under a third of the steps. It goes on until every entry has settled, however small it is, or
+    until the whole row's error has fallen to `precision`. float32 ends soon after the default.
     """
     decay = 1 - alpha
     rate = decay / (1 + math.sqrt(1 - decay**2))
-    step_limit = 2 + math.ceil(math.log(1e-30) / math.log(rate))  # float32 ends soon after
+    step_limit = 2 + math.ceil(math.log(precision) / math.log(rate))
     last_steps = math.ceil(math.log(1 / 16) / math.log(rate))
     for first in range(0, len(sources), BATCH):
         batch = sources[first : first + BATCH]
@@ -103,9 +106,13 @@ class TrueContext(NamedTuple):
     def of(cls, row: Array, source: int, k: int) -> "TrueContext":
         others = np.flatnonzero(row > 0).astype(np.int32)
         others = others[others != source]
+        return cls.among(others, row[others], k)
+
+    @classmethod
+    def among(cls, others: Array, values: Array, k: int) -> "TrueContext":
+        """From the intimacies of sorted nodes that include the top k."""
         if len(others) <= k:
             return cls(others, others[:0], 0)
-        values = row[others]
         last = np.sort(values)[-k]  # np.partition can be far slower among a hub's equal leaves.
         sure = values > last * (1 + TIE)
         return cls(others[sure], others[~sure & (values >= last * (1 - TIE))], k - int(sure.sum()))

@@ -172,6 +172,10 @@ class ExtendedData(GraphData):
         return tuning | {name: places[tuning[name]].astype(tuning[name].dtype) for name in numbered}
 
     @cached_property
+    def _renumbered(self) -> Any:
+        return None if self.asks_few else super()._renumbered
+
+    @cached_property
     def _added(self) -> GraphData | None:
         """The given rows, as a graph of their own."""
         if not (rows := self.extension.rows).node_count:

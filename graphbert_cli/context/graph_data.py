@@ -40,10 +40,13 @@ from graphbert_cli.store.text_models import check_text_model, record_text_model,
 
 if TYPE_CHECKING:
     from graphbert_cli.context.intimacy import IntimacySearch
+    from graphbert_cli.context.locality import Renumbered
     from graphbert_cli.context.nearby import Nearby
+    from graphbert_cli.context.spreader import Spreader
 
 # A chunk takes a second or two, so Ctrl-C is answered soon and little work is lost.
-_CONTEXT_SLOTS_PER_CHUNK = 2**16
+_CONTEXT_SLOTS_PER_CHUNK = 2**17
+_CACHED_NODES = 2**17  # the rows of fewer nodes stay in the processor's cache in any order
 
 
 @dataclass(frozen=True)
@@ -95,9 +98,29 @@ class GraphData:
         return self._matrix("adjacency", key, lambda: normalised_adjacency(self.adjacency))
 
     @cached_property
-    def transition(self) -> Operator:
+    def transition(self) -> "Spreader":
         """Â, for products with the values of all nodes."""
-        return self._spreader(self.normalised_adjacency)
+        if not (renumbered := self._renumbered):
+            return self._spreader(self.normalised_adjacency)
+        key = key_of(code_key("context.propagation", "context.locality"), self.keys.links)
+        matrix = self._matrix("adjacency", key, lambda: normalised_adjacency(renumbered.matrix))
+        return self._spreader(matrix)
+
+    @cached_property
+    def _renumbered(self) -> "Renumbered | None":
+        if self.node_count < _CACHED_NODES:
+            return None
+        from graphbert_cli.context.locality import Renumbered, grouped_order
+
+        def build(folder: Path) -> None:
+            with progress.track("Putting neighbours together"):
+                parts = Renumbered.of(self.adjacency, grouped_order(self.adjacency))
+            for name, part in parts._asdict().items():
+                write_matrix(folder, name, part)
+
+        key = key_of(code_key("context.locality"), self.keys.links)
+        folder = self.cache.artifact("adjacency", key, build)
+        return Renumbered(*(read_matrix(folder, name) for name in Renumbered._fields))
 
     @property
     def unseen(self) -> dict[str, int]:
@@ -241,13 +264,24 @@ class GraphData:
         def compute(start: int, stop: int) -> Chunk:
             from graphbert_cli.context.hops import hop_distances
 
+            nodes = self._renumbered.order[start:stop] if self._renumbered else range(start, stop)
             with self.host.kernel_threads():
-                neighbours, intimacy = search().top_k(start, stop)
-                hops = hop_distances(self.adjacency, start, neighbours)
+                neighbours, intimacy = search().contexts_of(np.array(nodes))
+                hops = hop_distances(self.adjacency, np.array(nodes), neighbours)
             return {"neighbours": neighbours, "intimacy": intimacy, "hops": hops}
 
+        def join(folder: Path, chunks: Iterator[Chunk]) -> None:
+            parts = list(chunks)
+            for name in list(parts[0]):
+                found = np.concatenate([part.pop(name) for part in parts])
+                write_matrix(
+                    folder, name, found[own.places] if (own := self._renumbered) else found
+                )
+
         rows = max(256, _CONTEXT_SLOTS_PER_CHUNK // max(self._context_parameters[0], 8))
-        folder = self.cache.chunked("contexts", self._contexts_key, self.node_count, rows, compute)
+        folder = self.cache.chunked(
+            "contexts", self._contexts_key, self.node_count, rows, compute, join
+        )
         return Contexts(
             neighbours=read_array(folder / "neighbours.npy"),
             intimacy=read_array(folder / "intimacy.npy"),
@@ -264,7 +298,7 @@ class GraphData:
     @property
     def _contexts_key(self) -> str:
         code = code_key("context.intimacy", "context.hops")
-        return key_of(code, self.keys.links, self._context_parameters)
+        return key_of(code, self.keys.links, self._context_parameters, _CACHED_NODES)
 
     @cached_property
     def _tuning(self) -> dict[str, np.ndarray]:
@@ -281,7 +315,9 @@ class GraphData:
         from graphbert_cli.context.intimacy import IntimacySearch
 
         tuning = self._tuning if is_tuned else None
-        return IntimacySearch(self.adjacency, *self._context_parameters, tuning)
+        return IntimacySearch(
+            self.adjacency, *self._context_parameters, tuning, renumbered=self._renumbered
+        )
 
     @cached_property
     def _encoded_key(self) -> str:
@@ -316,13 +352,13 @@ class GraphData:
 
     @cached_property
     def _links_and_strengths(self) -> tuple[Operator, np.ndarray]:
-        links = self._spreader(self.adjacency)
+        links = self._spreader(self._renumbered.matrix if self._renumbered else self.adjacency)
         return links, links @ np.ones((self.node_count, 1), np.float32)
 
-    def _spreader(self, matrix: sparse.csr_array) -> Operator:
+    def _spreader(self, matrix: sparse.csr_array) -> "Spreader":
         from graphbert_cli.context.spreader import Spreader
 
-        return Spreader(matrix, self.host.thread_count)
+        return Spreader(matrix, self.host.thread_count, self._renumbered and self._renumbered.order)
 
     def _matrix(self, stage: str, key: str, compute: Callable[[], Matrix]) -> Matrix:
         def build(folder: Path) -> None:

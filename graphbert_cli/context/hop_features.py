@@ -5,12 +5,16 @@ Settings and stored models call them views.
 """
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
 
-from graphbert_cli.context.propagation import Operator, diffuse
+from graphbert_cli.context.propagation import Operator
 from graphbert_cli.data.graph import Matrix
+
+if TYPE_CHECKING:
+    from graphbert_cli.context.spreader import Spreader
 
 DEEP_STEPS, DEEP_RESTART = 10, 0.05
 _VALUES_AT_ONCE = 2**26
@@ -25,15 +29,14 @@ def neighbour_mean(links: Operator, strengths: np.ndarray, values: np.ndarray) -
 
     `strengths` [N, 1] is the diagonal of D.
     """
-    means = links @ np.ascontiguousarray(values, np.float32)
+    means = links @ values
     means *= 1 / np.where(strengths > 0, strengths, np.float32(1))
     return means.astype(np.float16)
 
 
-def deep_average(transition: Operator, values: np.ndarray) -> np.ndarray:
+def deep_average(transition: "Spreader", values: np.ndarray) -> np.ndarray:
     """Ten steps of Z ← 0.95·Â·Z + 0.05·values. The view is this with rows of length 1."""
-    values = np.ascontiguousarray(values, np.float32)
-    return diffuse(transition, values, 1 - DEEP_RESTART, DEEP_STEPS).astype(np.float16)
+    return transition.diffuse(values, 1 - DEEP_RESTART, DEEP_STEPS).astype(np.float16)
 
 
 def side_by_side(blocks: Iterable[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Each node's context: the k largest entries of its row of S = α(I − (1−α)Ā)⁻¹, itself aside."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from queue import SimpleQueue
 
 import numpy as np
@@ -10,6 +10,7 @@ from graphbert_cli import progress
 from graphbert_cli.context import exact, push
 from graphbert_cli.context.hubs import Hubs, prepare_hubs
 from graphbert_cli.context.kernels import Links, in_blocks
+from graphbert_cli.context.locality import Renumbered
 
 THRESHOLDS = [float(f"{step}e-{digits}") for digits in range(3, 10) for step in (5, 2, 1)][2:]
 TARGET_RECALL = 0.99
@@ -17,6 +18,11 @@ TARGET_RECALL = 0.99
 FREE_WORK = 4e7  # for the whole graph: so little that a finer threshold is taken in any case
 GRAPH_WORK = 2e9  # for the whole graph: recall is not pursued beyond this...
 NODE_WORK = 800  # ...or beyond this for each node and context slot, whichever allows more
+# From so many links on, an exact row takes seconds, and a far finer push stands in for it.
+EXACT_LINKS = 2**21
+_REFERENCE_WORK = 15  # times the work that a context may take
+_FINELY_PUSHED, _HUB_PRECISION, _FINEST = 400, 1e-3, 128
+_ENOUGH_RECALL = 0.975  # for such a graph, once GRAPH_WORK is spent
 
 
 class IntimacySearch:
@@ -24,9 +30,9 @@ class IntimacySearch:
 
     `threshold` is the coarsest that reaches the target recall on a sample of exact rows, or the
     best that the work limit allows. `recall` is then measured on a second sample. Both, and all
-    contexts, are the same in every process, for any number of threads and any chunks. The exact
-    rows take minutes on a large graph, so another search may be given this one's `tuning`.
-    With a `threshold`, nothing is tuned and the recall is unknown.
+    contexts, are the same in every process, for any number of threads and any chunks, and with or
+    without `renumbered`. Another search may be given this one's `tuning`. With a `threshold`,
+    nothing is tuned and the recall is unknown.
     """
 
     def __init__(
@@ -37,35 +43,43 @@ class IntimacySearch:
         normalisation: str,
         tuning: Mapping[str, np.ndarray] | None = None,
         threshold: float | None = None,
+        renumbered: Renumbered | None = None,
     ) -> None:
         self.k = k
         self._alpha = float(alpha)
         self._power = exact.degree_power(alpha, normalisation)
-        self._links = Links.of(adjacency)
+        order, places, matrix = renumbered or Renumbered.unchanged(adjacency)
+        self._order, self._places, self._links = np.array(order), np.array(places), Links.of(matrix)
+        self._link_counts = np.diff(adjacency.indptr)
         self._degrees = exact.weighted_degrees(self._links)
         self._weighted = bool((self._links.weights != 1).any())
         self._total_degree = float(self._links.weights.sum(dtype=np.float64)) or 1.0
-        self._candidates = min(k + k // 2 + 4, max(len(self._degrees), 1))
         self._scratches: SimpleQueue[push.Scratch] = SimpleQueue()
         if tuning:
             self._hubs = Hubs(*(np.array(tuning[f"hub-{name}"]) for name in Hubs._fields))
             self.threshold, self.recall = float(tuning["threshold"]), float(tuning["recall"])
+            self._usual_links = float(tuning["usual links"])
         else:
-            self._hubs = prepare_hubs(
-                self._links, self._degrees, self._alpha, self._power, self._candidates + 1
-            )
+            size = self._candidates(k) + 1
+            self._hubs = prepare_hubs(self._link_counts, self._scale(), self._pageranks, size)
             self.threshold, self.recall = threshold or 0.0, float("nan")
-            if threshold is None:
-                self._tune()
+            linked = np.count_nonzero(self._link_counts)
+            self._usual_links = float(adjacency.nnz / linked) if self._is_large else np.inf
+        self._placed_hubs = self._hubs.renumbered(self._places)
+        if not tuning and threshold is None:
+            self._tune()
 
     @property
     def tuning(self) -> dict[str, np.ndarray]:
         hubs = {f"hub-{name}": array for name, array in self._hubs._asdict().items()}
-        return hubs | {"threshold": np.array(self.threshold), "recall": np.array(self.recall)}
+        found = {"threshold": self.threshold, "recall": self.recall}
+        found["usual links"] = self._usual_links
+        return hubs | {name: np.array(number) for name, number in found.items()}
 
     def _tune(self) -> None:
         tuning, checking = self._samples()
-        truth = self._true_contexts(np.union1d(tuning, checking))
+        true_contexts = self._finely_pushed if self._is_large else self._exact_contexts
+        truth = true_contexts(np.union1d(tuning, checking))
         self.threshold = self._choose_threshold(tuning, [truth[node] for node in tuning])
         found = self.contexts_of(checking)[0]
         self.recall = exact.share_found(found, [truth[node] for node in checking])
@@ -83,27 +97,32 @@ class IntimacySearch:
         return self._search(nodes, self.threshold)[:2]
 
     def _search(
-        self, nodes: np.ndarray, threshold: float
+        self, nodes: np.ndarray, threshold: float, k: int | None = None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """With a `k` of its own, every node gets the same threshold."""
         sources = np.array(nodes, np.int64)
         if len(sources) and not 0 <= sources.min() <= sources.max() < len(self._degrees):
             raise IndexError(f"The graph's nodes are 0 to {len(self._degrees) - 1}.")
-        neighbours = np.full((len(sources), self.k), -1, np.int32)
+        fineness = np.ones(len(sources)) if k else self._fineness(sources)
+        sources, k = self._places[sources].astype(np.int64), k or self.k
+        neighbours = np.full((len(sources), k), -1, np.int32)
         intimacy = np.zeros(neighbours.shape, np.float32)
         work = np.zeros(len(sources), np.int64)
         query = push.Query(
+            threshold,
             self._alpha,
             self._power,
-            threshold,
             self._total_degree,
             exact.TIE,
             self._weighted,
-            self._candidates,
+            self._candidates(k),
+            self._order,
+            self._places,
         )
 
         def search_block(block: slice, scratch: push.Scratch) -> None:
-            rows = sources[block], neighbours[block], intimacy[block], work[block]
-            push.search(self._links, self._hubs, query, scratch, *rows)
+            rows = (own[block] for own in (sources, fineness, neighbours, intimacy, work))
+            push.search(self._links, self._placed_hubs, query, scratch, *rows)
 
         def new_scratch() -> push.Scratch:
             return push.Scratch.new(self._links, self._degrees)
@@ -111,21 +130,58 @@ class IntimacySearch:
         in_blocks(search_block, len(sources), new_scratch, self._scratches)
         return neighbours, intimacy, work
 
+    def _fineness(self, nodes: np.ndarray) -> np.ndarray:
+        """A node of many links gives each so little that a coarse push would end at once."""
+        return np.square(self._link_counts[nodes] / self._usual_links).clip(1, _FINEST)
+
+    def _candidates(self, k: int) -> int:
+        return min(k + k // 2 + 4, max(len(self._degrees), 1))
+
+    @property
+    def _is_large(self) -> bool:
+        return len(self._links.ends) > 2 * EXACT_LINKS
+
+    @property
+    def _work_limit(self) -> float:
+        return max(GRAPH_WORK, NODE_WORK * max(self.k, 10) * np.count_nonzero(self._link_counts))
+
+    def _scale(self) -> np.ndarray:
+        """For each node, from PageRank to intimacy, but for the source's own factor."""
+        return self._degrees[self._places] ** -self._power
+
+    def _pageranks(self, nodes: np.ndarray) -> Iterator[np.ndarray]:
+        precision = (_HUB_PRECISION,) if self._is_large else ()
+        sources = self._places[nodes]
+        rows = exact.pagerank_rows(self._links, self._degrees, sources, self._alpha, *precision)
+        return (row[self._places] for row in rows)
+
     def _samples(self) -> tuple[np.ndarray, np.ndarray]:
         """Linked nodes to choose the threshold on, and others to estimate its recall on."""
-        linked = np.flatnonzero(np.diff(self._links.starts))
-        # An exact row costs as much as the graph is large, so large graphs get fewer.
+        linked = np.flatnonzero(self._link_counts)
+        # An exact row costs as much as the graph is large, so larger graphs get fewer.
         batches = 2**21 // (len(self._links.ends) + len(self._degrees) + 1)
-        size = exact.BATCH * min(max(batches, 2 if len(linked) > 2**19 else 3), 8)
+        size = _FINELY_PUSHED if self._is_large else exact.BATCH * min(max(batches, 3), 8)
         if len(linked) <= 2 * size:
             return linked, linked  # With every row at hand, recall is known and not estimated.
         drawn = np.random.default_rng(0).choice(linked, 2 * size, replace=False)
         return drawn[:size], drawn[size:]
 
-    def _true_contexts(self, nodes: np.ndarray) -> dict[int, exact.TrueContext]:
-        scale = self._degrees**-self._power
-        rows = exact.pagerank_rows(self._links, self._degrees, nodes, self._alpha)
+    def _finely_pushed(self, nodes: np.ndarray) -> dict[int, exact.TrueContext]:
+        """With many more candidates, so that those tied for the last place are among them."""
+        wanted = _REFERENCE_WORK * self._work_limit / np.count_nonzero(self._link_counts)
+        with progress.track("Sampling intimacy finely"):
+            for threshold in THRESHOLDS:
+                if self._search(nodes[::32], threshold, self.k)[2].mean() > wanted:
+                    break
+            neighbours, intimacy, _ = self._search(nodes, threshold, 4 * self.k + 16)
         truth = {}
+        for node, others, values in zip(nodes, neighbours, intimacy, strict=True):
+            rising = others.argsort()[np.count_nonzero(others < 0) :]
+            truth[node] = exact.TrueContext.among(others[rising], values[rising], self.k)
+        return truth
+
+    def _exact_contexts(self, nodes: np.ndarray) -> dict[int, exact.TrueContext]:
+        scale, rows, truth = self._scale(), self._pageranks(nodes), {}
         with progress.track("Sampling exact intimacy", len(nodes)) as advance:
             for node, pagerank in zip(nodes, rows, strict=True):
                 truth[node] = exact.TrueContext.of(pagerank * scale, node, self.k)
@@ -133,15 +189,17 @@ class IntimacySearch:
         return truth
 
     def _choose_threshold(self, nodes: np.ndarray, truth: list[exact.TrueContext]) -> float:
-        chosen, best = THRESHOLDS[0], -1.0
-        linked = int(np.count_nonzero(np.diff(self._links.starts)))
-        limit = max(GRAPH_WORK, NODE_WORK * max(self.k, 10) * linked)
+        thresholds = [2 * THRESHOLDS[0]] * self._is_large + THRESHOLDS
+        chosen, best = thresholds[0], -1.0
+        linked, limit = int(np.count_nonzero(self._link_counts)), self._work_limit
         if self._finest_is_free_and_good(nodes, truth, linked):
             return THRESHOLDS[-1]
-        for threshold in THRESHOLDS if linked else []:
+        for threshold in thresholds if linked else []:
             neighbours, _, work = self._search(nodes, threshold)
             total = work.mean() * linked
             if total > (FREE_WORK if best >= TARGET_RECALL else limit):
+                break
+            if self._is_large and best >= _ENOUGH_RECALL and total > GRAPH_WORK:
                 break
             recall = exact.share_found(neighbours, truth)
             if recall > best or (total <= FREE_WORK and recall >= min(best, TARGET_RECALL)):

@@ -7,17 +7,21 @@ In the other two a labelled node reads only the other folds, scaled up to match.
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from graphbert_cli import progress
 from graphbert_cli.context.graph_data import GraphData
 from graphbert_cli.context.nearby import Nearby
-from graphbert_cli.context.propagation import Operator, column_blocks, label_seeds
+from graphbert_cli.context.propagation import column_blocks, label_seeds
 from graphbert_cli.data.past import FOLDS, Past
 from graphbert_cli.store.cache import Chunk
 from graphbert_cli.store.code import code_key
 from graphbert_cli.store.files import key_of, read_array, release_all
+
+if TYPE_CHECKING:
+    from graphbert_cli.context.spreader import Spreader
 
 REACHES = ("one hop", "two hops", "far")
 _STEPS, _DECAY = 10, 0.9
@@ -114,14 +118,13 @@ class LabelsAround:
         return _as_means((shares @ self._seeds)[None])
 
 
-def _further(transition: Operator, seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    far = np.zeros_like(seeds)
-    for step in range(_STEPS):
-        seeds = transition @ seeds
-        if step == 1:
-            two_hops = seeds
-        far += _FAR_SHARE * _DECAY**step * seeds
-    return two_hops, far
+def _further(transition: "Spreader", seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    one_hop = transition.step(transition.enter(seeds))
+    two_hops = transition.step(one_hop)
+    # Σₜ (decay·Â)ᵗ·one_hop, by Horner's rule.
+    far = transition.repeat(one_hop + _DECAY * two_hops, _DECAY, one_hop, 1, _STEPS - 2)
+    far *= _FAR_SHARE
+    return transition.leave(two_hops, out=one_hop), transition.leave(far)
 
 
 def _as_means(sums: np.ndarray) -> np.ndarray:

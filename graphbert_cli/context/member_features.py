@@ -10,7 +10,6 @@ from scipy import sparse
 from graphbert_cli import progress
 from graphbert_cli.context.graph_data import GraphData
 from graphbert_cli.context.hop_features import DEEP_RESTART, DEEP_STEPS
-from graphbert_cli.context.propagation import diffuse
 from graphbert_cli.data.features.reduction import Reduction
 from graphbert_cli.data.graph import dense
 
@@ -59,7 +58,7 @@ def _deep(graph: GraphData, members: np.ndarray) -> tuple[np.ndarray, np.ndarray
         for start in range(0, len(members), block):
             some = slice(start, start + block)
             indicators = (np.arange(count)[:, None] == members[some]).astype(np.float32)
-            spread = diffuse(graph.transition, indicators, 1 - DEEP_RESTART, DEEP_STEPS)
+            spread = graph.transition.diffuse(indicators, 1 - DEEP_RESTART, DEEP_STEPS)
             among[:, some] = spread[members]
             for row in range(0, count, _ROWS_AT_ONCE):
                 rows = slice(row, row + _ROWS_AT_ONCE)

@@ -34,13 +34,16 @@ SMALLEST_FLOAT32 = float(np.finfo(np.float32).tiny)
 
 
 class Query(NamedTuple):
+    threshold: float
     alpha: float
     power: float  # β in S(i,j) = p(j)·(dᵢ/dⱼ)^β
-    threshold: float
     total_degree: float
     tie: float
     weighted: bool  # if not, every weight is 1 and none is fetched
     candidates: int  # how many nodes get the exact step; more than k
+    # The kernel works on places. It breaks ties by, and answers with, the nodes' own numbers.
+    order: Array
+    places: Array
 
 
 class Scratch(NamedTuple):
@@ -66,18 +69,23 @@ class Scratch(NamedTuple):
 def search(
     links: Links,
     hubs: Hubs,
-    query: Query,
+    shared: Query,
     scratch: Scratch,
     sources: Array,
+    fineness: Array,
     neighbours: Array,
     intimacy: Array,
     work: Array,
 ) -> None:
-    """Fill a row of `neighbours` and `intimacy` for each source, and count the links visited."""
+    """Fill a row of `neighbours` and `intimacy` for each source, and count the links visited.
+
+    A source's threshold is the shared one, divided by its `fineness`.
+    """
     state, reached, frontier = scratch.state, scratch.reached, scratch.frontier
-    keys = np.empty(query.candidates, np.int64)
+    keys = np.empty(shared.candidates, np.int64)
     for row in range(len(sources)):
         source = sources[row]
+        query = Query(shared.threshold / fineness[row], *shared[1:])
         state[source, RESIDUAL] = 1.0
         reached[0] = frontier[0] = source
         count: Any = np.int64(1)  # A plain 1 would have numba compile each step twice.
@@ -208,8 +216,8 @@ def _reach_shared(
             found += 1
             if found == query.candidates:
                 break
-        left += one <= other
-        right += other <= one
+        left += query.order[one] <= query.order[other]
+        right += query.order[other] <= query.order[one]
         steps += 1
     return count, steps
 
@@ -231,7 +239,10 @@ def _select(
     found, worst = 0, 0
     for place in range(1, count):
         node = reached[place]
-        key = _key(_score(query, state, node, _estimate(query, state, node), spread), node)
+        score = _score(query, state, node, _estimate(query, state, node), spread)
+        if _key(score, np.int64(0)) <= worst:  # whatever its number, which is a cache miss away
+            continue
+        key = _key(score, np.int64(query.order[node]))
         if key > worst:
             found = min(found + 1, len(keys))
             _insert(keys, found - 1, key)
@@ -248,18 +259,18 @@ def _sharpen(
     visits = 0
     for rank in range(found):
         key = keys[rank]
-        node = np.uint32(_node_of(key))
+        node = np.uint32(query.places[_node_of(key)])
         if state[node, LINK_COUNT] * query.threshold <= 1:  # or it costs more than the push
             # Both are lower bounds, so the larger is the better.
             pagerank = max(_estimate(query, state, node), _exact_step(links, query, state, node))
-            key = _key(_score(query, state, node, pagerank, spread), node)
+            key = _key(_score(query, state, node, pagerank, spread), _node_of(key))
             visits += links.starts[node + 1] - links.starts[node]
         _insert(keys, rank, key)
     leader = np.inf
     for rank in range(found):  # Tied nodes take one score, which leaves their indices to decide.
         if _score_of(keys[rank]) < leader * (1 - query.tie):
             leader = _score_of(keys[rank])
-        _insert(keys, rank, _key(leader, np.uint32(_node_of(keys[rank]))))
+        _insert(keys, rank, _key(leader, _node_of(keys[rank])))
     return visits
 
 

@@ -1,5 +1,7 @@
 """Gradient-boosted trees on a plain table of numbers, by LightGBM. Nothing here knows a graph."""
 
+import functools
+import importlib
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -323,10 +325,25 @@ def _safe(threads: int) -> int:
 
 def _lightgbm() -> ModuleType:
     try:
-        import lightgbm
+        return _without_scikit_learn("lightgbm")
     except OSError as error:
         raise GraphBertError(
             f"LightGBM could not be loaded ({error}). It needs an OpenMP runtime: "
             "`brew install libomp` on macOS, or the package libgomp1 on Linux."
         ) from error
-    return lightgbm
+
+
+@functools.cache
+def _without_scikit_learn(name: str) -> ModuleType:
+    """LightGBM would import it for wrappers that we do not use, which doubles a `predict`.
+
+    This copy is not left in `sys.modules`, so that the caller's own import gets the wrappers.
+    """
+    if {name, "sklearn"} & sys.modules.keys():
+        return importlib.import_module(name)
+    sys.modules["sklearn"] = None  # type: ignore[assignment]
+    try:
+        return importlib.import_module(name)
+    finally:
+        for own in [own for own in sys.modules if own.partition(".")[0] in (name, "sklearn")]:
+            del sys.modules[own]

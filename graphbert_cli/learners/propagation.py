@@ -15,7 +15,7 @@ from graphbert_cli import progress
 from graphbert_cli.context.graph_data import GraphData
 from graphbert_cli.context.label_features import REACHES, LabelsAround, label_features, trust
 from graphbert_cli.context.neighbours import Neighbours
-from graphbert_cli.context.propagation import column_blocks, diffuse, label_seeds
+from graphbert_cli.context.propagation import column_blocks, label_seeds
 from graphbert_cli.data.examples import Examples
 from graphbert_cli.data.past import TrainingLabels
 from graphbert_cli.learners.base import Attribution, Learner, Predictor, Setup
@@ -38,7 +38,7 @@ class Spread(Predictor):
         target, means = self.target, []
         for block in column_blocks(data.node_count, target.size):
             seeds = label_seeds(data.node_count, self.nodes, target.as_numbers(self.values, block))
-            sums = diffuse(data.transition, seeds, _STRENGTH)[subjects]
+            sums = data.transition.diffuse(seeds, _STRENGTH)[subjects]
             prior, mass = target.mean_numbers(self.values)[block], sums[:, -1:]
             means.append(np.where(mass > 0, sums[:, :-1] / np.maximum(mass, 1e-30), prior))
         return as_scores(target, np.hstack(means))

@@ -118,6 +118,8 @@ import sys, graphbert_cli
 assert graphbert_cli.predict("saved").rows == 34
 heavy = {"transformers", "sklearn", "matplotlib", "numba", "scipy.optimize"} & set(sys.modules)
 assert not heavy, heavy
+import lightgbm, sklearn.base
+assert sklearn.base.is_classifier(lightgbm.LGBMClassifier())
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

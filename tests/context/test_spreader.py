@@ -4,6 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
+from graphbert_cli.context.locality import Renumbered
+from graphbert_cli.context.propagation import diffuse
 from graphbert_cli.context.spreader import Spreader
 
 
@@ -13,3 +15,15 @@ def test_products_equal_those_of_dense_matrices(nodes, columns, density, seed):
     values = np.random.default_rng(seed).normal(size=(columns, nodes)).T
     product = Spreader(matrix, threads=2) @ values
     assert product == pytest.approx(matrix.toarray() @ values, abs=1e-5)
+
+
+@given(st.integers(1, 50), st.integers(1, 70), st.integers(0, 999))
+def test_renumbering_changes_no_bit_of_a_product_or_a_diffusion(nodes, columns, seed):
+    rng = np.random.default_rng(seed)
+    matrix = sparse.random_array((nodes, nodes), density=0.1, format="csr", rng=seed) / 4
+    values = rng.normal(size=(nodes, columns)).astype(np.float32)
+    renumbered = Renumbered.of(matrix, rng.permutation(nodes).astype(np.int32))
+    plain, other = Spreader(matrix, 1), Spreader(renumbered.matrix, 2, renumbered.order)
+    assert np.array_equal(other @ values, plain @ values)
+    assert np.array_equal(other.diffuse(values, 0.9, 3), plain.diffuse(values, 0.9, 3))
+    assert other.diffuse(values, 0.9, 3) == pytest.approx(diffuse(matrix, values, 0.9, 3), abs=1e-4)
