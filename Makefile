@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test pytest lint
 
 demo: .venv/installed
-	$(BIN)/graphbert run digits
+	$(BIN)/graphbert run data/shop --entity customers --forecast "count(orders) > 0" --horizon 30d
 
 # Lint has one thread, so it runs beside the tests.
 test: .venv/installed

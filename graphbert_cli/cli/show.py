@@ -77,7 +77,7 @@ def _finetune(console: Console, result: "FinetuneResult") -> None:
     if result.predictions:
         say(console, f"Predictions: {short(result.predictions)}")
     else:
-        say(console, f"For new links: graphbert predict {result.run} --output links.csv")
+        say(console, f"For suggestions: graphbert predict {result.run} --output suggestions.csv")
 
 
 def _supervised_scores(console: Console, result: "FinetuneResult") -> None:

@@ -66,6 +66,7 @@ def test_the_tutorial_works(tmp_path, monkeypatch):
         brief = ["--epochs", "25", "--pretrain-epochs", "2", "--k", "12"] * (
             "--forecast" in command
         )
+        brief += ["--epochs", "10"] * ("recommend" in command)
         done = graphbert(*shlex.split(command), *brief)
         assert done.exit_code == 0, f"{command}\n{done.stderr}"
     assert (

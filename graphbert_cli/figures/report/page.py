@@ -101,6 +101,9 @@ def _subtitle(run: Run) -> str:
     model = model_named(settings.model).title
     if not (run.is_pretraining or task.supervised or run.has_network):
         model = "k-means on the raw features"
+    elif len(members := run.details.get("members", [])) > 1:
+        shares = (f"{own['name']} {own['weight']:.0%}" for own in members if own["weight"])
+        model = f"blend: {', '.join(shares)}"
     elif earlier := run.manifest.pretrained:
         model += f", started from {earlier}"
     data = " and ".join(source.name for source in run.manifest.sources)
