@@ -76,7 +76,7 @@ def pagerank_rows(
     last_steps = math.ceil(math.log(1 / 16) / math.log(rate))
     for first in range(0, len(sources), BATCH):
         batch = sources[first : first + BATCH]
-        current, previous = (aligned_zeros(len(degrees), BATCH, np.float32) for _ in range(2))
+        current, previous = (aligned_zeros((len(degrees), BATCH), np.float32) for _ in range(2))
         restarts = np.zeros(len(degrees), np.uint16)  # bit c: this node is column c's source
         np.bitwise_or.at(restarts, batch, (1 << np.arange(len(batch))).astype(np.uint16))
         boost, settled = 1.0, 0

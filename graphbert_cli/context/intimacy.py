@@ -143,7 +143,8 @@ class IntimacySearch:
 
     @property
     def _work_limit(self) -> float:
-        return max(GRAPH_WORK, NODE_WORK * max(self.k, 10) * np.count_nonzero(self._link_counts))
+        linked = int(np.count_nonzero(self._link_counts))
+        return max(GRAPH_WORK, NODE_WORK * max(self.k, 10) * linked)
 
     def _scale(self) -> np.ndarray:
         """For each node, from PageRank to intimacy, but for the source's own factor."""

@@ -1,5 +1,6 @@
 """What the kernels over links share: how they are fed and spread over threads."""
 
+import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from queue import SimpleQueue
@@ -33,12 +34,12 @@ class Links(NamedTuple):
         return cls(*arrays)
 
 
-def aligned_zeros(rows: int, columns: int, dtype: type) -> np.ndarray:
+def aligned_zeros(shape: tuple[int, ...], dtype: type) -> np.ndarray:
     """A matrix that starts on a cache line, so that fetching a short row costs one miss."""
-    size = rows * columns * np.dtype(dtype).itemsize
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.zeros(size + 64, np.uint8)
     offset = -memory.ctypes.data % 64
-    return memory[offset : offset + size].view(dtype).reshape(rows, columns)
+    return memory[offset : offset + size].view(dtype).reshape(shape)
 
 
 def in_blocks(

@@ -58,7 +58,7 @@ class Scratch(NamedTuple):
     @classmethod
     def new(cls, links: Links, degrees: Array) -> "Scratch":
         count = len(degrees)
-        state = aligned_zeros(count, 4, np.float64)
+        state = aligned_zeros((count, 4), np.float64)
         state[:, LINK_COUNT] = np.diff(links.starts)
         state[:, INVERSE_DEGREE] = 1 / degrees
         reached, frontier, pushing = np.empty((3, count + 1), np.uint32)

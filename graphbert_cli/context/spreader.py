@@ -38,21 +38,21 @@ class Spreader:
         self, spread: Array, strength: float, start: Array, share: float, steps: int
     ) -> Array:
         """Iterate spread ← strength·matrix·spread + share·start, on entered values."""
-        spare = [aligned_zeros(*start.shape, np.float32) for _ in range(2)]
+        spare = [aligned_zeros(start.shape, np.float32) for _ in range(2)]
         for number in range(steps):
             spread = self._product(spread, spare[number % 2], strength, start, share)
         return spread
 
     def enter(self, values: Array) -> Array:
         """The nodes' values as `step` takes them: in the matrix's order."""
-        entered = aligned_zeros(*values.shape, np.float32)
+        entered = aligned_zeros(values.shape, np.float32)
         for low in range(0, len(values), 2**14):
             rows = slice(low, low + 2**14)
             entered[rows] = values[rows] if self.order is None else values[self.order[rows]]
         return entered
 
     def step(self, entered: Array) -> Array:
-        return self._product(entered, aligned_zeros(*entered.shape, np.float32), 1, entered[:0], 0)
+        return self._product(entered, aligned_zeros(entered.shape, np.float32), 1, entered[:0], 0)
 
     def leave(self, entered: Array, out: Array | None = None) -> Array:
         """Back in the nodes' order."""
