@@ -28,6 +28,7 @@ from graphbert_cli.context.pair_features import (
 from graphbert_cli.context.propagation import normalised_adjacency
 from graphbert_cli.context.shared import shared_neighbours
 from graphbert_cli.context.short_rows import row_dots, short_product, shortened
+from graphbert_cli.context.spreader import Spreader
 from graphbert_cli.data.examples import sample_rows
 from graphbert_cli.data.features.reduction import Reduction
 from graphbert_cli.data.graph import dense
@@ -183,10 +184,8 @@ class PairSpace:
     @cached_property
     def _vectors(self) -> list[np.ndarray]:
         """The reduced features of a node, of its neighbours, and of its wide surroundings."""
-        own = self.traits.reduced
-        return [
-            _unit(v) for v in (own, self._transition @ own, deep_average(self._transition, own))
-        ]
+        own, links = self.traits.reduced, Spreader(self._transition, threads=1)
+        return [_unit(view) for view in (own, links @ own, deep_average(links, own))]
 
     @cached_property
     def _words(self) -> list[Links]:
