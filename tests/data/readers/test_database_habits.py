@@ -28,6 +28,16 @@ def test_names_addresses_and_large_numbers_are_keys_by_their_values(own, column,
     assert f"gifts.{column} is read as a key to contacts" in said(database)
 
 
+@pytest.mark.parametrize("odd", ["0", "-1", "guest"])
+@pytest.mark.parametrize("most", [4, 30])
+def test_an_odd_id_does_not_turn_counts_into_keys(odd, most):
+    ids = [odd, *map(str, range(1, 60))]
+    tables = frames(
+        orders={"order_id": ids}, lines={"order_id": ids, "pieces": np.arange(60) % most + 1}
+    )
+    assert schema(read(tables))["lines"][2] == {"order_id": "orders"}
+
+
 def test_a_name_beside_an_id_is_not_joined_in_silence():
     logins = ["ann", "bob", "cy"]
     tables = frames(people={"id": [1, 2, 3], "login": logins}, gifts={"donor": logins * 2})

@@ -52,15 +52,14 @@ def coverage(schema: Schema, table: str, column: str, target: str) -> float:
 def holds_values_of(schema: Schema, table: str, column: str, target: str, theirs: str) -> bool:
     """Beyond chance. Codes, names and far-flung numbers can show that, and 1, 2, 3 cannot."""
     some, ids = _glance(schema, table, column), schema.coded(target, theirs).dictionary
-    if pc.is_in(ids, some).true_count <= MATCHED * len(some):
+    if len(held := ids.filter(pc.is_in(ids, some))) <= MATCHED * len(some):
         return False
     fewest = 1 if holds_codes(schema, table, column) else _FEWEST_WORDS
-    if times.share_like(ids, r"^\d{1,18}$") == 1:
+    if 2 * len(own := _magnitudes(held)) > len(held):
         fewest = _FEWEST_NUMBERS
         # Ids that thin out only further up, as MovieLens's films do, still hold all small numbers.
-        numbers = ids.cast(pa.int64()).drop_null().to_numpy()
-        middle = np.median(numbers[np.asarray(pc.is_in(ids, some).filter(ids.is_valid()))])
-        if middle < _SPARSE * max(int(np.count_nonzero(numbers <= middle)), 100):
+        middle = np.median(own)
+        if middle < _SPARSE * max(int(np.count_nonzero(_magnitudes(ids) <= middle)), 100):
             return False
     if times.holds_times(schema.tables[table], column):
         return False
@@ -68,6 +67,12 @@ def holds_values_of(schema: Schema, table: str, column: str, target: str, theirs
     return (
         distinct >= fewest and match_rate(schema, table, column, target, theirs) >= SURELY_MATCHED
     )
+
+
+def _magnitudes(ids: pa.Array) -> np.ndarray:
+    """Of those that are whole numbers. Among them may stand a -1, or a word such as `guest`."""
+    numbers = ids.filter(pc.match_substring_regex(ids, r"^-?\d{1,18}$"))
+    return np.abs(numbers.cast(pa.int64()).to_numpy())
 
 
 def holds_codes(schema: Schema, table: str, column: str) -> bool:
