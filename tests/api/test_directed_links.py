@@ -126,7 +126,7 @@ def test_two_sides_in_a_plain_graph_are_warned_of(tmp_path, ratings):
 
 def test_one_of_several_tables_of_links_is_named_by_its_file_or_a_key(tmp_path, ratings):
     folder = tmp_path / "films"
-    for name, rows in (("log", ratings[:90]), ("tags", ratings[:30])):
+    for name, rows in (("log", ratings[:300]), ("tags", ratings[:200])):
         write_csv(folder / f"{name}.csv", rows)
     options = {"task": "link", "model": "trees"}
     with pytest.raises(gb.InputError, match=r"log\.userId, log\.movieId; ratings\.userId"):
