@@ -28,7 +28,6 @@ from graphbert_cli.context.pair_features import (
 from graphbert_cli.context.propagation import normalised_adjacency
 from graphbert_cli.context.shared import shared_neighbours
 from graphbert_cli.context.short_rows import row_dots, short_product, shortened
-from graphbert_cli.context.spreader import Spreader
 from graphbert_cli.data.examples import sample_rows
 from graphbert_cli.data.features.reduction import Reduction
 from graphbert_cli.data.graph import dense
@@ -184,6 +183,8 @@ class PairSpace:
     @cached_property
     def _vectors(self) -> list[np.ndarray]:
         """The reduced features of a node, of its neighbours, and of its wide surroundings."""
+        from graphbert_cli.context.spreader import Spreader
+
         own, links = self.traits.reduced, Spreader(self._transition, threads=1)
         return [_unit(view) for view in (own, links @ own, deep_average(links, own))]
 

@@ -5,7 +5,7 @@ import networkx as nx
 import pytest
 
 import graphbert_cli as gb
-from graphbert_cli.context import graph_data, hop_features
+from graphbert_cli.context import graph_data, hop_features, hops
 from graphbert_cli.context.intimacy import IntimacySearch
 from graphbert_cli.store import code, files
 from tests.graphs import QUICK, planted, read_csv, write_csv, write_tables
@@ -124,18 +124,18 @@ def test_a_stopped_preprocess_repeats_neither_its_tuning_nor_a_finished_chunk(
 
         monkeypatch.setattr(owner, name, counted)
 
-    gb.preprocess(graph, cache=tmp_path / "unbroken")
+    gb.preprocess(graph, blend="none", cache=tmp_path / "unbroken")
     for owner, name in (
         (IntimacySearch, "_tune"),
-        (IntimacySearch, "top_k"),
+        (hops, "hop_distances"),
         (hop_features, "deep_average"),
     ):
         count(owner, name)
     for _ in range(2):
         with pytest.raises(KeyboardInterrupt):
-            gb.preprocess(graph, cache=tmp_path / "stopped")
-    gb.preprocess(graph, cache=tmp_path / "stopped")
-    assert calls == {"_tune": 1, "top_k": 3 + 1, "deep_average": 3 + 1}
+            gb.preprocess(graph, blend="none", cache=tmp_path / "stopped")
+    gb.preprocess(graph, blend="none", cache=tmp_path / "stopped")
+    assert calls == {"_tune": 1, "hop_distances": 3 + 1, "deep_average": 3 + 1}
     unbroken, stopped = (
         {name: key for name, key in files.folder_keys(tmp_path / cache).items() if ".npy" in name}
         for cache in ("unbroken", "stopped")

@@ -67,7 +67,7 @@ def test_the_tutorial_works(tmp_path, monkeypatch):
             "--forecast" in command
         )
         brief += ["--epochs", "10"] * ("recommend" in command)
-        done = graphbert(*shlex.split(command), *brief)
+        done = graphbert(*shlex.split(command, comments=True), *brief)
         assert done.exit_code == 0, f"{command}\n{done.stderr}"
     assert (
         len(read_csv(tmp_path / "topics.csv")) == len(read_csv(tmp_path / "next-buyers.csv")) == 600
