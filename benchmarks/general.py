@@ -13,13 +13,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow.compute as pc
 
-import graphbert_cli
 from benchmarks import processes
 from benchmarks.results import DATA, cell, markdown, mean, pretrained_and_tuned, run_once
 from graphbert_cli.context.evidence.of_labels import CHANNELS, LabelEvidence
 from graphbert_cli.context.evidence.regressions import Known
+from graphbert_cli.context.evidence.wanted import most_wanted
 from graphbert_cli.data.graph import TEST
 from graphbert_cli.experiment.asking import Asking
 from graphbert_cli.experiment.trained import Trained
@@ -123,12 +122,13 @@ def suggestions(graph: str) -> Iterator[list[str]]:
     suggested, random = [], []
     for seed, (trained, known, classes) in enumerate(single_seeds(graph, 2)):
         count, rng = 6 * known.class_count, np.random.default_rng(seed)
-        listed = graphbert_cli.predict(trained.run.path, suggest_labels=count).to_arrow()
-        ids = trained.dataset.graph.ids
-        wanted = pc.index_in(listed["id"].cast(ids.type), ids).to_numpy()
         free = np.setdiff1d(np.flatnonzero(classes < known.class_count), test_nodes(trained))
         free = np.setdiff1d(free, known.nodes)
-        assert np.isin(wanted, free).all()
+        # `predict` would list Citeseer's 15 nodes without a class, which nobody can label.
+        reader: Any = trained.stored
+        chances = reader.target.probabilities(trained.applied.of(np.arange(len(classes))))
+        doubts = 1 - np.square(chances).sum(axis=1)
+        wanted = most_wanted(reader.viewed(trained.data).views, doubts, known.nodes, free, count)
         draws = [rng.choice(free, count, replace=False) for _ in range(3)]
         right = [accuracy_with(trained, known, classes, added) for added in (wanted, *draws)]
         suggested.append(right[0])
