@@ -2,7 +2,7 @@
 
 python -m benchmarks.peer GRAPH [--folder DIR] [--nodes N] [--minutes M]
 
-GRAPH is `arxiv` or `generated`. Both contenders read one npz file with one split, in a process of
+GRAPH is `arxiv` or `generated`. All contenders read one npz file with one split, in a process of
 their own, and validate on the same nodes. Their clocks count processor seconds from the start of
 the process, so GRAPH-BERT's includes all its preprocessing.
 """
@@ -13,8 +13,8 @@ import sys
 import tempfile
 import time
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +33,7 @@ Race = dict[str, Any]
 
 
 def arxiv(folder: Path) -> Path:
-    """Its titles are embedded beforehand, since both contenders need the same vectors."""
+    """Its titles are embedded beforehand, since all contenders need the same vectors."""
     from graphbert_cli.context.graph_data import GraphData, fit_features
     from graphbert_cli.experiment.planning import make_plan
     from graphbert_cli.experiment.request import parse_request
@@ -58,25 +58,16 @@ def with_split(path: Path, arrays: dict[str, Any], split: np.ndarray) -> Path:
     return path
 
 
-def graphbert(path: Path, minutes: float) -> Race:
+def graphbert(path: Path, minutes: float, effort: str) -> Race:
+    """Its one point is the finished model, since a user could get no earlier one."""
     import graphbert_cli
-    from graphbert_cli import progress
 
-    curve = []
-
-    class Watch(progress.Listener):
-        @contextmanager
-        def track(self, description: str, total: float | None) -> Iterator[progress.Advance]:
-            def advance(amount: float = 1, status: str = "") -> None:
-                if status.startswith("best val accuracy"):
-                    curve.append((time.process_time(), float(status.split()[-1])))
-
-            yield advance
-
-    with tempfile.TemporaryDirectory(dir=path.parent) as cache, progress.listening(Watch()):
-        graphbert_cli.pretrain(path, cache=cache)
-        result = graphbert_cli.finetune(path, cache=cache)
-    return {"curve": curve, "test": result.metrics["test"]["accuracy"]["mean"]}
+    with tempfile.TemporaryDirectory(dir=path.parent) as cache:
+        start = graphbert_cli.pretrain(path, effort=effort, cache=cache)
+        result = graphbert_cli.finetune(path, from_run=start, effort=effort, cache=cache)
+        seconds = time.process_time()
+    val, test = (result.metrics[part]["accuracy"]["mean"] for part in ("val", "test"))
+    return {"curve": [(seconds, val)], "test": test}
 
 
 def pyg(path: Path, minutes: float) -> Race:
@@ -135,7 +126,11 @@ def symmetric(edges: np.ndarray, count: int) -> Any:
     return upper + upper.T
 
 
-CONTENDERS = {"graphbert": graphbert, "pyg": pyg}
+CONTENDERS: dict[str, Callable[[Path, float], Race]] = {
+    "quick": partial(graphbert, effort="quick"),
+    "standard": partial(graphbert, effort="standard"),
+    "pyg": pyg,
+}
 
 
 def race(options: argparse.Namespace) -> None:

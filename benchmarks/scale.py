@@ -1,13 +1,17 @@
 """Whole commands on large graphs.
 
-python -m benchmarks.scale PART [--folder DIR] [--nodes N]
+python -m benchmarks.scale PART [--folder DIR] [--nodes N] [--release CLONE]
 """
 
 import argparse
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import chdir
 from pathlib import Path
+
+import numpy as np
+import pandas as pd
 
 from benchmarks import processes
 from benchmarks.formulas import expected
@@ -62,6 +66,47 @@ def whole(options: argparse.Namespace) -> None:
     print(report("run", processes.python("-m", "benchmarks.pauses", "run", graph)).output)
 
 
+def release(options: argparse.Namespace) -> None:
+    """`preprocess` from an empty cache, beside that of the clone `--release`."""
+    graph, seconds = generated(options.folder, options.nodes), []
+    for name, clone in (("the release", options.release), ("ours", Path.cwd())):
+        with tempfile.TemporaryDirectory(dir=options.folder) as cache, chdir(clone):
+            cost = processes.graphbert("preprocess", graph, "--k", 5, "--cache", cache)
+        seconds.append(
+            report(f"{name}, recall {cost.result['recall']:.1%}", cost).processor_seconds
+        )
+    print(f"{seconds[0] / seconds[1]:.1f}× as fast")
+
+
+def threads(options: argparse.Namespace) -> None:
+    """`run` from an empty cache on one thread and on two, by the clock. Needs an idle machine."""
+    graph, seconds = generated(options.folder, options.nodes), []
+    for count in (1, 2):
+        with tempfile.TemporaryDirectory(dir=options.folder) as cache:
+            cost = processes.graphbert("run", graph, "--threads", count, "--cache", cache)
+        seconds.append(report(f"--threads {count}", cost).seconds)
+    print(f"{seconds[0] / seconds[1]:.2f}× as fast")
+
+
+def arrivals(options: argparse.Namespace) -> None:
+    """`run`, and then `predict` for all nodes, and with `--extend` for 100 new ones."""
+    graph, rng = generated(options.folder, options.nodes), np.random.default_rng(0)
+    with tempfile.TemporaryDirectory(dir=options.folder) as temporary:
+        folder, ids = Path(temporary), options.nodes + np.arange(100)
+        common = ("--cache", folder / "cache")
+        cost = report("run", processes.graphbert("run", graph, "--name", "large", *common))
+        print(cost.result["metrics"]["test"], cost.result["members"])
+        (new := folder / "new").mkdir()
+        vectors = list(rng.normal(size=(len(ids), 128)))
+        pd.DataFrame({"id": ids, "features": vectors}).to_parquet(new / "nodes.parquet")
+        links = {"source": ids.repeat(20), "target": rng.integers(options.nodes, size=2000)}
+        pd.DataFrame(links).to_parquet(new / "edges.parquet")
+        common += ("--output", folder / "answers.parquet")
+        every = report("all nodes", processes.graphbert("predict", "large", *common))
+        few = report("new ones", processes.graphbert("predict", "large", new, "--extend", *common))
+    print(f"{few.processor_seconds / every.processor_seconds:.2f}× the time")
+
+
 def dblp(options: argparse.Namespace) -> None:
     words = ("--ignore", "venues", "--task", "cluster", "--clusters", 20)
     cost = processes.graphbert("run", DATA / "dblp", *words, "--cache", options.folder / "cache")
@@ -85,12 +130,14 @@ def neighbours(options: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (growth, whole, dblp, neighbours)}
+    every = (growth, whole, release, threads, arrivals, dblp, neighbours)
+    parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--folder", type=Path, help="for graphs and caches; 2M nodes take 6 GB")
     parser.add_argument("--nodes", type=int, default=2_000_000)
+    parser.add_argument("--release", type=Path, default=Path.cwd())
     given = parser.parse_args()
-    given.folder = given.folder or Path(tempfile.mkdtemp())
+    given.folder = (given.folder or Path(tempfile.mkdtemp())).resolve()
     given.folder.mkdir(parents=True, exist_ok=True)
     parts[given.part](given)
