@@ -13,7 +13,7 @@ import graphbert_cli
 from benchmarks.results import DATA, markdown, mean, pretrained_and_tuned
 
 GRAPH = DATA / "twitch-ptbr"
-OPTIONS = {"id": "new_id", "ignore": "id", "text": "tags", "label": "partner"}
+OPTIONS = {"id": "new_id", "ignore": ["id", "tags"], "label": "partner"}  # one tag is the label
 SEEDS = range(3)
 STRENGTHS = (0.001, 0.01, 0.1, 1, 10)
 
