@@ -7,6 +7,7 @@ the one column, or the rare word, that gives an answer away.
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -64,7 +65,7 @@ class Linear(Learner):
             progress.note(f"The linear model is fitted on a sample of {_MOST_FITTED:,} nodes.")
         train, target = train.sample(_MOST_FITTED), setup.target
         path = _logistic if target.activation == "softmax" else _ridge
-        with warnings.catch_warnings(action="ignore"):  # of slow convergence, and of many classes
+        with warnings.catch_warnings(action="ignore"):  # of ill-conditioned rows
             found = list(path(target, data.encoded_features[train.subjects], train.targets))
         return max(found, key=on_validation) if len(val) else found[1]
 
@@ -75,17 +76,25 @@ def _penalties(rows: Matrix) -> list[float]:
 
 
 def _logistic(target: Target, rows: Matrix, classes: np.ndarray) -> Iterator[Weights]:
-    from sklearn.linear_model import LogisticRegression
+    """Not scikit-learn's, whose import takes longer than most fits."""
+    present, transposed = np.unique(classes), rows.T
+    labels = (classes[:, None] == present).astype(np.float32)
+    found = np.zeros((rows.shape[1] + 1, len(present)))  # the last row is the intercept
 
-    logistic, present = LogisticRegression(max_iter=60, warm_start=True), np.unique(classes)
+    def cost(penalty: float, point: np.ndarray) -> tuple[float, np.ndarray]:
+        scores = rows @ point[:-1].astype(np.float32) + point[-1]
+        loss, errors = loss_and_gradient(target, scores, labels)
+        held = penalty * point[:-1]
+        slopes = np.vstack([transposed @ errors.astype(np.float32) + held, errors.sum(axis=0)])
+        return loss + np.vdot(held, point[:-1]) / 2, slopes
+
     for penalty in _penalties(rows):
+        # Of two classes each gets half the usual coefficient, so their squares sum to half.
+        own = partial(cost, 2 * penalty if len(present) == 2 else penalty)
+        found = minimised(own, found, steps=60, least_gain=1e-8)
         coefficients = np.zeros((rows.shape[1], target.size), np.float32)
         intercept = np.full(target.size, _NEVER, np.float32)
-        intercept[present] = 0
-        if len(present) > 1:
-            logistic.set_params(C=1 / penalty).fit(rows, classes)
-            fitted = present[-len(logistic.coef_) :]  # of two classes, only the second
-            coefficients[:, fitted], intercept[fitted] = logistic.coef_.T, logistic.intercept_
+        coefficients[:, present], intercept[present] = found[:-1], found[-1]
         yield Weights(target=target, coefficients=coefficients, intercept=intercept)
 
 

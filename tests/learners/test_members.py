@@ -17,7 +17,7 @@ from graphbert_cli.experiment.preprocessing import prepare
 from graphbert_cli.experiment.request import parse_request
 from graphbert_cli.experiment.workspace import open_workspace
 from graphbert_cli.learners.base import Setup
-from graphbert_cli.learners.linear import SparseLinear, _Problem
+from graphbert_cli.learners.linear import SparseLinear, _logistic, _penalties, _Problem
 from graphbert_cli.learners.propagation import LabelsNearby
 from graphbert_cli.learners.trees import Trees
 
@@ -189,6 +189,18 @@ def test_the_first_round_of_the_sparse_model_is_logistic_regression(opened):
     rows = (rows - rows[train.subjects].mean(0)) / rows[train.subjects].std(0)
     theirs = LogisticRegression(C=1 / 2, tol=1e-8).fit(rows[train.subjects], train.targets)
     np.testing.assert_allclose(softmax(ours, axis=1), theirs.predict_proba(rows), atol=0.01)
+
+
+@pytest.mark.parametrize("present", [[0, 1, 2], [0, 2]])
+def test_the_linear_baseline_is_logistic_regression(opened, present):
+    data, train, _, setup, _ = opened(*town())
+    train = train[np.isin(train.targets, present)]
+    rows = data.encoded_features[train.subjects]
+    path = _logistic(setup.target, rows, train.targets)
+    for penalty, fitted in zip(_penalties(rows), path, strict=True):
+        theirs = LogisticRegression(C=1 / penalty, tol=1e-8).fit(rows, train.targets)
+        ours = softmax(answers(fitted, data), axis=1)[:, present]
+        np.testing.assert_allclose(ours, theirs.predict_proba(data.encoded_features), atol=0.01)
 
 
 def test_labels_tell_where_neighbours_differ_and_give_the_prior_where_none_reach(opened):
