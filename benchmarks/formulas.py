@@ -17,7 +17,7 @@ def expected(nodes: int, links: int, features: int, classes: int) -> dict[str, f
         "disk GB": (32 * links + nodes * (4 * features + 8 * width + 9 * K + 35)) / 1e9,
         "preprocess GB": 0.2 + max(reading, viewing) / 1e9,
         "training GB": 1.1 + nodes * (70 + 4 * classes + 36 * (label_block + 1)) / 1e9,
-        "preprocess s": (115 * nodes + links * (11 + 0.05 * width)) / 1e6,
+        "preprocess s": links * (6 + 0.036 * width) / 1e6,
         "training s": 55 + (50 * nodes + 5 * links * passes) / 1e6,
     }
 
