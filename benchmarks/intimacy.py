@@ -25,7 +25,7 @@ from graphbert_cli.context.intimacy import IntimacySearch
 from graphbert_cli.context.wl import wl_codes
 from graphbert_cli.data.readers import formats
 from graphbert_cli.data.readers.options import ReadOptions
-from graphbert_cli.host import using_kernel_threads
+from graphbert_cli.threads import using_threads
 
 ALPHA = 0.15
 READ_OPTIONS = {
@@ -162,7 +162,7 @@ def threads(options: argparse.Namespace) -> None:
     runs = {1: [], 2: []}
     for count in [1, 2] * 5:
         began = time.process_time()
-        with using_kernel_threads(count):
+        with using_threads(count):
             seconds, _ = timed(search.top_k, 0, options.rows)
         runs[count].append((seconds, time.process_time() - began))
     (one, one_cpu), (two, two_cpu) = (np.median(runs[count], axis=0) for count in (1, 2))

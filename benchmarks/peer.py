@@ -34,7 +34,8 @@ Race = dict[str, Any]
 
 def arxiv(folder: Path) -> Path:
     """Its titles are embedded beforehand, since all contenders need the same vectors."""
-    from graphbert_cli.context.graph_data import GraphData, fit_features
+    from graphbert_cli.context.graph_data import GraphData
+    from graphbert_cli.context.opening import fit_features
     from graphbert_cli.experiment.planning import make_plan
     from graphbert_cli.experiment.request import parse_request
     from graphbert_cli.experiment.workspace import open_workspace
@@ -127,9 +128,9 @@ def symmetric(edges: np.ndarray, count: int) -> Any:
 
 
 CONTENDERS: dict[str, Callable[[Path, float], Race]] = {
+    "pyg": pyg,
     "quick": partial(graphbert, effort="quick"),
     "standard": partial(graphbert, effort="standard"),
-    "pyg": pyg,
 }
 
 

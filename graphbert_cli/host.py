@@ -13,13 +13,13 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from contextvars import ContextVar
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from graphbert_cli.errors import InputError
 from graphbert_cli.ranks import Ranks
+from graphbert_cli.threads import core_count, thread_count, using_threads
 
 if TYPE_CHECKING:
     import torch
@@ -34,10 +34,6 @@ _GROUP_FILES = {
     "": ("memory.max", "memory.current", ""),
     "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
 }
-
-# numba's own count cannot serve. Even reading it starts numba's OpenMP layer, which from then on
-# kills every forked child that runs a parallel kernel.
-_kernel_threads: ContextVar[int | None] = ContextVar("kernel_threads", default=None)
 
 
 class Host:
@@ -65,20 +61,6 @@ class Host:
         cleanup.enter_context(_flushing_denormals())
         return device
 
-    @property
-    def thread_count(self) -> int:
-        # OMP_NUM_THREADS is how torchrun keeps its ranks off each other's cores.
-        limit = os.environ.get("OMP_NUM_THREADS", "")
-        return self._threads or (limit.isdecimal() and int(limit)) or os.cpu_count() or 1
-
-    @contextmanager
-    def kernel_threads(self) -> Iterator[None]:
-        """Give the compiled kernels this command's threads, but no more than it has cores."""
-        import numba
-
-        with using_kernel_threads(min(self.thread_count, numba.config.NUMBA_NUM_THREADS)):
-            yield
-
     def join_ranks(self) -> None:
         self._cleanup.enter_context(self.ranks.joined(self.device.type))
 
@@ -91,6 +73,7 @@ def using_host(device: str = "auto", threads: int | None = None) -> Iterator[Hos
     import numpy as np
 
     with ExitStack() as cleanup:
+        cleanup.enter_context(using_threads(min(threads or thread_count(), core_count())))
         cleanup.enter_context(brief_spinning())
         cleanup.enter_context(quiet_libraries())
         cleanup.enter_context(np.errstate(all="warn", under="ignore"))
@@ -165,21 +148,6 @@ def has_bfloat16(device: "torch.device") -> bool:
     import torch
 
     return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-
-
-@contextmanager
-def using_kernel_threads(count: int) -> Iterator[None]:
-    token = _kernel_threads.set(count)
-    try:
-        yield
-    finally:
-        _kernel_threads.reset(token)
-
-
-def kernel_thread_count() -> int:
-    import numba
-
-    return _kernel_threads.get() or numba.config.NUMBA_NUM_THREADS
 
 
 @contextmanager
@@ -310,3 +278,17 @@ def _end_openmp_workers() -> None:
     for library in ThreadpoolController().select(prefix="libgomp").lib_controllers:
         if hasattr(library.dynlib, "omp_pause_resource_all"):  # since OpenMP 5
             library.dynlib.omp_pause_resource_all(_OMP_PAUSE_SOFT)
+
+
+@contextmanager
+def one_torch_thread() -> Iterator[None]:
+    """While other work has the other cores. Threads that start in the block get one each, too."""
+    if not (torch := sys.modules.get("torch")):
+        yield
+        return
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

@@ -1,9 +1,13 @@
 """How library code reports what it is doing without printing: it tells the current listener."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sized
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
-from typing import Protocol
+from typing import Protocol, TypeVar
+
+from graphbert_cli.threads import stop_if_asked
+
+Block = TypeVar("Block", bound=Sized)
 
 
 class Advance(Protocol):
@@ -81,6 +85,21 @@ def found(summary: object) -> None:
     _current().found(summary)
 
 
-def track(description: str, total: float | None = None) -> AbstractContextManager[Advance]:
+@contextmanager
+def track(description: str, total: float | None = None) -> Iterator[Advance]:
     """Open a piece of long work: `with track("Encoding", n) as advance: advance(1)`."""
-    return _current().track(description, total)
+    with _current().track(description, total) as advance:
+
+        def unless_stopped(amount: float = 1, status: str = "") -> None:
+            stop_if_asked()
+            advance(amount, status)
+
+        yield unless_stopped
+
+
+def counting(description: str, blocks: Iterable[Block], rows: int) -> Iterator[Block]:
+    """Pass on blocks that have so many `rows` in all, and track them."""
+    with track(description, rows) as advance:
+        for block in blocks:
+            yield block
+            advance(len(block))

@@ -1,6 +1,7 @@
 """Showing notes, warnings and progress on standard error. Users' text stays text."""
 
 import re
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -72,7 +73,7 @@ class TerminalListener(Listener):
 
     def __init__(self, console: Console) -> None:
         self.console = console
-        self._depth = 0
+        self._open: list[int] = []  # the thread of each piece of work
         self._bars = Progress(
             TextColumn("{task.description}", markup=False),
             BarColumn(bar_width=24),
@@ -108,16 +109,16 @@ class TerminalListener(Listener):
                 printed = time.monotonic()
                 say(self.console, f"{description}: {done / total:.0%}  {latest}".rstrip())
 
-        self._depth += 1
+        self._open.append(thread := threading.get_ident())
         if self.console.is_terminal:
             self._bars.start()
         try:
             yield advance
         finally:
-            self._depth -= 1
+            self._open.remove(thread)
             self._bars.remove_task(task)
-            if self.console.is_terminal and not self._depth:
+            if self.console.is_terminal and not self._open:
                 self._bars.stop()
         seconds = time.monotonic() - began
-        if latest or (seconds >= 1 and not self._depth):
+        if latest or (seconds >= 1 and thread not in self._open):
             say(self.console, f"{description}: done in {seconds:.1f} s  {latest}".rstrip(), "dim")

@@ -1,7 +1,6 @@
 """What is computed from a database without its labels: rows as numbers, and timed contexts."""
 
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path as FilePath
@@ -20,6 +19,7 @@ from graphbert_cli.data.relational.paths import Found, Path, Route, along, end_o
 from graphbert_cli.store.cache import Chunk
 from graphbert_cli.store.code import code_key
 from graphbert_cli.store.files import key_of, read_array, read_json, release, write_json
+from graphbert_cli.threads import in_turn
 
 T = TypeVar("T")
 
@@ -158,8 +158,7 @@ class DatabaseData(GraphData):
             examples, range(_EXAMPLES_AT_ONCE, len(examples), _EXAMPLES_AT_ONCE)
         )
         done = [work(first)]  # this builds the indices that all threads then share
-        with ThreadPoolExecutor(self.host.thread_count) as pool:
-            return done + list(pool.map(work, rest))
+        return [*done, *in_turn(work, rest)]
 
     def _encode(self, name: str) -> tuple[np.ndarray, dict[str, int]]:
         columns, count = columns_of(self.past, self.layout, name), len(self.graph.by_name[name].ids)

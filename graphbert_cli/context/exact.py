@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from graphbert_cli.context.instructions import ROW_WIDTH, add_row, prefetch
 from graphbert_cli.context.kernels import Links, aligned_zeros, in_node_blocks
 from graphbert_cli.data.compiled import Array, kernel
+from graphbert_cli.data.instructions import ROW_WIDTH, add_row, prefetch
 from graphbert_cli.errors import InputError, suggestion
 
 # β for Ā = A·D⁻¹ (the paper), D^-½·A·D^-½ (the official code) and D⁻¹·A (PageRank).

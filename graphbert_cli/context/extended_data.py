@@ -125,7 +125,7 @@ class ExtendedData(GraphData):
         closed, known = structure.triangles(near.links[:, near.inner]), origin[origin >= 0]
         closed[origin >= 0] -= structure.triangles(self.before.adjacency[known][:, known])
         closed[origin >= 0] += np.expm1(before[known, 2]).round().astype(np.int64)
-        return near.with_changed(before, structure.statistics_of(self.adjacency, near.rows, closed))
+        return near.with_changed(before, structure.RowStatistics(self.adjacency)(near.rows, closed))
 
     @cached_property
     def contexts(self) -> Contexts:
@@ -139,9 +139,8 @@ class ExtendedData(GraphData):
         @lru_cache(1)
         def found(packed: bytes) -> tuple[np.ndarray, ...]:
             nodes = np.frombuffer(packed, np.int64)
-            with self.host.kernel_threads():
-                neighbours, intimacy = search.contexts_of(nodes)
-                return neighbours, intimacy, hop_distances(self.adjacency, nodes, neighbours)
+            neighbours, intimacy = search.contexts_of(nodes)
+            return neighbours, intimacy, hop_distances(self.adjacency, nodes, neighbours)
 
         def part(number: int, kind: type) -> Any:
             def rows_of(nodes: np.ndarray) -> np.ndarray:
@@ -171,9 +170,10 @@ class ExtendedData(GraphData):
         numbered = ("hub-nodes", "hub-members")
         return tuning | {name: places[tuning[name]].astype(tuning[name].dtype) for name in numbered}
 
-    @cached_property
-    def _renumbered(self) -> Any:
-        return None if self.asks_few else super()._renumbered
+    @property
+    def is_large(self) -> bool:
+        """For a few nodes, renumbering would take longer than it saves."""
+        return super().is_large and not self.asks_few
 
     @cached_property
     def _added(self) -> GraphData | None:

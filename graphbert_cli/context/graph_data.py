@@ -1,10 +1,11 @@
 """What is computed from a graph without its labels, each piece cached under its own key."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
+from queue import SimpleQueue
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,12 +15,13 @@ from graphbert_cli import progress
 from graphbert_cli.context import hop_features
 from graphbert_cli.context.contexts import Contexts
 from graphbert_cli.context.encoded_cells import text_vectors
-from graphbert_cli.context.propagation import Operator, normalised_adjacency
-from graphbert_cli.data.features.encoders import FeatureEncoders
+from graphbert_cli.context.propagation import normalised_adjacency
 from graphbert_cli.data.features.reduction import Reduction
 from graphbert_cli.data.features.structure import statistics
 from graphbert_cli.data.features.units import with_relative_weights
 from graphbert_cli.data.graph import Graph, Matrix, dense
+from graphbert_cli.data.halves import converted
+from graphbert_cli.data.lazy_rows import columns_of
 from graphbert_cli.host import Host
 from graphbert_cli.settings import Settings
 from graphbert_cli.store.cache import Cache, Chunk
@@ -32,15 +34,16 @@ from graphbert_cli.store.files import (
     read_json,
     read_matrix,
     release,
+    release_all,
     write_json,
     write_matrix,
 )
 from graphbert_cli.store.graphs import GraphKeys
-from graphbert_cli.store.text_models import check_text_model, record_text_model, text_model_version
+from graphbert_cli.store.text_models import check_text_model
 
 if TYPE_CHECKING:
     from graphbert_cli.context.intimacy import IntimacySearch
-    from graphbert_cli.context.locality import Renumbered
+    from graphbert_cli.context.link_operators import LinkOperators
     from graphbert_cli.context.nearby import Nearby
     from graphbert_cli.context.spreader import Spreader
 
@@ -97,30 +100,20 @@ class GraphData:
         key = key_of(code_key("context.propagation"), self.keys.links)
         return self._matrix("adjacency", key, lambda: normalised_adjacency(self.adjacency))
 
+    @property
+    def is_large(self) -> bool:
+        return self.node_count >= _CACHED_NODES
+
     @cached_property
+    def operators(self) -> "LinkOperators":
+        from graphbert_cli.context.link_operators import LinkOperators
+
+        return LinkOperators(self.cache, self.adjacency, self.keys.links, self.is_large)
+
+    @property
     def transition(self) -> "Spreader":
         """Â, for products with the values of all nodes."""
-        if not (renumbered := self._renumbered):
-            return self._spreader(self.normalised_adjacency)
-        key = key_of(code_key("context.propagation", "context.locality"), self.keys.links)
-        matrix = self._matrix("adjacency", key, lambda: normalised_adjacency(renumbered.matrix))
-        return self._spreader(matrix)
-
-    @cached_property
-    def _renumbered(self) -> "Renumbered | None":
-        if self.node_count < _CACHED_NODES:
-            return None
-        from graphbert_cli.context.locality import Renumbered, grouped_order
-
-        def build(folder: Path) -> None:
-            with progress.track("Putting neighbours together"):
-                parts = Renumbered.of(self.adjacency, grouped_order(self.adjacency))
-            for name, part in parts._asdict().items():
-                write_matrix(folder, name, part)
-
-        key = key_of(code_key("context.locality"), self.keys.links)
-        folder = self.cache.artifact("adjacency", key, build)
-        return Renumbered(*(read_matrix(folder, name) for name in Renumbered._fields))
+        return self.operators.transition
 
     @property
     def unseen(self) -> dict[str, int]:
@@ -151,6 +144,7 @@ class GraphData:
             needed += ["propagated_features"] * (self.settings.residual == "graph-raw")
         for name in needed:
             getattr(self, name)
+            release_all()
 
     @cached_property
     def features(self) -> Matrix:
@@ -185,15 +179,18 @@ class GraphData:
         own_key = key_of(self.features_key, self.fitted.key)
         own = self._matrix("views", own_key, lambda: reduction.transform(self.features))
         release(self.features)
-        key = key_of(code_key("context.hop_features", "context.spreader"), own_key, self.keys.links)
+        code = code_key("context.hop_features", "context.link_operators")
+        key = key_of(code, own_key, self.keys.links, self.is_large)
+        held_as = np.float16 if self.is_large else np.float32
 
         def spread(name: str, values: np.ndarray) -> Path:
             is_deep = name == "deep"
 
             def compute(start: int, stop: int) -> Chunk:
-                block = values[:, start:stop]
+                release_all()
+                block = columns_of(values, slice(start, stop))
                 if is_deep:
-                    return {"columns": hop_features.deep_average(self.transition, block)}
+                    return {"columns": hop_features.deep_average(self.transition, block, held_as)}
                 return {"columns": self.neighbour_mean(block)}
 
             def join(folder: Path, chunks: Iterator[Chunk]) -> None:
@@ -239,20 +236,26 @@ class GraphData:
     @cached_property
     def link_statistics(self) -> np.ndarray:
         """float32 [N, 8]: each node's degree, triangles and so on."""
+
+        def compute() -> np.ndarray:
+            if not (own := self.operators.renumbered):
+                return statistics(self.adjacency, np.float32)
+            return statistics(own.matrix, np.float32).take(own.places, axis=0)
+
         key = key_of(code_key("data.features.structure"), self.keys.links)
-        return self._matrix("structure", key, lambda: statistics(self.adjacency).astype(np.float32))
+        return self._matrix("structure", key, compute)
 
     def neighbour_mean(self, values: np.ndarray) -> np.ndarray:
         """D⁻¹·A·values, as float16."""
-        return hop_features.neighbour_mean(*self._links_and_strengths, values)
+        held_as = np.float16 if values.dtype == np.float16 else np.float32
+        return converted(self.operators.averaging.times(values, held_as), np.float16)
 
     @cached_property
     def wl_codes(self) -> np.ndarray:
         def compute() -> np.ndarray:
             from graphbert_cli.context.wl import wl_codes
 
-            with self.host.kernel_threads():
-                return wl_codes(self.adjacency, self.settings.wl_rounds)
+            return wl_codes(self.adjacency, self.settings.wl_rounds)
 
         key = key_of(code_key("context.wl"), self.keys.links, self.settings.wl_rounds)
         return self._matrix("WL codes", key, compute)
@@ -260,23 +263,23 @@ class GraphData:
     @cached_property
     def contexts(self) -> Contexts:
         search, recall = functools.cache(self._search), float(self._tuning["recall"])
+        scratches: SimpleQueue[tuple[np.ndarray, np.ndarray]] = SimpleQueue()
 
         def compute(start: int, stop: int) -> Chunk:
             from graphbert_cli.context.hops import hop_distances
 
-            nodes = self._renumbered.order[start:stop] if self._renumbered else range(start, stop)
-            with self.host.kernel_threads():
-                neighbours, intimacy = search().contexts_of(np.array(nodes))
-                hops = hop_distances(self.adjacency, np.array(nodes), neighbours)
+            own = self.operators.renumbered
+            nodes = np.array(own.order[start:stop]) if own else np.arange(start, stop)
+            neighbours, intimacy = search().contexts_of(nodes)
+            hops = hop_distances(self.adjacency, nodes, neighbours, scratches)
             return {"neighbours": neighbours, "intimacy": intimacy, "hops": hops}
 
         def join(folder: Path, chunks: Iterator[Chunk]) -> None:
-            parts = list(chunks)
+            search.cache_clear()
+            parts, own = list(chunks), self.operators.renumbered
             for name in list(parts[0]):
                 found = np.concatenate([part.pop(name) for part in parts])
-                write_matrix(
-                    folder, name, found[own.places] if (own := self._renumbered) else found
-                )
+                write_matrix(folder, name, found.take(own.places, axis=0) if own else found)
 
         rows = max(256, _CONTEXT_SLOTS_PER_CHUNK // max(self._context_parameters[0], 8))
         folder = self.cache.chunked(
@@ -303,8 +306,7 @@ class GraphData:
     @cached_property
     def _tuning(self) -> dict[str, np.ndarray]:
         def tune(folder: Path) -> None:
-            with self.host.kernel_threads():
-                tuning = self._search(is_tuned=False).tuning
+            tuning = self._search(is_tuned=False).tuning
             np.savez(folder / "tuning.npz", allow_pickle=False, **tuning)
 
         tuned = self.cache.artifact("contexts", key_of(self._contexts_key, "tuning"), tune)
@@ -316,7 +318,7 @@ class GraphData:
 
         tuning = self._tuning if is_tuned else None
         return IntimacySearch(
-            self.adjacency, *self._context_parameters, tuning, renumbered=self._renumbered
+            self.adjacency, *self._context_parameters, tuning, renumbered=self.operators.renumbered
         )
 
     @cached_property
@@ -335,7 +337,7 @@ class GraphData:
         def build(folder: Path) -> None:
             graph = self.graph
             check_text_model(self.fitted.folder, self.settings)
-            with progress.track("Encoding the features"), self.host.kernel_threads():
+            with progress.track("Encoding the features"):
                 encoded = self.fitted.encoders.transform(
                     graph, partial(text_vectors, self.cache, self.host, self.settings)
                 )
@@ -350,16 +352,6 @@ class GraphData:
 
         return self.cache.artifact("features", self._encoded_key, build)
 
-    @cached_property
-    def _links_and_strengths(self) -> tuple[Operator, np.ndarray]:
-        links = self._spreader(self._renumbered.matrix if self._renumbered else self.adjacency)
-        return links, links @ np.ones((self.node_count, 1), np.float32)
-
-    def _spreader(self, matrix: sparse.csr_array) -> "Spreader":
-        from graphbert_cli.context.spreader import Spreader
-
-        return Spreader(matrix, self.host.thread_count, self._renumbered and self._renumbered.order)
-
     def _matrix(self, stage: str, key: str, compute: Callable[[], Matrix]) -> Matrix:
         def build(folder: Path) -> None:
             with progress.track(f"Computing {stage}"):
@@ -371,40 +363,6 @@ class GraphData:
 def row_sums_of_one(rows: Matrix) -> Matrix:
     sums = abs(rows).sum(axis=1)
     return sparse.diags_array(1 / np.where(sums > 0, sums, 1)).tocsr() @ rows
-
-
-def fit_features(
-    cache: Cache, host: Host, datasets: Sequence[Dataset], settings: Settings
-) -> FittedFeatures:
-    switches = {"normalise": settings.normalise_inputs, "add_structure": settings.add_structure}
-
-    def build(folder: Path) -> None:
-        graphs = [as_learned(dataset, settings)[0] for dataset in datasets]
-        embed = partial(text_vectors, cache, host, settings)
-        with progress.track("Fitting the feature encoders"):
-            encoders = FeatureEncoders.fit(graphs, settings.text_model or None, embed, **switches)
-        encoders.save(folder / "features")
-        if encoders.text_model:
-            record_text_model(folder / "features", settings)
-
-    data = [dataset.keys.unlabelled for dataset in datasets]
-    has_text = any(column.kind == "text" for column in datasets[0].graph.columns)
-    model = settings.text_model, has_text and text_model_version(settings)
-    key = key_of(code_key("data.features.encoders", "store.text_models"), data, model, switches)
-    fitted = FittedFeatures(cache.artifact("encoders", key, build) / "features")
-    if not settings.view_width:
-        return fitted
-    graphs = [GraphData.of(cache, host, dataset, settings, fitted) for dataset in datasets]
-
-    def reduce(folder: Path) -> None:
-        is_raw = all(graph.is_raw for graph in graphs)
-        with progress.track("Reducing the features"):
-            reduction = Reduction.fit([g.features for g in graphs], settings.view_width, is_raw)
-        fitted.copy_to(folder / "features")
-        reduction.save(folder / "features")
-
-    key = key_of([graph.features_key for graph in graphs], settings.view_width)
-    return FittedFeatures(cache.artifact("reduction", key, reduce) / "features")
 
 
 def as_learned(dataset: Dataset, settings: Settings) -> tuple[Graph, GraphKeys]:

@@ -10,39 +10,35 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import sparse
 
-from graphbert_cli.context.propagation import Operator
+from graphbert_cli.data.file_rows import row_blocks
 from graphbert_cli.data.graph import Matrix
+from graphbert_cli.data.halves import converted
+from graphbert_cli.threads import in_turn
 
 if TYPE_CHECKING:
     from graphbert_cli.context.spreader import Spreader
 
 DEEP_STEPS, DEEP_RESTART = 10, 0.05
-_VALUES_AT_ONCE = 2**26
+_VALUES_AT_ONCE, _LINE = 2**28, 32  # float16: of one block of columns; of one cache line
 
 
 def columns_at_once(node_count: int) -> int:
-    return max(16, _VALUES_AT_ONCE // node_count // 16 * 16)  # whole cache lines
+    return max(1, _VALUES_AT_ONCE // node_count // _LINE) * _LINE
 
 
-def neighbour_mean(links: Operator, strengths: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """D⁻¹·A·values. The node itself is left out, so that a model can tell the two apart.
-
-    `strengths` [N, 1] is the diagonal of D.
-    """
-    means = links @ values
-    means *= 1 / np.where(strengths > 0, strengths, np.float32(1))
-    return means.astype(np.float16)
-
-
-def deep_average(transition: "Spreader", values: np.ndarray) -> np.ndarray:
+def deep_average(
+    transition: "Spreader", values: np.ndarray, held_as: type = np.float32
+) -> np.ndarray:
     """Ten steps of Z ← 0.95·Â·Z + 0.05·values. The view is this with rows of length 1."""
-    return transition.diffuse(values, 1 - DEEP_RESTART, DEEP_STEPS).astype(np.float16)
+    return converted(transition.diffuse(values, 1 - DEEP_RESTART, DEEP_STEPS, held_as), np.float16)
 
 
 def side_by_side(blocks: Iterable[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
     """A view from its blocks of columns."""
     view, done = np.empty(shape, np.float16), 0
     for block in blocks:
+        if block.shape == shape:
+            return block
         view[:, done : done + block.shape[1]] = block
         done += block.shape[1]
     return view
@@ -50,11 +46,15 @@ def side_by_side(blocks: Iterable[np.ndarray], shape: tuple[int, ...]) -> np.nda
 
 def to_unit_rows(view: np.ndarray) -> np.ndarray:
     """In place. Returns the lengths that the rows had, [N, 1]."""
-    lengths = []
-    for rows in np.array_split(view, 1 + view.size // 2**22):
-        lengths.append(np.linalg.norm(rows.astype(np.float32), axis=1, keepdims=True))
-        rows /= np.maximum(lengths[-1], 1e-4)
-    return np.concatenate(lengths)
+
+    def scale(rows: slice) -> np.ndarray:
+        values = converted(view[rows], np.float32)
+        lengths = np.linalg.norm(values, axis=1, keepdims=True)
+        values /= np.maximum(lengths, 1e-4)
+        view[rows] = converted(values, view.dtype.type)
+        return lengths
+
+    return np.concatenate(list(in_turn(scale, row_blocks(view.shape))))
 
 
 def sizes(adjacency: sparse.csr_array, features: Matrix) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Hop distances, in the whole graph, from each node to the members of its context."""
 
+from queue import SimpleQueue
+
 import numpy as np
 from scipy import sparse
 
@@ -11,10 +13,16 @@ MOST_HOPS = 255
 HUB_LINKS = 32
 
 
-def hop_distances(adjacency: sparse.csr_array, start: int | Array, neighbours: Array) -> Array:
+def hop_distances(
+    adjacency: sparse.csr_array,
+    start: int | Array,
+    neighbours: Array,
+    spare: "SimpleQueue[tuple[Array, Array]] | None" = None,
+) -> Array:
     """The fewest links from node start + i, or start[i], to each of neighbours[i]: uint8 [n, k].
 
-    A padded slot (-1) gets 0. A node that is 255 hops away or more gets 255.
+    A padded slot (-1) gets 0. A node that is 255 hops away or more gets 255. Working memory lasts
+    from call to call in `spare`.
     """
     links = Links.of(adjacency)
     node_count = adjacency.shape[0]
@@ -30,7 +38,7 @@ def hop_distances(adjacency: sparse.csr_array, start: int | Array, neighbours: A
     def new_scratch() -> tuple[Array, Array]:
         return np.zeros((2, node_count), np.int16), np.empty((2, node_count), np.uint32)
 
-    in_blocks(measure, len(targets), new_scratch, smallest=256)
+    in_blocks(measure, len(targets), new_scratch, spare, smallest=256)
     return hops
 
 

@@ -11,6 +11,7 @@ from graphbert_cli.context import exact, push
 from graphbert_cli.context.hubs import Hubs, prepare_hubs
 from graphbert_cli.context.kernels import Links, in_blocks
 from graphbert_cli.context.locality import Renumbered
+from graphbert_cli.data.features.units import has_weights
 
 THRESHOLDS = [float(f"{step}e-{digits}") for digits in range(3, 10) for step in (5, 2, 1)][2:]
 TARGET_RECALL = 0.99
@@ -22,6 +23,7 @@ NODE_WORK = 800  # ...or beyond this for each node and context slot, whichever a
 EXACT_LINKS = 2**21
 _REFERENCE_WORK = 15  # times the work that a context may take
 _FINELY_PUSHED, _HUB_PRECISION, _FINEST = 400, 1e-3, 128
+_MANY_ENDS, _SHORT, _NEAR_END = 2**18, 16, 1e-9
 _ENOUGH_RECALL = 0.975  # for such a graph, once GRAPH_WORK is spent
 
 
@@ -52,8 +54,8 @@ class IntimacySearch:
         self._order, self._places, self._links = np.array(order), np.array(places), Links.of(matrix)
         self._link_counts = np.diff(adjacency.indptr)
         self._degrees = exact.weighted_degrees(self._links)
-        self._weighted = bool((self._links.weights != 1).any())
-        self._total_degree = float(self._links.weights.sum(dtype=np.float64)) or 1.0
+        self._weighted = has_weights(self._links.weights)
+        self._total_degree = self._total_weight() or 1.0
         self._scratches: SimpleQueue[push.Scratch] = SimpleQueue()
         if tuning:
             self._hubs = Hubs(*(np.array(tuning[f"hub-{name}"]) for name in Hubs._fields))
@@ -75,6 +77,10 @@ class IntimacySearch:
         found = {"threshold": self.threshold, "recall": self.recall}
         found["usual links"] = self._usual_links
         return hubs | {name: np.array(number) for name, number in found.items()}
+
+    def _total_weight(self) -> float:
+        weights = self._links.weights
+        return float(weights.sum(dtype=np.float64) if self._weighted else len(weights))
 
     def _tune(self) -> None:
         tuning, checking = self._samples()
@@ -150,8 +156,8 @@ class IntimacySearch:
         """For each node, from PageRank to intimacy, but for the source's own factor."""
         return self._degrees[self._places] ** -self._power
 
-    def _pageranks(self, nodes: np.ndarray) -> Iterator[np.ndarray]:
-        precision = (_HUB_PRECISION,) if self._is_large else ()
+    def _pageranks(self, nodes: np.ndarray, *precision: float) -> Iterator[np.ndarray]:
+        precision = (_HUB_PRECISION,) if self._is_large else precision
         sources = self._places[nodes]
         rows = exact.pagerank_rows(self._links, self._degrees, sources, self._alpha, *precision)
         return (row[self._places] for row in rows)
@@ -182,7 +188,9 @@ class IntimacySearch:
         return truth
 
     def _exact_contexts(self, nodes: np.ndarray) -> dict[int, exact.TrueContext]:
-        scale, rows, truth = self._scale(), self._pageranks(nodes), {}
+        # A short context has no faint member, so the row's far end need not settle.
+        is_slow = len(self._links.ends) > _MANY_ENDS and self.k <= _SHORT
+        scale, rows, truth = self._scale(), self._pageranks(nodes, *[_NEAR_END] * is_slow), {}
         with progress.track("Sampling exact intimacy", len(nodes)) as advance:
             for node, pagerank in zip(nodes, rows, strict=True):
                 truth[node] = exact.TrueContext.of(pagerank * scale, node, self.k)
@@ -190,7 +198,7 @@ class IntimacySearch:
         return truth
 
     def _choose_threshold(self, nodes: np.ndarray, truth: list[exact.TrueContext]) -> float:
-        thresholds = [2 * THRESHOLDS[0]] * self._is_large + THRESHOLDS
+        thresholds = [4 * THRESHOLDS[0], 2 * THRESHOLDS[0]] * self._is_large + THRESHOLDS
         chosen, best = thresholds[0], -1.0
         linked, limit = int(np.count_nonzero(self._link_counts)), self._work_limit
         if self._finest_is_free_and_good(nodes, truth, linked):

@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from queue import SimpleQueue
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 
 from graphbert_cli.data.compiled import kernel as kernel
-from graphbert_cli.host import kernel_thread_count
+from graphbert_cli.threads import for_each, slices, thread_count
 
 Scratch = TypeVar("Scratch")
 
@@ -34,7 +34,7 @@ class Links(NamedTuple):
         return cls(*arrays)
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: type) -> np.ndarray:
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     """A matrix that starts on a cache line, so that fetching a short row costs one miss."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.zeros(size + 64, np.uint8)
@@ -54,9 +54,8 @@ def in_blocks(
     Threads take the next block as they come free, so costly nodes hold nobody up. No two share
     a scratch at once, and those in `spare` last from call to call.
     """
-    threads = kernel_thread_count()
-    size = max(smallest, -(-count // (16 * threads)))
-    blocks = [slice(low, min(low + size, count)) for low in range(0, count, size)]
+    threads = thread_count()
+    blocks = slices(count, max(smallest, -(-count // (16 * threads))))
     threads = min(threads, len(blocks))
     idle = SimpleQueue() if spare is None else spare
     for _ in range(threads - idle.qsize()):
@@ -69,12 +68,7 @@ def in_blocks(
         finally:
             idle.put(scratch)
 
-    if threads <= 1:
-        for block in blocks:
-            run(block)
-    else:
-        with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(run, blocks))  # On Ctrl-C, map cancels the blocks not yet begun.
+    for_each(run, blocks)
 
 
 def in_node_blocks(work: Callable[[int, int], object], node_count: int) -> None:

@@ -15,16 +15,19 @@ from graphbert_cli import progress
 from graphbert_cli.context.graph_data import GraphData
 from graphbert_cli.context.nearby import Nearby
 from graphbert_cli.context.propagation import column_blocks, label_seeds
+from graphbert_cli.data.examples import Examples
 from graphbert_cli.data.past import FOLDS, Past
 from graphbert_cli.store.cache import Chunk
 from graphbert_cli.store.code import code_key
 from graphbert_cli.store.files import key_of, read_array, release_all
+from graphbert_cli.threads import for_each, in_turn, slices
 
 if TYPE_CHECKING:
     from graphbert_cli.context.spreader import Spreader
 
 REACHES = ("one hop", "two hops", "far")
 _STEPS, _DECAY = 10, 0.9
+_VALUES_AT_ONCE, _NODES_AT_ONCE = 2**27, 2**14
 # Labels count half where this much of them arrives. A node amid labels alone gets 1.
 _HALF_TRUST = np.array([0.05, 0.02, 0.001], np.float32)[:, None]
 _FAR_SHARE = (1 - _DECAY) / (1 - _DECAY**_STEPS)
@@ -45,16 +48,23 @@ def label_features(data: GraphData, past: Past, as_numbers: AsNumbers) -> np.nda
 
     def compute(start: int, stop: int) -> Chunk:
         release_all()
-        block = slice(start, stop)
-        seeds = label_seeds(count, known.subjects, as_numbers(known.targets, block))
-        sums = np.zeros((count, len(REACHES), seeds.shape[1]), np.float32)
-        sums[:, 0] = data.neighbour_mean(seeds)
-        for fold, readers in past.by_fold():
-            seeds = label_seeds(count, fold.subjects, as_numbers(fold.targets, block))
-            for reach, spread in enumerate(_further(data.transition, seeds), 1):
-                np.add(sums[:, reach], spread, out=sums[:, reach], where=readers[:, None])
-        sums[known.subjects, 1:] *= FOLDS / (FOLDS - 1)
-        return {"features": _as_means(sums)}
+
+        def numbers(targets: np.ndarray) -> np.ndarray:
+            return as_numbers(targets, slice(start, stop))
+
+        seeds = label_seeds(count, known.subjects, numbers(known.targets))
+        further, one_hop = np.zeros((2, *seeds.shape), np.float32), data.neighbour_mean(seeds)
+        folds, size = list(past.by_fold()), seeds.shape[1]
+        del seeds
+        for some in slices(FOLDS, max(1, _VALUES_AT_ONCE // (count * size))):
+            _add_further(data.transition, folds[some], numbers, further)
+
+        def means(rows: slice) -> np.ndarray:
+            sums = np.stack([one_hop[rows], *further[:, rows]], axis=1)
+            sums[past.folds[rows] >= 0, 1:] *= FOLDS / (FOLDS - 1)
+            return _as_means(sums)
+
+        return {"features": np.concatenate(list(in_turn(means, slices(count, _NODES_AT_ONCE))))}
 
     def join(folder: Path, chunks: Iterator[Chunk]) -> None:
         joined, done = np.empty((count, len(REACHES), 1 + size), np.float16), 1
@@ -104,7 +114,8 @@ class LabelsAround:
         links = data.adjacency[[node]].toarray()[0]
         # The further reaches are symmetric, so the node's row is what its indicator spreads into.
         with progress.track("Tracing the labels"):
-            further = np.hstack(_further(data.transition, start))[known.subjects].T
+            spread = _further(data.transition, data.transition.enter(start))
+            further = data.transition.rows(np.hstack(spread), known.subjects).T
         further *= past.visible_to(node) * (FOLDS / (FOLDS - 1) if past.folds[node] >= 0 else 1)
         shares = np.vstack([links[known.subjects] / (links.sum() or 1), further])
         read = shares.any(0)
@@ -118,13 +129,43 @@ class LabelsAround:
         return _as_means((shares @ self._seeds)[None])
 
 
-def _further(transition: "Spreader", seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    one_hop = transition.step(transition.enter(seeds))
+def _add_further(
+    transition: "Spreader",
+    folds: list[tuple[Examples, np.ndarray]],
+    numbers: Callable[[np.ndarray], np.ndarray],
+    sums: np.ndarray,
+) -> None:
+    """sums [2, N, columns] gain what each fold brings its readers. The folds spread together."""
+    _, count, size = sums.shape
+    seeds = np.zeros((count, len(folds), size), np.float32)
+    for number, (fold, _) in enumerate(folds):
+        seeds[fold.subjects, number, :-1], seeds[fold.subjects, number, -1] = (
+            numbers(fold.targets),
+            1,
+        )
+    entered = transition.enter(seeds.reshape(count, -1))
+    del seeds
+    reaches = _further(transition, entered)
+
+    def add(rows: slice) -> None:
+        for total, reach in zip(sums[:, rows], reaches, strict=True):
+            spread = transition.rows(reach, rows).reshape(len(total), len(folds), size)
+            for number, (_, readers) in enumerate(folds):
+                total += spread[:, number] * readers[rows, None]
+
+    for_each(add, slices(count, _NODES_AT_ONCE))
+
+
+def _further(transition: "Spreader", entered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Two hops and far, as entered values. It overwrites `entered`."""
+    one_hop = transition.step(entered)
     two_hops = transition.step(one_hop)
     # Σₜ (decay·Â)ᵗ·one_hop, by Horner's rule.
-    far = transition.repeat(one_hop + _DECAY * two_hops, _DECAY, one_hop, 1, _STEPS - 2)
+    np.multiply(two_hops, _DECAY, out=entered)
+    entered += one_hop
+    far = transition.repeat(entered, _DECAY, one_hop, 1, _STEPS - 2)
     far *= _FAR_SHARE
-    return transition.leave(two_hops, out=one_hop), transition.leave(far)
+    return two_hops, far
 
 
 def _as_means(sums: np.ndarray) -> np.ndarray:

@@ -5,13 +5,14 @@ from functools import partial
 from pathlib import Path
 
 from graphbert_cli import progress
-from graphbert_cli.context import graph_data
 from graphbert_cli.context.database_data import DatabaseData
 from graphbert_cli.context.encoded_cells import text_vectors
-from graphbert_cli.context.graph_data import GraphData
+from graphbert_cli.context.graph_data import GraphData, as_learned
 from graphbert_cli.context.log_data import LogData
 from graphbert_cli.data.features.database import DatabaseEncoders
+from graphbert_cli.data.features.encoders import FeatureEncoders
 from graphbert_cli.data.features.log import LogEncoders
+from graphbert_cli.data.features.reduction import Reduction
 from graphbert_cli.data.relational.database import LabelledDatabase
 from graphbert_cli.data.relational.log import Log
 from graphbert_cli.data.relational.periods import cutoff_of
@@ -39,7 +40,7 @@ def fit_features(
     cache: Cache, host: Host, datasets: Sequence[Dataset], settings: Settings
 ) -> FittedFeatures:
     if not any(isinstance(dataset.graph, LabelledDatabase | Log) for dataset in datasets):
-        return graph_data.fit_features(cache, host, datasets, settings)
+        return _fit_to_graphs(cache, host, datasets, settings)
     if len(datasets) > 1 or not isinstance(database := datasets[0].graph, LabelledDatabase | Log):
         raise InputError("A database is pretrained on alone. Give one DATASET.")
     cutoff = database.until if isinstance(database, Log) else cutoff_of(database, settings.split)
@@ -60,3 +61,37 @@ def fit_features(
     code = code_key("data.features.database", "data.features.log", "store.text_models")
     key = key_of(code, datasets[0].keys.unlabelled, cutoff, model, text_model_version(settings))
     return FittedFeatures(cache.artifact("encoders", key, build) / "features")
+
+
+def _fit_to_graphs(
+    cache: Cache, host: Host, datasets: Sequence[Dataset], settings: Settings
+) -> FittedFeatures:
+    switches = {"normalise": settings.normalise_inputs, "add_structure": settings.add_structure}
+
+    def build(folder: Path) -> None:
+        graphs = [as_learned(dataset, settings)[0] for dataset in datasets]
+        embed = partial(text_vectors, cache, host, settings)
+        with progress.track("Fitting the feature encoders"):
+            encoders = FeatureEncoders.fit(graphs, settings.text_model or None, embed, **switches)
+        encoders.save(folder / "features")
+        if encoders.text_model:
+            record_text_model(folder / "features", settings)
+
+    data = [dataset.keys.unlabelled for dataset in datasets]
+    has_text = any(column.kind == "text" for column in datasets[0].graph.columns)
+    model = settings.text_model, has_text and text_model_version(settings)
+    key = key_of(code_key("data.features.encoders", "store.text_models"), data, model, switches)
+    fitted = FittedFeatures(cache.artifact("encoders", key, build) / "features")
+    if not settings.view_width:
+        return fitted
+    graphs = [GraphData.of(cache, host, dataset, settings, fitted) for dataset in datasets]
+
+    def reduce(folder: Path) -> None:
+        is_raw = all(graph.is_raw for graph in graphs)
+        with progress.track("Reducing the features"):
+            reduction = Reduction.fit([g.features for g in graphs], settings.view_width, is_raw)
+        fitted.copy_to(folder / "features")
+        reduction.save(folder / "features")
+
+    key = key_of([graph.features_key for graph in graphs], settings.view_width)
+    return FittedFeatures(cache.artifact("reduction", key, reduce) / "features")

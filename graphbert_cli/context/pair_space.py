@@ -185,7 +185,7 @@ class PairSpace:
         """The reduced features of a node, of its neighbours, and of its wide surroundings."""
         from graphbert_cli.context.spreader import Spreader
 
-        own, links = self.traits.reduced, Spreader(self._transition, threads=1)
+        own, links = self.traits.reduced, Spreader(self._transition)
         return [_unit(view) for view in (own, links @ own, deep_average(links, own))]
 
     @cached_property

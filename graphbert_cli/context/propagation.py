@@ -5,7 +5,10 @@ from typing import Protocol
 import numpy as np
 from scipy import sparse
 
+from graphbert_cli.threads import for_each, slices
+
 _VALUES_AT_ONCE, _FEWEST_COLUMNS = 2**24, 8  # fewer would be no faster a pass
+_NODES_AT_ONCE = 2**14
 
 
 class Operator(Protocol):
@@ -19,6 +22,22 @@ def normalised_adjacency(adjacency: sparse.csr_array) -> sparse.csr_array:
     looped.data *= np.repeat(scale, np.diff(looped.indptr))
     looped.data *= scale[looped.indices]
     return looped
+
+
+def normalised_parts(adjacency: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
+    """Â's weights for the links of A, and its diagonal. A large graph cannot spare a copy of A."""
+    starts, count = adjacency.indptr, adjacency.shape[0]
+    scale = (1 + adjacency @ np.ones(count, np.float32)) ** np.float32(-0.5)
+    weights = np.empty(adjacency.nnz, np.float32)
+
+    def fill(rows: slice) -> None:
+        own = starts[rows.start : rows.stop + 1]
+        links = slice(own[0], own[-1])
+        weights[links] = adjacency.data[links] * np.repeat(scale[rows], np.diff(own))
+        weights[links] *= scale.take(adjacency.indices[links])
+
+    for_each(fill, slices(count, _NODES_AT_ONCE))
+    return weights, scale * scale
 
 
 def column_blocks(node_count: int, columns: int) -> list[slice]:

@@ -19,9 +19,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphbert_cli.context.hubs import Hubs
-from graphbert_cli.context.instructions import prefetch
 from graphbert_cli.context.kernels import Links, aligned_zeros
 from graphbert_cli.data.compiled import Array, kernel, step
+from graphbert_cli.data.instructions import prefetch
 
 # The columns of `Scratch.state`. They lie side by side so that a node costs one cache miss.
 RESIDUAL, SETTLED, LINK_COUNT, INVERSE_DEGREE = range(4)

@@ -3,110 +3,154 @@
 There each link waits for memory, so rows are asked for ahead of need.
 """
 
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
 
-from graphbert_cli.context.instructions import ROW_WIDTH, prefetch, sum_8_columns, sum_32_columns
 from graphbert_cli.context.kernels import Links, aligned_zeros
 from graphbert_cli.data.compiled import Array, kernel
+from graphbert_cli.data.file_rows import row_blocks
+from graphbert_cli.data.halves import converted, for_kernels, processor_has_halves
+from graphbert_cli.data.instructions import (
+    prefetch,
+    sum_1_column,
+    sum_8_columns,
+    sum_32_columns,
+    sum_64_columns,
+)
+from graphbert_cli.threads import for_each
 
-_LINKS_AT_ONCE = 2**20  # Ctrl-C is answered in between
+_LINKS_AT_ONCE = 2**19  # Ctrl-C is answered in between
 _AHEAD = 24  # links
+_LINE = 64  # bytes
 
 
 class Spreader:
-    """With an `order`, row and column i of the matrix are those of the node order[i]."""
+    """diag(scales)·(matrix + diag(loops)). With `places`, node i has row and column places[i].
 
-    def __init__(self, matrix: sparse.csr_array, threads: int, order: Array | None = None) -> None:
-        self.links, self.threads, self.order = Links.of(matrix), threads, order
+    Values are held as float32, or for half the traffic as float16. Sums are float32 either way.
+    """
+
+    def __init__(
+        self,
+        matrix: sparse.csr_array,
+        places: Array | None = None,
+        loops: Array | None = None,
+        scales: Array | None = None,
+    ) -> None:
+        self.links, self.places, count = Links.of(matrix), places, matrix.shape[0]
+        self.loops = np.zeros(count, np.float32) if loops is None else np.array(loops, np.float32)
+        self.scales = np.ones(count, np.float32) if scales is None else np.array(scales, np.float32)
         cuts = np.searchsorted(matrix.indptr, np.arange(_LINKS_AT_ONCE, matrix.nnz, _LINKS_AT_ONCE))
-        self.bounds = np.unique([0, *cuts, matrix.shape[0]]).tolist()
+        self.blocks = list(pairwise(np.unique([0, *cuts, count]).tolist()))
 
     def __matmul__(self, values: Array) -> Array:
         """[N, columns] -> float32 [N, columns]."""
-        return self.leave(self.step(self.enter(values)))
+        return self.times(values, np.float32)
 
-    def diffuse(self, values: Array, strength: float, steps: int = 10) -> Array:
+    def times(self, values: Array, held_as: type) -> Array:
+        entered = self.enter(values, held_as)
+        return self.leave(self.step(entered), out=entered)
+
+    def diffuse(
+        self, values: Array, strength: float, steps: int = 10, held_as: type = np.float32
+    ) -> Array:
         """As `propagation.diffuse`, in one pass over the memory for each step."""
-        start = self.enter(values)
+        start = self.enter(values, held_as)
         return self.leave(self.repeat(start, strength, start, 1 - strength, steps), out=start)
 
     def repeat(
         self, spread: Array, strength: float, start: Array, share: float, steps: int
     ) -> Array:
-        """Iterate spread ← strength·matrix·spread + share·start, on entered values."""
-        spare = [aligned_zeros(start.shape, np.float32) for _ in range(2)]
-        for number in range(steps):
-            spread = self._product(spread, spare[number % 2], strength, start, share)
+        """Iterate spread ← strength·matrix·spread + share·start, on entered values.
+
+        A `spread` other than `start` is overwritten.
+        """
+        out = aligned_zeros(start.shape, start.dtype)
+        for _ in range(steps):
+            self._product(spread, out, strength, start, share)
+            spread, out = (
+                out,
+                aligned_zeros(start.shape, start.dtype) if spread is start else spread,
+            )
         return spread
 
-    def enter(self, values: Array) -> Array:
+    def enter(self, values: Array, held_as: type = np.float32) -> Array:
         """The nodes' values as `step` takes them: in the matrix's order."""
-        entered = aligned_zeros(values.shape, np.float32)
-        for low in range(0, len(values), 2**14):
-            rows = slice(low, low + 2**14)
-            entered[rows] = values[rows] if self.order is None else values[self.order[rows]]
+        held_as = held_as if held_as is np.float32 or processor_has_halves() else np.float32
+        entered = aligned_zeros(values.shape, held_as)
+
+        def fill(rows: slice) -> None:
+            places = rows if self.places is None else self.places[rows]
+            entered[places] = converted(values[rows], held_as)
+
+        for_each(fill, row_blocks(values.shape))
         return entered
 
     def step(self, entered: Array) -> Array:
-        return self._product(entered, aligned_zeros(entered.shape, np.float32), 1, entered[:0], 0)
+        return self._product(entered, aligned_zeros(entered.shape, entered.dtype), 1, entered, 0)
 
     def leave(self, entered: Array, out: Array | None = None) -> Array:
         """Back in the nodes' order."""
-        if self.order is None:
+        if (places := self.places) is None:
             return entered
-        out = np.empty_like(entered) if out is None else out
-        out[self.order] = entered
-        return out
+        left = np.empty_like(entered) if out is None else out
+
+        def fill(rows: slice) -> None:
+            entered.take(places[rows], axis=0, out=left[rows], mode="clip")
+
+        for_each(fill, row_blocks(entered.shape))
+        return left
+
+    def rows(self, entered: Array, nodes: slice | Array) -> Array:
+        return entered[nodes] if self.places is None else entered.take(self.places[nodes], axis=0)
 
     def _product(
         self, values: Array, out: Array, strength: float, start: Array, share: float
     ) -> Array:
+        arrays = (self.loops, self.scales, *map(for_kernels, (values, start, out)))
         shares = np.float32(strength), np.float32(share)
-        fill = partial(_multiply, self.links, values, start, *shares, out)
-        with ThreadPoolExecutor(self.threads) as pool:
-            list(pool.map(fill, self.bounds[:-1], self.bounds[1:]))
+        for_each(lambda block: _multiply(self.links, *arrays, *shares, *block), self.blocks)
         return out
 
 
 @kernel
 def _multiply(
     links: Links,
+    loops: Array,
+    scales: Array,
     values: Array,
     start: Array,
+    out: Array,
     strength: float,
     restart: float,
-    product: Array,
     low: int,
     high: int,
 ) -> None:
-    """product ← matrix·values or, with a `start`, strength·matrix·values + restart·start."""
+    """out ← strength·matrix·values + restart·start."""
     starts, ends, weights = links
-    width, fetched = values.shape[1], starts[low]
-    is_ragged = width % ROW_WIDTH > 0
+    width, fetched, line = values.shape[1], starts[low], _LINE // values.itemsize
+    is_ragged = width % line > 0
     for node in range(low, high):
         first, last, column = starts[node], starts[node + 1], 0
         while fetched < min(last + _AHEAD, len(ends)):
             row = ends[np.uint64(fetched)] * width
-            for place in range(row, row + width, ROW_WIDTH):
+            for place in range(row, row + width, line):
                 prefetch(values, place)
             if is_ragged:
                 prefetch(values, row + width - 1)
             fetched += 1
-        while column + 32 <= width:
-            sum_32_columns(product, node, values, ends, weights, first, last, column)
+        factors = loops[node], strength * scales[node], restart
+        while column + 64 <= width:
+            sum_64_columns(out, values, start, ends, weights, (node, first, last, column), factors)
+            column += 64
+        if column + 32 <= width:
+            sum_32_columns(out, values, start, ends, weights, (node, first, last, column), factors)
             column += 32
         while column < width and width >= 8:  # the last eight may overlap those before
-            sum_8_columns(product, node, values, ends, weights, first, last, min(column, width - 8))
+            where = node, first, last, min(column, width - 8)
+            sum_8_columns(out, values, start, ends, weights, where, factors)
             column += 8
         for narrow in range(column, width):
-            total = np.float32(0)
-            for link in range(np.uint64(first), np.uint64(last)):
-                total += weights[link] * values[ends[link], narrow]
-            product[node, narrow] = total
-        if len(start):
-            for each in range(np.uint64(width)):
-                product[node, each] = strength * product[node, each] + restart * start[node, each]
+            sum_1_column(out, values, start, ends, weights, (node, first, last, narrow), factors)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from scipy import sparse
@@ -15,7 +15,11 @@ from graphbert_cli.context.nearby import Nearby
 from graphbert_cli.data.compiled import Array, kernel
 from graphbert_cli.data.graph import Matrix
 from graphbert_cli.store.code import code_key
-from graphbert_cli.store.files import key_of, read_array, release
+from graphbert_cli.store.files import key_of, read_array
+from graphbert_cli.threads import for_each, in_turn, slices
+
+if TYPE_CHECKING:
+    from graphbert_cli.context.spreader import Spreader
 
 HOPS = (1, 2, 4)  # the lengths of the random walks over which values are averaged
 _DAMPING, _PAGERANK_STEPS = 0.85, 20
@@ -33,20 +37,20 @@ def structure(data: GraphData) -> np.ndarray:
 
     def build(folder: Path) -> None:
         with progress.track("Measuring each node's place in the graph"):
-            columns = [data.link_statistics, pagerank(data.adjacency)[:, None]]
+            columns = [data.link_statistics, pagerank(data.operators.averaging, data.adjacency)]
         np.save(folder / "structure.npy", np.hstack(columns, dtype=np.float32))
 
     key = key_of(code_key(__name__), data.keys.links)
     return read_array(data.cache.artifact("structure", key, build) / "structure.npy")
 
 
-def pagerank(adjacency: sparse.csr_array) -> np.ndarray:
-    """With a mean near 1, so that it means the same in a graph of any size."""
-    strengths = _strengths(adjacency)
-    ranks = np.ones(len(strengths), np.float32)
-    for _ in range(_PAGERANK_STEPS):
-        ranks = 1 - _DAMPING + _DAMPING * (adjacency @ (ranks / strengths))
-    return ranks
+def pagerank(averaging: "Spreader", adjacency: sparse.csr_array) -> np.ndarray:
+    """[N, 1], with a mean near 1, so that it means the same in a graph of any size.
+
+    As A·D⁻¹ = D·(D⁻¹·A)·D⁻¹, it is each node's rank over its strength that is averaged.
+    """
+    strengths = _strengths(adjacency)[:, None]
+    return strengths * averaging.diffuse(1 / strengths, _DAMPING, _PAGERANK_STEPS)
 
 
 @dataclass(frozen=True)
@@ -69,10 +73,8 @@ class Summaries:
 
         def build(folder: Path) -> None:
             with progress.track("Summarising the neighbours", HOPS[-1] + 2) as advance:
-                starts = range(0, data.node_count, _ROWS_AT_ONCE)
-                spread = np.vstack(
-                    [values(data.features[at : at + _ROWS_AT_ONCE]) for at in starts]
-                )
+                blocks, features = slices(data.node_count, _ROWS_AT_ONCE), data.features
+                spread = np.vstack(list(in_turn(lambda rows: values(features[rows]), blocks)))
                 np.save(folder / "own.npy", spread)
                 advance(1)
                 np.save(folder / "extremes.npy", _extremes(data.adjacency, spread[:, :few]))
@@ -104,10 +106,6 @@ class Summaries:
         """float32 [n, ...]: the means, and then the few columns' sums, least and greatest."""
         means = [mean[nodes] for mean in self.means]
         return _table(means, self.extremes[nodes], self.degrees[nodes])
-
-    def release(self) -> None:
-        for array in (self.own, *self.means, self.extremes):
-            release(array)
 
 
 class SummariesAround:
@@ -160,11 +158,15 @@ def _extremes(adjacency: sparse.csr_array, values: np.ndarray) -> np.ndarray:
     )
     starts = np.array(adjacency.indptr, np.int64)
     bounds = np.unique([0, *np.searchsorted(starts, range(0, starts[-1], _LINKS_AT_ONCE)), count])
-    for low, high in pairwise(bounds) if few else []:
+
+    def fill(span: tuple[int, int]) -> None:
+        low, high = span
         ends = np.array(adjacency.indices[starts[low] : starts[high]], np.int64)
         block = np.zeros((high - low, 2, few), np.float32)
         _fill_extremes(starts[low : high + 1] - starts[low], ends, values, block)
         extremes[low:high] = block
+
+    for_each(fill, pairwise(bounds) if few else [])
     return extremes
 
 

@@ -50,3 +50,8 @@ def patched(before: np.ndarray, origin: np.ndarray, nodes: np.ndarray, rows: np.
         return found
 
     return LazyRows(len(origin), rows_of, before[:0])
+
+
+def columns_of(array: np.ndarray, columns: slice) -> Any:
+    """`array[:, columns]`, which reads its rows as `array` does."""
+    return LazyRows(len(array), lambda rows: array[rows][:, columns], array[:0][:, columns])

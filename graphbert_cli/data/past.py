@@ -4,16 +4,16 @@ Where examples have times, `relational/past_rows.py` does this, and for every ot
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from graphbert_cli.data.examples import Examples
+from graphbert_cli.data.ids import places_in
 from graphbert_cli.data.splits import stable_hash
 
 FOLDS = 4
@@ -26,6 +26,7 @@ class TrainingLabels:
 
     ids: pa.Array
     values: np.ndarray
+    _last: list[Any] = field(default_factory=list, init=False, repr=False, compare=False)
 
     @classmethod
     def of(cls, ids: pa.Array, train: Examples) -> Self:
@@ -33,13 +34,15 @@ class TrainingLabels:
 
     def among(self, ids: pa.Array) -> Self:
         """Those of these nodes alone."""
-        kept = pc.is_in(self.ids, ids).to_numpy(zero_copy_only=False)
-        return type(self)(self.ids.filter(kept), self.values[kept])
+        kept = places_in(ids, self.ids) >= 0
+        return self if kept.all() else type(self)(self.ids.filter(kept), self.values[kept])
 
     def past(self, ids: pa.Array) -> "Past":
         """In a graph with these ids."""
-        here = self.among(ids)
-        return Past.of(ids, here.ids, here.values)
+        if not self._last or self._last[0] is not ids:
+            here = self.among(ids)
+            self._last[:] = ids, Past.of(ids, here.ids, here.values)
+        return self._last[1]
 
     def save(self, folder: Path) -> None:
         pq.write_table(pa.table({"id": self.ids}), folder / "known-ids.parquet")
@@ -61,7 +64,7 @@ class Past:
     @classmethod
     def of(cls, ids: pa.Array, known_ids: pa.Array, targets: np.ndarray) -> Self:
         """In a graph with `ids`, which holds each of `known_ids`."""
-        nodes = pc.index_in(known_ids, ids).to_numpy()
+        nodes = places_in(ids, known_ids)
         folds = np.full(len(ids), -1, np.int8)
         folds[nodes] = stable_hash(known_ids, _HASH_SEED) % FOLDS
         return cls(Examples(nodes, targets), folds)

@@ -15,6 +15,7 @@ from scipy import sparse
 from graphbert_cli import progress
 from graphbert_cli.data.graph import TEST, TRAIN, UNUSED, VAL
 from graphbert_cli.errors import InputError
+from graphbert_cli.threads import for_each, slices
 
 Fractions: TypeAlias = tuple[float, float, float]  # training, validation, test
 
@@ -37,8 +38,9 @@ def stable_hash(ids: pa.Array, seed: int) -> np.ndarray:
     ids = ids.cast(pa.large_string())
     sums = np.zeros(len(ids), np.uint64)
     _, offset_buffer, byte_buffer = ids.buffers()
-    for start in range(0, len(ids), _IDS_AT_ONCE):
-        stop = min(start + _IDS_AT_ONCE, len(ids))
+
+    def add_up(some: slice) -> None:
+        start, stop = some.start, some.stop
         offsets = np.frombuffer(offset_buffer, np.int64)[ids.offset + start : ids.offset + stop + 1]
         text = np.frombuffer(byte_buffer or b"", np.uint8)[offsets[0] : offsets[-1]]
         offsets = offsets - offsets[0]
@@ -46,6 +48,8 @@ def stable_hash(ids: pa.Array, seed: int) -> np.ndarray:
         running = np.zeros(len(text) + 1, np.uint64)
         np.cumsum(mix((256 * positions + text).view(np.uint64)), out=running[1:])
         sums[start:stop] = np.diff(running[offsets])
+
+    for_each(add_up, slices(len(ids), _IDS_AT_ONCE))
     return mix(sums ^ mix(np.array([int(seed) % 2**64], np.uint64)))
 
 

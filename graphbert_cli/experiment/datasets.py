@@ -31,6 +31,7 @@ from graphbert_cli.store.graphs import GraphKeys
 
 # Graphs that were handed over in Python. Unlike other artifacts, they cannot be rebuilt.
 GIVEN_GRAPHS = "given-graphs"
+_QUICKLY_READ = 2**25  # bytes
 _EXAMPLES = "examples.parquet"
 _QUESTION = ("label", "examples", "forecast", "entity", "horizon")
 _COLUMN_OPTIONS = ("id", "label", "text", "category", "image", "ignore", "split_column", "group_by")
@@ -108,8 +109,12 @@ def reopen(
     source: Source,
     roles: Mapping[str, str] | None = None,
     precedent: Precedent | None = None,
+    expected: GraphKeys | None = None,
 ) -> Dataset:
-    """Read a source, unless the cache holds these very files, read in this very way."""
+    """Read a source, unless the cache holds these very files, read in this very way.
+
+    A large file's reading without `roles` serves too, if it gave the `expected` graph.
+    """
     options = _options(source.options, precedent)
     path = Path(source.location) if source.location else None
     if source.kind == "python":
@@ -144,11 +149,21 @@ def reopen(
     code = code_key("data.readers.formats", "data.readers.builtin", "store.databases")
     name = source.location if source.kind == "builtin" else None
     unread = [file.name for file in unread_files(path, files)] if source.kind == "path" else []
-    key = key_of(code, name, version, unread, asdict(options), roles and list(roles.items()))
-    if options.image_model:  # the paths of pictures start from where the files lie
-        key = key_of(key, [str(file.absolute()) for file in files])
-    folder = workspace.cache.artifact("graph", key, build)
-    return _loaded(workspace, replace(source, version=version), options, folder)
+
+    def key(options: ReadOptions, roles: Mapping[str, str] | None) -> str:
+        own = key_of(code, name, version, unread, asdict(options), roles and list(roles.items()))
+        # The paths of pictures start from where the files lie.
+        return key_of(own, [str(file.absolute()) for file in files]) if options.image_model else own
+
+    is_large = sum(file.stat().st_size for file in files) > _QUICKLY_READ
+    folder = workspace.cache.folder("graph", key(_options(source.options, None), None))
+    current = replace(source, version=version)
+    if expected and is_large and version == source.version and is_whole(folder):
+        graph, keys = load_dataset(folder)
+        if keys == expected:
+            return completed(workspace, current, options, graph, keys)
+    folder = workspace.cache.artifact("graph", key(options, roles), build)
+    return _loaded(workspace, current, options, folder)
 
 
 def _options(reading: Mapping[str, Any], precedent: Precedent | None) -> ReadOptions:

@@ -32,6 +32,7 @@ from graphbert_cli.store.runs import Run
 from graphbert_cli.store.tables import write_table
 from graphbert_cli.tasks.base import Question, Task
 from graphbert_cli.tasks.nodes import node_table
+from graphbert_cli.threads import meanwhile
 
 MOST_ON_MAP = 20_000
 _MAP_WIDTH = 50
@@ -50,10 +51,16 @@ def deliver(
     )
     if outputs is not None:
         answers.every_node = outputs
-        tables = task.answer(answers, Question(), places)
-        write_table(run.path / "predictions.csv", tables, job.settings.verbatim)
-    record_findings(run, task, answers, best.seed, places)  # first: the map holds what they name
-    write_map(run, task, answers, best.details, outputs, places)
+
+    def write_predictions() -> None:
+        if outputs is not None:
+            tables = task.answer(answers, Question(), places)
+            counted = progress.counting("Writing the predictions", tables, len(outputs))
+            write_table(run.path / "predictions.csv", counted, job.settings.verbatim)
+
+    with meanwhile(write_predictions, answers.data.is_large):
+        record_findings(run, task, answers, best.seed, places)  # the map holds what they name
+        write_map(run, task, answers, best.details, outputs, places)
     details = best.details | _over_seeds(outcomes, best, task.headline_metric)
     details |= {"best_seed": best.seed, "counts": best.counts}
     write_records(run, outcomes, details | {"data": asdict(summarise(dataset, task, answers.data))})

@@ -8,6 +8,7 @@ ways of learning is in `learners/`.
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -33,11 +34,12 @@ from graphbert_cli.learners import learner_for
 from graphbert_cli.learners.base import Applied, Predictor, Setup, Steps
 from graphbert_cli.scores import signed
 from graphbert_cli.store.datasets import Dataset
-from graphbert_cli.store.files import check_arrays
+from graphbert_cli.store.files import check_arrays, write_matrix
 from graphbert_cli.store.known_labels import KnownLabels, write_known_labels
 from graphbert_cli.store.runs import Run
 from graphbert_cli.tasks import task_on
 from graphbert_cli.tasks.base import Split
+from graphbert_cli.threads import meanwhile
 
 
 def run_experiment(
@@ -122,6 +124,7 @@ class Experiment(Job):
 
     def carry_out(self) -> None:
         self._announce_start()
+        self._announce_ranks()
         outcomes, metric = self.each_seed(self.fit_and_evaluate), self.task.selection_metric
         best = max(outcomes, key=lambda outcome: signed(metric, outcome.scores["val"][metric]))
         warn_if_too_good(self.task, best)
@@ -145,19 +148,22 @@ class Experiment(Job):
             if len(val):
                 predictor.calibrate(answers.of(val.subjects), val)
                 task.calibrate(answers, split)
-            self._save(folder, answers, split, seed, refitted=False)
-            evaluation = task.evaluate(answers, split)
+            rivals = partial(baselines.baseline_scores, task, data, split, setup)
+            with meanwhile(rivals, data.is_large and not task.about_pairs) as of_rivals:
+                self._save(folder, answers, split, seed, refitted=False)
+                evaluation = task.evaluate(answers, split)
+                members = baselines.member_scores(task, answers, split)
+                yardsticks, sliced = of_rivals()
             evaluation.details["shortcuts"] = predictor.shortcuts
             evaluation.details["labels_read"] = predictor.label_count
             alone = {"name": self.settings.model, "weight": 1.0, "seconds": seconds}
             alone["scores"] = evaluation.scores
-            yardsticks, sliced = baselines.baseline_scores(task, data, split, setup)
             evaluation.details["sliced_baselines"] = sliced
             outcome = Outcome(
                 seed=seed,
                 **vars(evaluation),
                 yardsticks=yardsticks,
-                members=baselines.member_scores(task, answers, split) or [alone],
+                members=members or [alone],
                 history=predictor.steps.history,
                 kept_steps=predictor.steps.kept,
             )
@@ -225,12 +231,19 @@ class Experiment(Job):
         start, model = self.start(self.dataset, seed), folder / "model"
         save_predictor(model, answers.predictor, answers.data.fitted, [self._visible(seed)], start)
         if not self.task.about_pairs:
-            np.save(folder / "outputs.npy", answers.every_node)
+            write_matrix(folder, "outputs", answers.every_node)
         if split.places is not None:
             np.save(folder / "split.npy", split.places)
             before = self._learned_before(seed)
             write_known_labels(model, self.dataset.graph, split.places, refitted, before)
         check_arrays(folder)
+
+    def _announce_ranks(self) -> None:
+        if self.ranks.size > 1:
+            progress.note(
+                f"The {self.ranks.size} ranks share a network's steps. The first rank alone fits "
+                "any other learner, predicts and scores."
+            )
 
     def _announce_start(self) -> None:
         if not (start := self.start(self.dataset, self.settings.seed)):

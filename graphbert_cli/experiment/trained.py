@@ -256,6 +256,7 @@ def _read_as_trained(
         roles |= {request.reading[role]: role for role in renamed}
     if dataset is None and not {"nodes", "edges"} & {*request.reading, *request.frames}:
         source = replace(source, options=source.options | request.reading)
-        return reopen(workspace, source, roles, precedent)
+        expected = None if request.reading else run.manifest.keys[0]
+        return reopen(workspace, source, roles, precedent, expected)
     request = replace(request, reading=portable_options(source) | request.reading)
     return open_dataset(workspace, dataset, request, roles=roles, precedent=precedent)

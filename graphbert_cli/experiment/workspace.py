@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from graphbert_cli import progress
+from graphbert_cli.data.file_rows import spooling_in
 from graphbert_cli.errors import GraphBertError, InputError
 from graphbert_cli.host import Host, is_out_of_memory, using_host
 from graphbert_cli.store.cache import Cache
@@ -52,6 +53,7 @@ def open_workspace(
         with (
             progress.collecting_warnings(),
             using_host(device, threads) as host,
+            spooling_in(None),
             ExitStack() as stack,
         ):
             if force and host.ranks.size > 1:  # each would remove what the others have just built

@@ -17,6 +17,7 @@ import numpy as np
 from scipy import fft, sparse
 
 from graphbert_cli import progress
+from graphbert_cli.threads import for_each, slices
 
 _WIDTH = 50  # wider vectors are cut to their principal components
 _NEIGHBOURS, _PERPLEXITY = 30, 15
@@ -24,7 +25,7 @@ _EARLY_STEPS, _LATE_STEPS, _STEPS = 50, 30, 210
 _ELBOW_ROOM = 0.55
 _MOST_EXACT = 400  # up to here all pairs cost less than the grid
 _CELLS = 128
-_BLOCK = 512
+_BLOCK = 64
 
 
 def lay_out(vectors: np.ndarray) -> np.ndarray:
@@ -73,13 +74,15 @@ def _nearest(vectors: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     norms, doubled = np.square(vectors).sum(1), -2 * vectors.T
     neighbours = np.empty((len(vectors), k), np.int64)
     distances = np.empty((len(vectors), k), np.float32)
-    for start in range(0, len(vectors), _BLOCK):
-        rows = slice(start, start + _BLOCK)
+
+    def search(rows: slice) -> None:
         block = vectors[rows] @ doubled
         block += norms
         np.fill_diagonal(block[:, rows], np.inf)
         neighbours[rows] = np.argpartition(block, k - 1)[:, :k]
         distances[rows] = np.take_along_axis(block, neighbours[rows], 1)
+
+    for_each(search, slices(len(vectors), _BLOCK))
     return neighbours, distances
 
 

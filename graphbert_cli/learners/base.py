@@ -1,23 +1,29 @@
 """A learner is fitted to examples and gives a predictor. Neither ever holds a test target."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, fields, is_dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar, get_type_hints
 
 import numpy as np
 import pyarrow as pa
 
+from graphbert_cli import progress
 from graphbert_cli.context.graph_data import GraphData
 from graphbert_cli.context.surroundings import Surroundings
+from graphbert_cli.data import file_rows
 from graphbert_cli.data.examples import Examples
+from graphbert_cli.data.file_rows import gathered
 from graphbert_cli.data.graph import Matrix
 from graphbert_cli.data.relational.log import Links
 from graphbert_cli.host import Host
 from graphbert_cli.settings import FIELDS, Settings
 from graphbert_cli.tasks.targets import Target
+from graphbert_cli.threads import in_turn, slices
 
 T = TypeVar("T")
 Evidence = dict[str, float]  # a kind of evidence, in words -> what it adds to a pair's output
@@ -181,6 +187,7 @@ class Learner(ABC):
     predictor_type: ClassVar[type[Predictor]]
     form: ClassVar[str] = "nodes"  # of the targets that it can learn
     uses_ranks: ClassVar[bool] = False  # otherwise the first rank fits it alone
+    fits_alongside: ClassVar[bool] = False  # a network, on other threads: it must not use torch
 
     @classmethod
     def configured(cls, settings: Settings, **given: Any) -> Self:
@@ -215,6 +222,14 @@ def _filled(config: type[T], settings: Settings, given: dict[str, Any]) -> T:
     return config(**given)
 
 
+def scores_by_blocks(
+    work: str, block: Callable[[slice], np.ndarray], shape: tuple[int, int], rows_at_once: int
+) -> np.ndarray:
+    """On all threads, and with progress."""
+    blocks = in_turn(block, slices(shape[0], rows_at_once))
+    return gathered(progress.counting(work, blocks, shape[0]), shape, np.float32)
+
+
 @dataclass
 class Applied:
     """A predictor at work on one graph: the `Answers` that a task reads."""
@@ -229,7 +244,14 @@ class Applied:
 
     @cached_property
     def every_node(self) -> np.ndarray:
-        return self.predictor.predict(self.data, np.arange(self.data.node_count))
+        """Scores too many to hold are made for some nodes at a time, and lie in a file."""
+        nodes = np.arange(count := self.data.node_count)
+        if (parts := math.ceil(4 * count * getattr(self.target, "size", 1) / file_rows.HEAVY)) <= 1:
+            return self.predictor.predict(self.data, nodes)
+        blocks = (self.predictor.predict(self.data, own) for own in np.array_split(nodes, parts))
+        first = next(blocks)
+        every = progress.counting("Scoring all nodes", chain([first], blocks), count)
+        return gathered(every, (count, *first.shape[1:]), first.dtype)
 
     @cached_property
     def _of_few(self) -> np.ndarray:

@@ -2,7 +2,9 @@
 
 import shutil
 import time
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,7 @@ from graphbert_cli import progress
 from graphbert_cli.context.graph_data import GraphData
 from graphbert_cli.data.examples import Examples
 from graphbert_cli.errors import InputError
-from graphbert_cli.host import Host
+from graphbert_cli.host import Host, one_torch_thread
 from graphbert_cli.learners import NEED_LABELS, member_learner, members_of, models_for
 from graphbert_cli.learners.base import Learner, Member, Predictor, Setup, Steps
 from graphbert_cli.learners.blended import FILE, Blended, Part
@@ -23,6 +25,7 @@ from graphbert_cli.scores import signed
 from graphbert_cli.settings import Settings
 from graphbert_cli.store.files import read_json, read_record, release_all, write_json
 from graphbert_cli.tasks.targets import Target
+from graphbert_cli.threads import meanwhile
 
 _MOST_OUTPUTS = 200
 _MOST_WEIGHED = 2**18  # validation examples times outputs
@@ -63,17 +66,7 @@ class Blend(Learner):
         fitting = _Fitting(self.settings, data, train, val, setup)
         if isinstance(setup.validated, Blended):
             return fitting.again(setup.validated)
-        groups, models = [fitting.main_member()], models_for(self.settings.layout)
-        for name in self._others(setup.target):
-            changes = (
-                blends.member_settings(models[name].recipes["default"](fitting.profile))
-                if name in models
-                else {}
-            )
-            try:
-                groups.append([fitting.part(name, changes)])
-            except InputError as error:  # such as a network that does not fit in memory
-                progress.warn(f"The blend goes without {name}. {error}")
+        groups = fitting.members(self._others(setup.target))
         if not setup.host.ranks.leads:
             return groups[0][0].predictor
         alone = [_averaged(group, setup.target) for group in groups]
@@ -163,6 +156,29 @@ class _Fitting:
         return Profile.of(
             [self.data.graph], len(self.train), self.settings.effort, one_class_each=one_class_each
         )
+
+    def members(self, others: list[str]) -> list[list[Part]]:
+        """A network's small steps keep one core busy, so on a large graph the others fit beside."""
+        settings, kind = self.settings, type(self.setup.target)
+        trials = len(blends.trial_settings(settings))
+        later = replace(self, fitted=settings.ensemble + trials * (trials > 1))
+        together = self.data.is_large and self.setup.host.ranks.size == 1
+        together &= all(member_learner(name, settings, kind).fits_alongside for name in others)
+        together &= bool(others) and member_learner(settings.model, settings, kind).uses_ranks
+        with meanwhile(partial(later._each, others), together) as rest:
+            with one_torch_thread() if together else nullcontext():
+                main = self.main_member()
+            return [main, *rest()]
+
+    def _each(self, names: list[str]) -> list[list[Part]]:
+        models, groups = models_for(self.settings.layout), []
+        for name in names:
+            recipe = name in models and models[name].recipes["default"](self.profile)
+            try:
+                groups.append([self.part(name, blends.member_settings(recipe) if recipe else {})])
+            except InputError as error:  # such as a network that does not fit in memory
+                progress.warn(f"The blend goes without {name}. {error}")
+        return groups
 
     def main_member(self) -> list[Part]:
         """The best of short trials, if there is a search, trained in full with each seed."""

@@ -4,9 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 import scipy
-from scipy.special import expit, log_softmax, logit
+from scipy.special import expit, logit
 
 from graphbert_cli.tasks.targets import Target
+
+_FAINTEST = -40  # a logarithm. Denormal numbers would slow every product
 
 
 def loss_and_gradient(
@@ -14,8 +16,12 @@ def loss_and_gradient(
 ) -> tuple[float, np.ndarray]:
     """The summed negative log-likelihood of labels as numbers, and its gradient by the scores."""
     if target.activation == "softmax":
-        logs = log_softmax(scores, axis=1)
-        losses, errors = -labels * logs, np.exp(logs) - labels
+        logs = scores - scores.max(axis=1, keepdims=True)
+        errors = np.exp(np.maximum(logs, _FAINTEST))
+        totals = errors.sum(axis=1, keepdims=True)
+        losses = labels * (np.log(totals) - logs)
+        errors /= totals
+        errors -= labels
     elif target.activation == "sigmoid":
         losses, errors = np.logaddexp(0, scores) - labels * scores, expit(scores) - labels
     else:

@@ -18,6 +18,7 @@ from graphbert_cli import progress
 from graphbert_cli.context.graph_data import GraphData
 from graphbert_cli.data.examples import Examples
 from graphbert_cli.data.features.words import WordEncoder
+from graphbert_cli.data.file_rows import gathered
 from graphbert_cli.data.graph import Matrix
 from graphbert_cli.learners.base import Learner, Predictor, Setup
 from graphbert_cli.learners.likelihood import (
@@ -29,17 +30,20 @@ from graphbert_cli.learners.likelihood import (
 from graphbert_cli.learners.screening import centres_and_scales, moments, most_telling
 from graphbert_cli.scores import signed
 from graphbert_cli.tasks.targets import Target
+from graphbert_cli.threads import in_turn, slices
 
-_MOST_FITTED = 20_000
+_MOST_FITTED, _MOST_TURNED = 20_000, 1024  # nodes; columns
 _PENALTIES = (10.0, 1.0, 0.1, 0.01)  # relative to the rows' mean square norm
+_PLAIN_STEPS, _QUICK_STEPS = 60, 15  # for each penalty
 _NEVER = -20.0  # the score of a class without training nodes
 
 _SPARSE_PENALTIES = (100.0, 10.0, 1.0, 0.1)
 _ROUNDS, _STEPS = 4, 30
+_ROUNDS_TRIED = {"quick": 2, "standard": _ROUNDS, "best": _ROUNDS}
 _UNVALIDATED = (1.0, 1)  # the penalty and round, with too few labels to choose them
 _MOST_WORK = {"quick": 2**22, "standard": 2**24, "best": 2**26}  # entries times outputs
 _MOST_WEIGHTS, _FEWEST_FITTED, _FEWEST_VALIDATED = 2**16, 5000, 10
-_ROWS_AT_ONCE = 32_768
+_ROWS_AT_ONCE = 8192
 
 
 @dataclass(kw_only=True)
@@ -55,16 +59,20 @@ class Weights(Predictor):
 class Linear(Learner):
     predictor_type = Weights
 
+    effort: str = "standard"
+
     def fit(self, data: GraphData, train: Examples, val: Examples, setup: Setup) -> Weights:
         def on_validation(candidate: Weights) -> float:
             scores = candidate.predict(data, val.subjects)
             measured = setup.target.calibrated(scores, val.targets).measure(scores, val.targets)
             return signed(setup.metric, measured[setup.metric])
 
-        if len(train) > _MOST_FITTED:
-            progress.note(f"The linear model is fitted on a sample of {_MOST_FITTED:,} nodes.")
-        train, target = train.sample(_MOST_FITTED), setup.target
-        path = _logistic if target.activation == "softmax" else _ridge
+        most = _FEWEST_FITTED if self.effort == "quick" else _MOST_FITTED
+        if len(train) > most:
+            progress.note(f"The linear model is fitted on a sample of {most:,} nodes.")
+        train, target = train.sample(most), setup.target
+        steps = _QUICK_STEPS if self.effort == "quick" else _PLAIN_STEPS
+        path = partial(_logistic, most_steps=steps) if target.activation == "softmax" else _ridge
         with warnings.catch_warnings(action="ignore"):  # of ill-conditioned rows
             found = list(path(target, data.encoded_features[train.subjects], train.targets))
         return max(found, key=on_validation) if len(val) else found[1]
@@ -75,27 +83,47 @@ def _penalties(rows: Matrix) -> list[float]:
     return [penalty * size for penalty in _PENALTIES]
 
 
-def _logistic(target: Target, rows: Matrix, classes: np.ndarray) -> Iterator[Weights]:
+def _logistic(
+    target: Target, rows: Matrix, classes: np.ndarray, most_steps: int
+) -> Iterator[Weights]:
     """Not scikit-learn's, whose import takes longer than most fits."""
-    present, transposed = np.unique(classes), rows.T
+    present, penalties = np.unique(classes), _penalties(rows)
+    rows, means, axes, variances = _on_principal_axes(rows)
+    transposed = rows.T
     labels = (classes[:, None] == present).astype(np.float32)
     found = np.zeros((rows.shape[1] + 1, len(present)))  # the last row is the intercept
 
-    def cost(penalty: float, point: np.ndarray) -> tuple[float, np.ndarray]:
-        scores = rows @ point[:-1].astype(np.float32) + point[-1]
+    def cost(
+        penalty: float, steps: np.ndarray, coordinates: np.ndarray
+    ) -> tuple[float, np.ndarray]:
+        point = coordinates * steps
+        scores = rows @ point[:-1].astype(np.float32) + point[-1].astype(np.float32)
         loss, errors = loss_and_gradient(target, scores, labels)
         held = penalty * point[:-1]
-        slopes = np.vstack([transposed @ errors.astype(np.float32) + held, errors.sum(axis=0)])
-        return loss + np.vdot(held, point[:-1]) / 2, slopes
+        slopes = np.vstack([transposed @ errors + held, errors.sum(axis=0)])
+        return loss + np.vdot(held, point[:-1]) / 2, slopes * steps
 
-    for penalty in _penalties(rows):
-        # Of two classes each gets half the usual coefficient, so their squares sum to half.
-        own = partial(cost, 2 * penalty if len(present) == 2 else penalty)
-        found = minimised(own, found, steps=60, least_gain=1e-8)
+    # Of two classes each gets half the usual coefficient, so their squares sum to half.
+    for penalty in np.multiply(penalties, 2 if len(present) == 2 else 1):
+        # In units of the curvature that is to be expected, few steps are enough.
+        curvatures = len(labels) / 2 / len(present) * np.append(variances, 1)
+        steps = (curvatures + np.append(np.full(len(variances), penalty), 0))[:, None] ** -0.5
+        found = steps * minimised(partial(cost, penalty, steps), found / steps, most_steps, 1e-6)
+        weights = found[:-1] if axes is None else axes @ found[:-1]
         coefficients = np.zeros((rows.shape[1], target.size), np.float32)
         intercept = np.full(target.size, _NEVER, np.float32)
-        coefficients[:, present], intercept[present] = found[:-1], found[-1]
+        coefficients[:, present], intercept[present] = weights, found[-1] - means @ weights
         yield Weights(target=target, coefficients=coefficients, intercept=intercept)
+
+
+def _on_principal_axes(rows: Matrix) -> tuple[Matrix, np.ndarray, np.ndarray | None, np.ndarray]:
+    """The rows, their former means, the axes and the variances. Wide rows stay as they are."""
+    if sparse.issparse(rows) or rows.shape[1] > _MOST_TURNED:
+        return rows, np.zeros(rows.shape[1]), None, moments(rows)[1]
+    means = rows.mean(axis=0, dtype=np.float64)
+    centred = rows - means
+    variances, axes = np.linalg.eigh(centred.T @ centred / len(rows))
+    return (centred @ axes).astype(np.float32), means, axes, variances.clip(0)
 
 
 def _ridge(target: Target, rows: Matrix, values: np.ndarray) -> Iterator[Weights]:
@@ -118,12 +146,14 @@ class SparseWeights(Predictor):
     choice: np.ndarray  # the penalty and the round, for a refit
 
     def predict(self, data: GraphData, subjects: np.ndarray) -> np.ndarray:
-        scores = np.empty((len(subjects), self.target.size), np.float32)
-        for start in range(0, len(subjects), _ROWS_AT_ONCE):
-            some = slice(start, start + _ROWS_AT_ONCE)
-            rows = _presence(data.features[subjects[some]][:, self.places], self.are_words)
-            scores[some] = rows @ self.coefficients + self.intercept
-        return scores
+        features = data.features
+
+        def block(some: slice) -> np.ndarray:
+            rows = _presence(features[subjects[some]][:, self.places], self.are_words)
+            return rows @ self.coefficients + self.intercept
+
+        blocks = in_turn(block, slices(len(subjects), _ROWS_AT_ONCE))
+        return gathered(blocks, (len(subjects), self.target.size), np.float32)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,6 +165,7 @@ class SparseLinear(Learner):
     """
 
     predictor_type = SparseWeights
+    fits_alongside = True
 
     effort: str = "standard"
     class_weight: str = "none"
@@ -169,7 +200,7 @@ class SparseLinear(Learner):
         with progress.track("Fitting a sparse linear model", len(_SPARSE_PENALTIES)) as advance:
             for penalty in _SPARSE_PENALTIES:
                 losses: list[float] = []
-                for found in problem.rounds(penalty):
+                for found in islice(problem.rounds(penalty), _ROUNDS_TRIED[self.effort]):
                     scores = found.predict(data, val.subjects)
                     losses.append(loss_and_gradient(target, scores, labels, weights)[0])
                     tried.append((losses[-1], found))
@@ -232,7 +263,7 @@ class _Problem:
         def cost(coordinates: np.ndarray) -> tuple[float, np.ndarray]:
             found = coordinates * steps
             scores = self.rows @ found[:-1].astype(np.float32)
-            scores += found[-1] - self.means @ found[:-1]
+            scores += (found[-1] - self.means @ found[:-1]).astype(np.float32)
             loss, errors = loss_and_gradient(self.target, scores, self.labels, self.weights)
             total, held = errors.sum(axis=0, dtype=np.float64), penalties * found
             by_columns = transposed @ errors.astype(np.float32) - np.outer(self.means, total)

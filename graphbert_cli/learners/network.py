@@ -47,14 +47,10 @@ class Network(Predictor):
     def predict(self, data: GraphData, subjects: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
-    @torch.no_grad()
     def each_batch(
         self, work: str, data: GraphData, nodes: np.ndarray, read: Callable[[Encoding], Tensor]
     ) -> Iterator[np.ndarray]:
-        with progress.track(work, len(nodes)) as advance:
-            for encoding in self.encoder(data).stream(nodes):
-                yield read(encoding).cpu().numpy()
-                advance(len(encoding.vectors))
+        return progress.counting(work, self.encoder(data).read(nodes, read), len(nodes))
 
     def batch_around(self, data: GraphData, node: int) -> tuple[np.ndarray, list[int]]:
         """The node's batch in `predict`, so that even the last digit agrees; and its row there."""

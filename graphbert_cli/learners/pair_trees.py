@@ -19,6 +19,7 @@ from graphbert_cli.learners.boosting import Boosted, Boosting, Rows
 from graphbert_cli.learners.pair_folds import folds_of, hard_non_links
 from graphbert_cli.learners.suggesting import Suggestions, suggest
 from graphbert_cli.tasks.targets import Target
+from graphbert_cli.threads import thread_count
 
 _FOLDS = 10
 _MOST_LINKS = {"quick": 4000, "standard": 16_000, "best": 64_000}
@@ -34,7 +35,7 @@ class PairForest(Predictor):
     def predict(self, data: GraphData, subjects: np.ndarray) -> np.ndarray:
         self._space = space = PairSpace.of(data)  # held, so that the next call finds it
         blocks = np.array_split(subjects, 1 + len(subjects) // _PAIRS_AT_ONCE)
-        threads = data.host.thread_count
+        threads = thread_count()
         return np.concatenate([self.trees.predict(space.table(b), threads)[:, 0] for b in blocks])
 
     def suggest(self, data: GraphData, nodes: np.ndarray, top: int) -> Suggestions:

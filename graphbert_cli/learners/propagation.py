@@ -18,7 +18,7 @@ from graphbert_cli.context.neighbours import Neighbours
 from graphbert_cli.context.propagation import column_blocks, label_seeds
 from graphbert_cli.data.examples import Examples
 from graphbert_cli.data.past import TrainingLabels
-from graphbert_cli.learners.base import Attribution, Learner, Predictor, Setup
+from graphbert_cli.learners.base import Attribution, Learner, Predictor, Setup, scores_by_blocks
 from graphbert_cli.learners.constant import as_scores
 from graphbert_cli.learners.likelihood import loss_and_gradient, minimised, prior_scores
 from graphbert_cli.tasks.targets import Target
@@ -64,14 +64,10 @@ class WeighedLabels(Predictor):
 
     def predict(self, data: GraphData, subjects: np.ndarray) -> np.ndarray:
         features = label_features(data, self.labels.past(data.graph.ids), self.target.as_numbers)
-        scores = np.empty((len(subjects), self.target.size), np.float32)
-        step = max(1, _CELLS_AT_ONCE // self.target.size)
-        with progress.track("Weighing the labels", len(subjects)) as advance:
-            for start in range(0, len(subjects), step):
-                some = subjects[start : start + step]
-                scores[start : start + step] = self._scores(features[some])
-                advance(len(some))
-        return scores
+        shape, step = (len(subjects), self.target.size), max(1, _CELLS_AT_ONCE // self.target.size)
+        return scores_by_blocks(
+            "Weighing the labels", lambda some: self._scores(features[subjects[some]]), shape, step
+        )
 
     def with_labels_of(self, ids: pa.Array) -> Self:
         return replace(self, labels=self.labels.among(ids))
@@ -107,6 +103,7 @@ class LabelsNearby(Learner):
     """It is fitted on the training nodes alone, none of which reads its own label."""
 
     predictor_type = WeighedLabels
+    fits_alongside = True
 
     class_weight: str = "none"
 

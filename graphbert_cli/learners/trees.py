@@ -4,8 +4,9 @@ The table holds a node's own columns, its place in the graph, summaries of its n
 the training labels around it, and those of the nodes nearest in a few numeric columns.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -20,13 +21,14 @@ from graphbert_cli.context.nearest_labels import MOST_SEARCHED, NearestLabels, l
 from graphbert_cli.context.neighbours import Neighbours, new_rows
 from graphbert_cli.context.summaries import SummariesAround, structure
 from graphbert_cli.data.examples import Examples
+from graphbert_cli.data.file_rows import gathered
 from graphbert_cli.data.graph import Matrix, dense
 from graphbert_cli.data.past import TrainingLabels
-from graphbert_cli.learners.base import Attribution, Learner, Predictor, Setup
+from graphbert_cli.learners.base import Attribution, Learner, Predictor, Setup, scores_by_blocks
 from graphbert_cli.learners.boosting import Boosted, Boosting, Rows, check_outputs
 from graphbert_cli.learners.tree_columns import TreeColumns
-from graphbert_cli.store.files import release
 from graphbert_cli.tasks.targets import Target
+from graphbert_cli.threads import in_turn, slices, thread_count
 
 _MOST_CELLS, _ROWS_AT_ONCE = 2**25, 4096  # of the table that is learned from; of any other
 _MOST_SCREENED = 20_000  # training nodes that choose columns
@@ -67,23 +69,26 @@ class NodeTable:
             labels = np.column_stack([labels, known.targets.clip(-1e30, 1e30)])
         return NearestLabels(known.subjects, points, labels)
 
-    def blocks(self, nodes: np.ndarray, blind: bool = False) -> Iterator[tuple[slice, np.ndarray]]:
+    def block(self, nodes: np.ndarray, blind: bool = False) -> np.ndarray:
         """`blind` rows are as in a graph without any known label."""
-        nearest = self.nearest and self.nearest.without(self.nearest.nodes if blind else ())
-        for start in range(0, len(nodes), _ROWS_AT_ONCE):
-            some = nodes[block := slice(start, start + _ROWS_AT_ONCE)]
-            features, labels = self.data.features[some], self.labels_around[some] * (not blind)
-            yield block, self.joined(some, features, self.summaries.table(some), labels, nearest)
-        self.summaries.release()
-        release(self.structure)
+        nearest = self._no_nearest if blind else self.nearest
+        features, labels = self.data.features[nodes], self.labels_around[nodes] * (not blind)
+        return self.joined(nodes, features, self.summaries.table(nodes), labels, nearest)
+
+    @cached_property
+    def _no_nearest(self) -> NearestLabels | None:
+        return self.nearest and self.nearest.without(self.nearest.nodes)
 
     def rows(self, examples: Examples, width: int) -> Rows:
         """Some come a second time, blind, so that the trees learn what to do in a new graph."""
         again = examples.sample(len(examples) // _ROWS_PER_BLIND)
-        table = np.empty((len(examples) + len(again), width), np.float32)
-        for part, some, blind in ((table, examples, False), (table[len(examples) :], again, True)):
-            for block, values in self.blocks(some.subjects, blind):
-                part[block.start : block.start + len(values)] = values
+        blocks = [
+            (own.subjects[some], own is again)
+            for own in (examples, again)
+            for some in slices(len(own), _ROWS_AT_ONCE)
+        ]
+        shape = len(examples) + len(again), width
+        table = gathered(in_turn(lambda given: self.block(*given), blocks), shape, np.float32)
         return Rows(table, np.concatenate([examples.targets, again.targets]))
 
     def joined(
@@ -117,12 +122,13 @@ class GrownTrees(Predictor):
 
     def predict(self, data: GraphData, subjects: np.ndarray) -> np.ndarray:
         table = NodeTable(data, self.layout, self.labels, self.target)
-        scores = np.empty((len(subjects), self.target.size), np.float32)
-        with progress.track("Asking the trees", len(subjects)) as advance:
-            for block, rows in table.blocks(subjects):
-                scores[block] = self.boosted.predict(rows, data.host.thread_count)
-                advance(len(rows))
-        return scores
+
+        def block(some: slice) -> np.ndarray:
+            return self.boosted.predict(table.block(subjects[some]), thread_count())
+
+        return scores_by_blocks(
+            "Asking the trees", block, (len(subjects), self.target.size), _ROWS_AT_ONCE
+        )
 
     def with_labels_of(self, ids: pa.Array) -> Self:
         return replace(self, labels=self.labels.among(ids))
@@ -146,7 +152,7 @@ class GrownTrees(Predictor):
 
         return Attribution(
             around=Neighbours(data, node, cost=len(labels.nodes) * 3 + own.shape[1] * 100),
-            answer=self.boosted.predict(next(table.blocks(place))[1]),
+            answer=self.boosted.predict(table.block(place)),
             scores=scores,
             labelled=labelled,
         )
@@ -169,6 +175,7 @@ class GrownTrees(Predictor):
 @dataclass(frozen=True, kw_only=True)
 class Trees(Learner):
     predictor_type = GrownTrees
+    fits_alongside = True
 
     effort: str = "standard"
     class_weight: str = "none"
@@ -180,7 +187,7 @@ class Trees(Learner):
         layout = before.layout if before else self._layout(data, train, target)
         labels = TrainingLabels.of(data.graph.ids, train)
         table = NodeTable(data, layout, labels, target)
-        width = next(table.blocks(train.subjects[:1]))[1].shape[1]
+        width = table.block(train.subjects[:1]).shape[1]
         boosting = Boosting(
             effort=self.effort,
             class_weight=self.class_weight,

@@ -14,10 +14,13 @@ from torch.nn import Module
 
 from graphbert_cli import progress
 from graphbert_cli.context.graph_data import GraphData
-from graphbert_cli.host import has_bfloat16
+from graphbert_cli.host import has_bfloat16, one_torch_thread
 from graphbert_cli.models.label_map import NodeLabels
 from graphbert_cli.models.stored import StoredModule
 from graphbert_cli.settings import Settings
+from graphbert_cli.threads import in_turn, slices
+
+_BULK = 2**17  # nodes
 
 
 class Encoding(NamedTuple):
@@ -79,6 +82,10 @@ class NodeModel(StoredModule):
     def batcher(self, graph: GraphData) -> Batcher:
         raise NotImplementedError
 
+    def in_bulk(self, batcher: Any, graph: GraphData) -> Callable[[np.ndarray], Any] | None:
+        """For most nodes of a large graph: a quicker way to batches, which threads may share."""
+        return None
+
 
 @contextmanager
 def watching(layers: Iterable[Module], look: Callable[..., Tensor]) -> Iterator[list[Tensor]]:
@@ -118,6 +125,24 @@ class Encoder:
             with torch.no_grad():
                 encoding = self(nodes[start : start + self.batcher.inference_size])
             yield encoding
+
+    def read(self, nodes: np.ndarray, reader: Callable[[Encoding], Tensor]) -> Iterator[np.ndarray]:
+        """What `reader` makes of each encoding of `stream`."""
+        self.model.eval()
+        is_bulk = len(nodes) >= max(_BULK, self.graph.node_count / 4) and self.device.type == "cpu"
+        with one_torch_thread() if is_bulk else nullcontext():
+            if assemble := is_bulk and self.model.in_bulk(self.batcher, self.graph):
+
+                @torch.no_grad()
+                def block(some: slice) -> np.ndarray:
+                    return reader(self.model(assemble(nodes[some]))).numpy()
+
+                yield from in_turn(block, slices(len(nodes), self.batcher.inference_size))
+                return
+        for encoding in self.stream(nodes):
+            with torch.no_grad():
+                rows = reader(encoding).cpu().numpy()
+            yield rows
 
     def stream_all(
         self, work: str, order: np.ndarray | None = None

@@ -22,13 +22,21 @@ _INFERENCE_VALUES = 2**20
 
 
 @dataclass(frozen=True, kw_only=True)
-class ContextBatch:
-    """B sequences of S = k + 1 slots, the target first, over U distinct nodes."""
+class NodeRows:
+    """What the tokens of U nodes are made from."""
 
     features: Rows | None  # [U, F]; None where the tokens read views instead
     views: dict[str, Tensor]  # [U, width] each: those that the tokens read
-    target_views: dict[str, Tensor]  # [B, width] each: all of them
     roles: Tensor  # [U]: each node's row in the role table
+    numbers: Tensor | None = None  # [U, count]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ContextBatch:
+    """B sequences of S = k + 1 slots, the target first, over U distinct nodes."""
+
+    nodes: NodeRows | Tensor  # or their tokens [U, H], where all have been made beforehand
+    target_views: dict[str, Tensor]  # [B, width] each: all of them
     slots: Tensor  # [B, S]: which of the U nodes is in each slot
     mask: Tensor  # [B, S]: False in empty slots
     hops: Tensor  # [B, S]
@@ -38,7 +46,6 @@ class ContextBatch:
     residual_scale: Tensor | None = None  # [B]
     # What the paper's model does without.
     links: Tensor | None = None  # [B, S, S]
-    numbers: Tensor | None = None  # [U, count]
     words: Rows | None = None  # [B, F]: 1 for each feature that the target has
     member_labels: Tensor | None = None  # [U, 1 + outputs]
     labels_around: Tensor | None = None  # [B, ...]
@@ -79,7 +86,8 @@ class ContextBatcher(Batcher):
         views = graph.hop_features if token_views else {}
         self.views = {name: FeatureTable(view, device) for name, view in views.items()}
         self.features = None if token_views else FeatureTable(graph.features, device)
-        self.roles = role_rows(graph.wl_codes, vocabulary)
+        self.codes = graph.wl_codes if "role" in config.embeddings else None
+        self.vocabulary = vocabulary
         self.residual_features, self.residual_scale = None, None
         if residual == "raw":
             self.residual_features = self.features or FeatureTable(graph.features, device)
@@ -88,9 +96,19 @@ class ContextBatcher(Batcher):
             self.residual_scale = graph.normalised_adjacency.sum(axis=1)
         slots = self.contexts.neighbours.shape[1] + 1
         self.inference_size = max(16, _INFERENCE_VALUES // (slots * hidden))
-        super().__init__(self._assemble, kept=4)
+        super().__init__(self.assemble, kept=4)
 
-    def _assemble(self, nodes: np.ndarray) -> ContextBatch:
+    def rows(self, nodes: np.ndarray) -> NodeRows:
+        codes = self.codes
+        roles = 0 * nodes if codes is None else role_rows(codes[nodes], self.vocabulary)
+        return NodeRows(
+            features=None if self.features is None else self.features[nodes],
+            views={name: self.views[name].dense(nodes) for name in self.node_views},
+            roles=to_device(roles, self.device),
+            numbers=None if self.numbers is None else self.numbers.dense(nodes),
+        )
+
+    def assemble(self, nodes: np.ndarray, tokens: FeatureTable | None = None) -> ContextBatch:
         members = np.column_stack([nodes, self.contexts.neighbours[nodes]])
         mask = members >= 0
         distinct, slots = np.unique(np.where(mask, members, nodes[:, None]), return_inverse=True)
@@ -108,11 +126,8 @@ class ContextBatcher(Batcher):
             further["words"] = FeatureTable(present, self.device)[np.arange(len(nodes))]
         return ContextBatch(
             **further,
-            numbers=None if self.numbers is None else self.numbers.dense(distinct),
-            features=None if self.features is None else self.features[distinct],
-            views={name: self.views[name].dense(distinct) for name in self.node_views},
+            nodes=self.rows(distinct) if tokens is None else tokens.dense(distinct),
             target_views={name: table.dense(nodes) for name, table in self.views.items()},
-            roles=to_device(self.roles[distinct], self.device),
             slots=to_device(slots.reshape(members.shape), self.device),
             mask=to_device(mask, self.device),
             hops=to_device(hops, self.device),

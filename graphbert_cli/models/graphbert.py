@@ -4,8 +4,8 @@ A node becomes a sequence: itself, then its k most intimate nodes. A BERT encode
 Shapes: B targets, S = k + 1 slots, U distinct nodes, F features, H hidden units.
 """
 
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import Any, Self, cast
 
 import numpy as np
@@ -13,18 +13,26 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
+from graphbert_cli import progress
+from graphbert_cli.data.file_rows import gathered
 from graphbert_cli.host import require_memory
 from graphbert_cli.models.base import Encoding, GraphData, NodeModel
 from graphbert_cli.models.bert_layer import LAYER_NORM_EPS, BertLayer
-from graphbert_cli.models.context_batcher import ContextBatch, ContextBatcher, frequent_codes
+from graphbert_cli.models.context_batcher import (
+    ContextBatch,
+    ContextBatcher,
+    NodeRows,
+    frequent_codes,
+)
 from graphbert_cli.models.kernels.dropout import dropout
 from graphbert_cli.models.label_map import LabelMap, NodeLabels
 from graphbert_cli.models.linked_layer import LinkedLayer
 from graphbert_cli.models.number_map import NumberMap, TokenBlock
-from graphbert_cli.models.rows import FeatureMap, drop_features
+from graphbert_cli.models.rows import FeatureMap, FeatureTable, drop_features
 from graphbert_cli.models.stored import Config
 from graphbert_cli.models.view_map import ViewMap
 from graphbert_cli.settings import VIEWS, Settings
+from graphbert_cli.threads import in_turn, slices
 
 _INITIAL_DEVIATION = 0.02
 # So small that what pretraining learns soon outweighs the random start.
@@ -141,19 +149,7 @@ class GraphBert(NodeModel):
         """A token is the sum of a node's features, its WL role, its rank and its hop distance."""
         config, slots = self.config, batch.slots
         # Each distinct node is projected once; only the short vectors are gathered.
-        if "features" not in config.embeddings:
-            nodes = torch.zeros(len(batch.roles), config.hidden_size, device=slots.device)
-        elif batch.features is None:
-            nodes = self.inputs["views"](batch.views)  # [U, H]
-        else:
-            features = drop_features(batch.features, config.input_dropout, self.training)
-            nodes = self.inputs["token"](features)
-        if "numbers" in self.inputs:
-            nodes = nodes + self.inputs["numbers"](batch.numbers)
-        if "block" in self.inputs:
-            nodes = self.inputs["block"](nodes, self.inputs["views"].sizes(batch.views))
-        if "role" in self.tables:
-            nodes = nodes + _gather(self.tables["role"].weight, batch.roles)
+        nodes = batch.nodes if isinstance(batch.nodes, Tensor) else self.embed_nodes(batch.nodes)
         tokens = _gather(nodes, slots)  # [B, S, H]
         if "rank" in self.tables:
             tokens += self.tables["rank"].weight[: slots.shape[1]]
@@ -166,6 +162,24 @@ class GraphBert(NodeModel):
         if config.pre_norm:  # its norm comes after the last layer instead
             return tokens
         return dropout(self.token_norm(tokens), config.dropout, self.training)
+
+    def embed_nodes(self, rows: NodeRows) -> Tensor:
+        """The part of a token that is the same in every context, [U, H]."""
+        config = self.config
+        if "features" not in config.embeddings:
+            nodes = torch.zeros(len(rows.roles), config.hidden_size, device=rows.roles.device)
+        elif rows.features is None:
+            nodes = self.inputs["views"](rows.views)
+        else:
+            features = drop_features(rows.features, config.input_dropout, self.training)
+            nodes = self.inputs["token"](features)
+        if "numbers" in self.inputs:
+            nodes = nodes + self.inputs["numbers"](rows.numbers)
+        if "block" in self.inputs:
+            nodes = self.inputs["block"](nodes, self.inputs["views"].sizes(rows.views))
+        if "role" in self.tables:
+            nodes = nodes + _gather(self.tables["role"].weight, rows.roles)
+        return nodes
 
     def _thinned(self, mask: Tensor) -> Tensor:
         """Dropout on the members of a context. The target stays."""
@@ -260,6 +274,20 @@ class GraphBert(NodeModel):
 
     def batcher(self, graph: GraphData, labels: NodeLabels | None = None) -> ContextBatcher:
         return ContextBatcher(graph, self.device, self.config, self.vocabulary, labels)
+
+    def in_bulk(self, batcher: ContextBatcher, graph: GraphData) -> Callable[[np.ndarray], Any]:
+        """A node is in k + 1 contexts on average, so its token is made once."""
+
+        @torch.no_grad()
+        def block(some: slice) -> np.ndarray:
+            return self.embed_nodes(batcher.rows(np.arange(some.start, some.stop))).cpu().numpy()
+
+        count = graph.node_count
+        blocks = in_turn(block, slices(count, batcher.inference_size))
+        tokens = gathered(
+            progress.counting("Making tokens", blocks, count), (count, self.width), "f4"
+        )
+        return partial(batcher.assemble, tokens=FeatureTable(tokens, self.device))
 
     def _init_weights(self, module: nn.Module) -> None:
         if isinstance(module, LinkedLayer) and module.link_bias is not None:

@@ -91,7 +91,8 @@ class FeatureTable:
     def dense(self, nodes: np.ndarray) -> Tensor:
         if self.resident is not None:
             return self.resident[to_device(nodes, self.device)].float()
-        return self._dense(self.matrix[nodes]).float()
+        is_plain = type(self.matrix) is np.ndarray and self.matrix.flags.c_contiguous
+        return self._dense(self.matrix.take(nodes, 0) if is_plain else self.matrix[nodes]).float()
 
     def _dense(self, rows: Matrix) -> Tensor:
         return to_device(rows if isinstance(rows, np.ndarray) else rows.toarray(), self.device)

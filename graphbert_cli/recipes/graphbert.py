@@ -8,10 +8,8 @@ from graphbert_cli.settings import Settings
 
 _DENSE = 24  # links a node
 _PLENTY = 10_000  # training labels
-_LARGE, _HUGE = (
-    100_000,
-    500_000,
-)  # nodes, from which every member of a context costs much time and memory
+# Nodes, from which every member of a context costs much time and memory.
+_LARGE, _HUGE = 100_000, 500_000
 
 
 def official(profile: Profile) -> Settings:
@@ -97,8 +95,10 @@ def _with_linked_layers(settings: Settings, profile: Profile) -> Settings:
         pretrain_epochs=20,
         pretrain_batch_size=256,
     )
-    if profile.nodes > _HUGE or profile.effort == "quick":
-        return replace(settings, k=6, layers=1)
+    if profile.nodes > _HUGE:
+        return replace(settings, layers=1)
+    if profile.effort == "quick":
+        return replace(settings, k=6, layers=1, view_width=128)
     if profile.has_words:  # each token is costly, and says much by itself
         return replace(settings, k=10, layers=2, hidden=64, feed_forward=128)
     settings = replace(settings, token_views="own+one-hop+two-hop", input_dropout=0.0)
@@ -112,7 +112,8 @@ def _with_linked_layers(settings: Settings, profile: Profile) -> Settings:
 def _for_many_labels(settings: Settings, profile: Profile, is_linked: bool) -> Settings:
     if not is_linked:
         return replace(settings, tuning_views="one-hop+two-hop", epochs=300, validate_every=50)
-    steps = (700 if settings.layers > 2 else 600) * (2 if profile.labelled > _PLENTY else 1)
+    is_long = profile.labelled > _PLENTY and profile.effort != "quick"
+    steps = (700 if settings.layers > 2 else 600) * (2 if is_long else 1)
     return replace(
         settings,
         label_tokens=True,

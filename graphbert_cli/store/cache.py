@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+import threading
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -12,6 +13,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from graphbert_cli import progress
+from graphbert_cli.data.file_rows import spooling_in, write_rows
 from graphbert_cli.errors import InputError
 from graphbert_cli.store import ownership
 from graphbert_cli.store.files import (
@@ -22,11 +24,11 @@ from graphbert_cli.store.files import (
     replacing,
     user_path,
     write_json,
-    write_rows,
 )
 
 FORMAT = 1
 _MANIFEST = "manifest.json"
+_STAMPED = 2**25  # bytes, from which a file with its old stamp is not read to check it
 
 Chunk = dict[str, np.ndarray]
 
@@ -42,6 +44,7 @@ class Cache:
         self.force = force
         self.built: list[str] = []  # the stages that this command had to compute
         self._trusted: set[Path] = set()
+        self._among_threads: dict[str, threading.Lock] = {}
 
     def folder(self, stage: str, key: str) -> Path:
         return self.root / "artifacts" / stage.lower().replace(" ", "-") / key
@@ -82,26 +85,27 @@ class Cache:
     @contextmanager
     def alone(self, name: str, work: str) -> Iterator[None]:
         """Hold a lock, and say so if another command has it."""
-        lock = self.lock(name)
-        try:
-            lock.acquire(timeout=1)
-        except Timeout:
-            progress.note(f"Waiting for another command that is working on the same {work}.")
-            lock.acquire()
-        try:
-            yield
-        finally:
-            lock.release()
+        with self._among_threads.setdefault(name, threading.Lock()):
+            lock = self.lock(name)
+            try:
+                lock.acquire(timeout=1)
+            except Timeout:
+                progress.note(f"Waiting for another command that is working on the same {work}.")
+                lock.acquire()
+            try:
+                yield
+            finally:
+                lock.release()
 
     def artifact(self, stage: str, key: str, build: Callable[[Path], None]) -> Path:
         """The artifact's folder. If it is missing or damaged, `build` fills an empty one first."""
         folder = self.folder(stage, key)
         if folder not in self._trusted:
             with self.alone(key, stage):
-                if not self._keep(folder):
+                if folder not in self._trusted and not self._keep(folder):
                     self._build(folder, build)
                     self.built.append(stage)
-            self._trusted.add(folder)
+                self._trusted.add(folder)
         return folder
 
     def chunked(
@@ -123,18 +127,25 @@ class Cache:
         folder = self.folder(stage, key)
         if folder in self._trusted:
             return folder
+        work = f"Computing {title or stage}"
+        if join and size <= chunk_size:  # with one chunk there is nothing to keep or to share
+
+            def build(to: Path) -> None:
+                with progress.track(work):
+                    join(to, iter([compute(0, size)]))
+
+            return self.artifact(stage, key, build)
         with self.alone(key, stage):
-            if self._keep(folder):
+            if folder in self._trusted or self._keep(folder):
                 return folder
         chunks = _Chunks(self, folder, size, chunk_size, compute)
-        with progress.track(f"Computing {title or stage}", size) as advance:
+        with progress.track(work, size) as advance:
             chunks.fill(advance)
-        # What stands there from now on is new, even if another process put it together.
-        self._trusted.add(folder)
         with self.alone(key, stage):
             if not folder.exists():
                 self._build(folder, (lambda to: join(to, iter(chunks))) if join else chunks.stack)
             shutil.rmtree(chunks.folder, ignore_errors=True)
+            self._trusted.add(folder)  # it is new, even if another process put it together
         self.built.append(stage)
         return folder
 
@@ -157,9 +168,12 @@ class Cache:
         shutil.rmtree(temporary, ignore_errors=True)
         temporary.mkdir(parents=True)
         try:
-            build(temporary)
+            with spooling_in(temporary):
+                build(temporary)
             check_arrays(temporary)
-            write_json(temporary / _MANIFEST, {"format": FORMAT, "files": folder_keys(temporary)})
+            files = folder_keys(temporary)
+            stamps = {name: stamp for name in files if (stamp := _stamp(temporary / name))}
+            write_json(temporary / _MANIFEST, {"format": FORMAT, "files": files, "stamps": stamps})
             temporary.rename(folder)
         finally:
             shutil.rmtree(temporary, ignore_errors=True)
@@ -186,10 +200,20 @@ class _Scratch(Cache):
 def is_whole(folder: Path) -> bool:
     try:
         manifest = read_json(folder / _MANIFEST)
-        files = manifest["files"]
-        return manifest["format"] == FORMAT and bool(files) and not changed_files(folder, files)
+        files, stamps = manifest["files"], manifest.get("stamps", {})
+        doubtful = {n: key for n, key in files.items() if stamps.get(n, 0) != _stamp(folder / n)}
+        return manifest["format"] == FORMAT and bool(files) and not changed_files(folder, doubtful)
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return False
+
+
+def _stamp(file: Path) -> list[int] | None:
+    """A large file's size and time. It lapses at a restart, as a power cut may spare those two."""
+    if (status := file.stat()).st_size < _STAMPED:
+        return None
+    import psutil
+
+    return [status.st_size, status.st_mtime_ns, round(psutil.boot_time() / 60)]
 
 
 class _Chunks:
@@ -233,7 +257,7 @@ class _Chunks:
     def _write(self, start: int, stop: int) -> Chunk:
         chunk = self.compute(start, stop)
         self.folder.mkdir(parents=True, exist_ok=True)
-        with replacing(self._path(start, stop)) as temporary:
+        with replacing(self._path(start, stop), durably=False) as temporary:
             np.savez(temporary, allow_pickle=False, **chunk)
         return chunk
 

@@ -8,7 +8,7 @@ import os
 import re
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,8 +19,10 @@ import numpy as np
 import xxhash
 from scipy import sparse
 
+from graphbert_cli.data.file_rows import FileRows, row_blocks, write_rows
 from graphbert_cli.data.graph import Matrix
 from graphbert_cli.errors import InputError
+from graphbert_cli.threads import in_turn
 
 T = TypeVar("T")
 
@@ -44,7 +46,8 @@ def key_of(*parts: Any) -> str:
     for part in parts:
         if isinstance(part, np.ndarray):
             digest.update(f"{part.dtype}{part.shape}".encode())
-            digest.update(np.ascontiguousarray(part).reshape(-1).view(np.uint8).data)
+            for rows in row_blocks(part.shape) if isinstance(part, FileRows) else [...]:
+                digest.update(np.ascontiguousarray(part[rows]).reshape(-1).view(np.uint8).data)
         else:
             digest.update(json.dumps(part, sort_keys=True).encode())
     return digest.hexdigest()
@@ -58,7 +61,8 @@ def file_key(path: Path) -> str:
 def folder_keys(folder: Path) -> dict[str, str]:
     """The fingerprint of each file below a folder, by its relative path."""
     files = sorted(p for p in folder.rglob("*") if p.is_file() and not LITTER.fullmatch(p.name))
-    return {path.relative_to(folder).as_posix(): file_key(path) for path in files}
+    names = (path.relative_to(folder).as_posix() for path in files)
+    return dict(zip(names, in_turn(file_key, files), strict=True))
 
 
 def changed_files(folder: Path, keys: dict[str, str]) -> list[str]:
@@ -84,13 +88,17 @@ def folder_size(folder: Path) -> int:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a temporary name that becomes `path` once the block has written it whole."""
+def replacing(path: Path, durably: bool = True) -> Iterator[Path]:
+    """Yield a temporary name that becomes `path` once the block has written it whole.
+
+    A file that is checked when it is read, and can be made again, need not outlast a power cut.
+    """
     temporary = path.with_name(f".{uuid.uuid4().hex}.tmp{path.suffix}")
     try:
         yield temporary
-        with temporary.open("rb+") as file:
-            os.fsync(file.fileno())
+        if durably:
+            with temporary.open("rb+") as file:
+                os.fsync(file.fileno())
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
@@ -113,17 +121,6 @@ def read_record(path: Path, kind: type[T]) -> T:
         raise ValueError(str(error)) from None
 
 
-def write_rows(path: Path, blocks: Iterable[np.ndarray], rows: int) -> None:
-    """Stream blocks of rows into one .npy file. A memory map would crash on a full disk."""
-    with path.open("wb") as file:
-        for block in blocks:
-            if file.tell() == 0:
-                header = np.lib.format.header_data_from_array_1_0(np.ascontiguousarray(block))
-                header["shape"] = (rows, *block.shape[1:])
-                np.lib.format.write_array_header_1_0(file, header)
-            file.write(block.tobytes())
-
-
 def check_arrays(folder: Path, top_only: bool = False) -> None:
     """numpy says nothing when the disk fills up during the last few kilobytes of an array."""
     for path in folder.glob("*.npy") if top_only else folder.rglob("*.npy"):
@@ -142,11 +139,14 @@ def read_array(path: Path) -> np.ndarray:
     identity = (path, status.st_ino, status.st_size, status.st_mtime_ns)
     if (mapped := _MAPPED.get(identity)) is None:
         mapped = _MAPPED[identity] = np.load(path, mmap_mode="r")
-    return np.asarray(mapped)
+    return FileRows.of(mapped)
 
 
 def release(matrix: Matrix) -> None:
     """Give back the memory of a mapped array that will not be read again soon. It stays valid."""
+    if sparse.issparse(matrix):
+        release(matrix.data)
+        release(matrix.indices)
     mapping: object = matrix
     while isinstance(mapping, np.ndarray):
         mapping = mapping.base
@@ -161,11 +161,17 @@ def release_all() -> None:
 
 
 def write_matrix(folder: Path, name: str, matrix: Matrix) -> None:
-    if isinstance(matrix, np.ndarray):
-        np.save(folder / f"{name}.npy", matrix)
-        return
-    for part in ("data", "indices", "indptr", "shape"):
-        np.save(folder / f"{name}.{part}.npy", getattr(matrix, part))
+    path = folder / f"{name}.npy"
+    if isinstance(matrix, FileRows) and matrix.spooled:
+        shutil.move(matrix.spooled, path)
+        matrix.spooled = None
+    elif isinstance(matrix, FileRows):
+        write_rows(path, (matrix[rows] for rows in row_blocks(matrix.shape)), len(matrix))
+    elif isinstance(matrix, np.ndarray):
+        np.save(path, matrix)
+    else:
+        for part in ("data", "indices", "indptr", "shape"):
+            np.save(folder / f"{name}.{part}.npy", getattr(matrix, part))
 
 
 def read_matrix(folder: Path, name: str) -> Matrix:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from graphbert_cli.data.graph import TRAIN, UNUSED, VAL, LabelledGraph
+from graphbert_cli.data.ids import places_in
 from graphbert_cli.store.datasets import Dataset
 from graphbert_cli.store.lineage import Seen, read_seen
 
@@ -37,19 +38,14 @@ class KnownLabels:
         if not (model_folder / FILE).exists():
             return None
         rows, graph = pq.ParquetFile(model_folder / FILE).read(), dataset.graph
-        now = Seen.of(dataset)
-        same_graph = any(
-            seen.shares_links_with(now, _SHARED_LINKS) or seen.is_same_data(now)
-            for seen in read_seen(model_folder)
-        )
-        about = []
+        same_graph, about = _is_same_graph(read_seen(model_folder), dataset), []
         for column in rows["column"].unique().to_pylist():
-            agreement = _agreement(rows.filter(pc.equal(rows["column"], column)), graph, readable)
-            if column == graph.label_name or graph.labels is None:
-                is_about = same_graph or agreement >= _SAME_LABELS
-            else:
-                is_about = agreement >= _SAME_LABELS_IF_RENAMED
-            about += [column] * is_about
+            is_named = column == graph.label_name or graph.labels is None
+            least = _SAME_LABELS if is_named else _SAME_LABELS_IF_RENAMED
+            if (is_named and same_graph) or least <= _agreement(
+                rows.filter(pc.equal(rows["column"], column)), graph, readable
+            ):
+                about.append(column)
         chosen = pc.is_in(rows["column"], pa.array(about, pa.string()))
         return cls(rows.filter(chosen), rows.filter(pc.invert(chosen)))
 
@@ -62,8 +58,8 @@ class KnownLabels:
         return self._by_node("part", graph)
 
     def _by_node(self, name: str, graph: LabelledGraph) -> np.ndarray:
-        rows = pc.index_in(graph.ids, self.table["id"].combine_chunks())
-        return self.table[name].take(rows).fill_null(UNUSED).to_numpy()
+        rows = places_in(self.table["id"].combine_chunks(), graph.ids)
+        return np.append(self.table[name].to_numpy(), np.int8(UNUSED))[rows]
 
 
 def write_known_labels(
@@ -87,6 +83,14 @@ def write_known_labels(
         old = pa.concat_tables([gone, earlier.others])
         tables.append(old.set_column(3, "part", pa.array(np.zeros(len(old), np.int8))))
     pq.write_table(pa.concat_tables(tables), model_folder / FILE)
+
+
+def _is_same_graph(earlier: list[Seen], dataset: Dataset) -> bool:
+    keys = dataset.keys.nodes, dataset.keys.links
+    if any(seen.link_sketch and (seen.nodes, seen.links) == keys for seen in earlier):
+        return True  # which spares a pass over the links
+    now = Seen.of(dataset)
+    return any(s.shares_links_with(now, _SHARED_LINKS) or s.is_same_data(now) for s in earlier)
 
 
 def _agreement(rows: pa.Table, graph: LabelledGraph, readable: np.ndarray | None) -> float:

@@ -12,11 +12,12 @@ from graphbert_cli.data.graph import Graph
 from graphbert_cli.data.splits import stable_hash
 from graphbert_cli.store.datasets import Dataset
 from graphbert_cli.store.files import key_of, read_record, write_json
+from graphbert_cli.threads import in_turn, slices
 
 _SKETCH_SIZE = 1024
 # Unrelated graphs whose ids are both 0, 1, 2, ... share a few links by chance.
 _SHARE_OF_RELATED_GRAPHS = 0.1
-_LINKS_AT_ONCE = 2**18
+_NODES_AT_ONCE, _CANDIDATES = 2**14, 4 * _SKETCH_SIZE
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,12 +106,14 @@ def _grouping(values: np.ndarray | pa.Array) -> str | None:
 
 def _link_sketch(graph: Graph) -> np.ndarray:
     hashes, adjacency = stable_hash(graph.ids, 0) | np.uint64(1), graph.adjacency
-    smallest = np.empty(0, np.uint64)
-    for start in range(0, adjacency.nnz, _LINKS_AT_ONCE):
-        entries = np.arange(start, min(start + _LINKS_AT_ONCE, adjacency.nnz))
-        rows = np.searchsorted(adjacency.indptr, entries, side="right") - 1
-        links = hashes[rows] * hashes[adjacency.indices[entries]]
-        if len(smallest) == _SKETCH_SIZE:
-            links = links[links < smallest[-1]]
-        smallest = np.unique(np.concatenate([smallest, links]))[:_SKETCH_SIZE]
-    return smallest
+
+    def smallest(rows: slice) -> np.ndarray:
+        starts = adjacency.indptr[rows.start : rows.stop + 1]
+        links = np.repeat(hashes[rows], np.diff(starts))
+        links *= hashes.take(adjacency.indices[starts[0] : starts[-1]])
+        if len(links) > _CANDIDATES:  # each link is here at most twice
+            links = np.partition(links, _CANDIDATES)[:_CANDIDATES]
+        return links.copy()
+
+    blocks = in_turn(smallest, slices(graph.node_count, _NODES_AT_ONCE))
+    return np.unique(np.concatenate(list(blocks)))[:_SKETCH_SIZE]

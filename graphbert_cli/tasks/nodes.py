@@ -16,7 +16,7 @@ from graphbert_cli.tasks.base import Answers, Question, Split, Task
 from graphbert_cli.tasks.targets import Target
 
 _CELLS_AT_ONCE = 2**20
-_BYTES_A_SCORE = 8  # all nodes' float32 scores, and the copies that calibration makes of some
+_BYTES_A_SCORE = 40  # of a part that is measured, with the copies that calibration makes
 _VALIDATION_FROM_TRAINING = (0.75, 0.125, 0.125)  # the last two are joined
 
 
@@ -178,7 +178,7 @@ class LabelTask(NodeTask):
             split = self.split(seed)
             if len(split.known):
                 self.check_metric(target := self.fit_target(split.known))
-                _check_memory(graph, target)
+                _check_memory(graph, target, max(len(split.val), len(split.test)))
             if not len(split.train) or not len(split.val):
                 use = "for validation, which picks the epoch" if len(split.train) else "to train on"
                 cure = "Label more nodes, or give another --split, such as 60/20/20."
@@ -210,11 +210,11 @@ def split_of(places: np.ndarray, source: str) -> Split:
     return Split(train=train, val=val, test=test, source=source, places=places)
 
 
-def _check_memory(graph: LabelledGraph, target: Target) -> None:
-    needed, memory = _BYTES_A_SCORE * graph.node_count * target.size, memory_limit()
+def _check_memory(graph: LabelledGraph, target: Target, scored: int) -> None:
+    needed, memory = _BYTES_A_SCORE * scored * target.size, memory_limit()
     if needed > memory:
         raise InputError(
-            f"Scoring {target.size:,} classes for {graph.node_count:,} nodes takes about "
+            f"Scoring {target.size:,} classes for {scored:,} nodes takes about "
             f"{needed / 1e9:,.0f} GB, and this machine has {memory / 1e9:,.0f} GB. Merge the rare "
             f"values of {graph.label_name!r}, or blank them."
         )

@@ -17,6 +17,7 @@ from torch import Tensor
 
 from graphbert_cli import progress
 from graphbert_cli.store.files import key_of, replacing
+from graphbert_cli.training.adam import Optimiser
 
 Weights = dict[str, Tensor]
 
@@ -81,12 +82,12 @@ def _checksum(flat: Weights) -> Tensor:
     return torch.tensor(list(bytes.fromhex(key)), dtype=torch.uint8)
 
 
-def optimiser_tensors(optimiser: torch.optim.Optimizer) -> Weights:
+def optimiser_tensors(optimiser: Optimiser) -> Weights:
     state = optimiser.state_dict()["state"]
     return {f"{i}.{name}": value for i, slots in state.items() for name, value in slots.items()}
 
 
-def restore_optimiser(optimiser: torch.optim.Optimizer, tensors: Weights) -> None:
+def restore_optimiser(optimiser: Optimiser, tensors: Weights) -> None:
     state: dict[int, Weights] = {}
     for key, value in tensors.items():
         index, name = key.split(".")

@@ -16,6 +16,7 @@ from graphbert_cli import progress
 from graphbert_cli.errors import GraphBertError
 from graphbert_cli.ranks import Ranks
 from graphbert_cli.scores import named_score, signed
+from graphbert_cli.training.adam import Adam, Optimiser
 from graphbert_cli.training.checkpoints import (
     Checkpoint,
     Position,
@@ -130,7 +131,7 @@ class Trainer:
                     raise KeyboardInterrupt
         self.network.requires_grad_(True)
 
-    def _optimiser(self, phase: Phase) -> torch.optim.Optimizer:
+    def _optimiser(self, phase: Phase) -> Optimiser:
         head = set(phase.head.parameters()) if phase.head else set()
         learned = [p for p in self.network.parameters() if p.requires_grad]
         groups = [
@@ -140,19 +141,14 @@ class Trainer:
         groups = [group for group in groups if group["params"]]
         if phase.optimiser:
             return phase.optimiser(groups, phase.weight_decay)
-        return torch.optim.Adam(
-            groups,
-            weight_decay=phase.weight_decay,
-            fused=True,
-            decoupled_weight_decay=phase.decoupled,
-        )
+        return Adam(groups, phase.weight_decay, phase.decoupled)
 
     def _step(
         self,
         phase: Phase,
         index: int,
         losses: Callable[[Step], dict[str, Tensor]],
-        optimiser: torch.optim.Optimizer,
+        optimiser: Optimiser,
     ) -> _Unread:
         rng = np.random.default_rng([self.seed, self.position.phase, index])
         _seed_torch(int(rng.integers(2**31)) + self.ranks.rank)
@@ -228,7 +224,7 @@ class Trainer:
     def _copy_weights(self) -> Weights:
         return {name: tensor.clone() for name, tensor in self.network.state_dict().items()}
 
-    def _save(self, first_weights: Weights, optimiser: torch.optim.Optimizer) -> None:
+    def _save(self, first_weights: Weights, optimiser: Optimiser) -> None:
         if self.checkpoint and self.ranks.leads:
             tensors = {
                 "current": self.network.state_dict(),

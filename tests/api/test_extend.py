@@ -75,7 +75,7 @@ def test_new_nodes_are_answered_as_in_the_whole_graph(monkeypatch, columns, opti
     # In a large graph nothing is spread over all nodes, and what lies far away is estimated.
     monkeypatch.setattr(extended_data, "SMALL_GRAPH", 0)
     model.predict(more, extend=True)
-    monkeypatch.setattr(Spreader, "__matmul__", lambda *_: pytest.fail("spread over all nodes"))
+    monkeypatch.setattr(Spreader, "_product", lambda *_: pytest.fail("spread over all nodes"))
     assert_alike(model.predict(more, extend=True, **asked).to_pandas(), whole, tolerance=0.1)
 
 

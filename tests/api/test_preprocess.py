@@ -135,7 +135,7 @@ def test_a_stopped_preprocess_repeats_neither_its_tuning_nor_a_finished_chunk(
         with pytest.raises(KeyboardInterrupt):
             gb.preprocess(graph, blend="none", cache=tmp_path / "stopped")
     gb.preprocess(graph, blend="none", cache=tmp_path / "stopped")
-    assert calls == {"_tune": 1, "hop_distances": 3 + 1, "deep_average": 3 + 1}
+    assert calls == {"_tune": 1, "hop_distances": 3 + 1, "deep_average": 2 + 1}
     unbroken, stopped = (
         {name: key for name, key in files.folder_keys(tmp_path / cache).items() if ".npy" in name}
         for cache in ("unbroken", "stopped")

@@ -4,7 +4,7 @@ import networkx as nx
 import numpy as np
 import pytest
 
-from graphbert_cli.host import using_kernel_threads
+from graphbert_cli.threads import using_threads
 
 
 @pytest.fixture(scope="session")
@@ -40,4 +40,4 @@ def dense_intimacy():
 def set_threads():
     """Sets the number of threads, even above what this machine has."""
     with ExitStack() as stack:
-        yield lambda count: stack.enter_context(using_kernel_threads(count))
+        yield lambda count: stack.enter_context(using_threads(count))

@@ -2,15 +2,13 @@ import networkx as nx
 import numpy as np
 import pytest
 
-import graphbert_cli as gb
-from benchmarks.generate import generate, planted_links
+from benchmarks.generate import planted_links
 from benchmarks.intimacy import catalogue
 from benchmarks.peer import symmetric
-from graphbert_cli.context import graph_data, intimacy
+from graphbert_cli.context import intimacy
 from graphbert_cli.context.exact import exact_intimacy, recall
 from graphbert_cli.context.intimacy import IntimacySearch
 from graphbert_cli.context.locality import Renumbered, grouped_order
-from tests.graphs import QUICK
 
 
 def test_planted_communities_come_to_lie_together():
@@ -45,14 +43,3 @@ def test_a_large_graphs_recall_is_estimated_rightly_without_exact_rows(monkeypat
     exact = exact_intimacy(adjacency, checked, 0.15, "symmetric")
     measured = recall(search.contexts_of(checked)[0], exact, checked)
     assert 0.96 < measured < 1 and search.recall == pytest.approx(measured, abs=0.004)
-
-
-def test_a_run_answers_alike_whether_its_graph_is_renumbered_or_not(tmp_path, monkeypatch):
-    generate(tmp_path / "graph.npz", 1500, 9000, features=8)
-    options = QUICK | {"label_tokens": True, "blend": "propagation"}
-    run = gb.finetune(tmp_path / "graph.npz", **options).path
-    plain = gb.predict(run, probabilities=True).to_pandas()
-    monkeypatch.setattr(graph_data, "_CACHED_NODES", 0)
-    other = gb.predict(run, probabilities=True, cache=tmp_path / "other").to_pandas()
-    assert list((tmp_path / "other").glob("artifacts/adjacency/*/order.npy"))
-    assert other.confidence.to_numpy() == pytest.approx(plain.confidence.to_numpy(), abs=2e-3)

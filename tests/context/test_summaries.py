@@ -6,15 +6,17 @@ import pytest
 from sklearn.neighbors import NearestNeighbors
 
 from graphbert_cli.context import summaries
+from graphbert_cli.context.link_operators import LinkOperators
 from graphbert_cli.context.nearest_labels import NearestLabels, locating_axes
 from graphbert_cli.context.summaries import Summaries, SummariesAround, pagerank
 from graphbert_cli.store.cache import Cache
 
 
-def test_pagerank_is_that_of_networkx():
+def test_pagerank_is_that_of_networkx(tmp_path):
     graph = nx.karate_club_graph()
     theirs = list(nx.pagerank(graph, tol=1e-10).values())
-    ours = pagerank(nx.to_scipy_sparse_array(graph, dtype=np.float32))
+    links = nx.to_scipy_sparse_array(graph, dtype=np.float32)
+    ours = pagerank(LinkOperators(Cache(tmp_path), links, "links", True).averaging, links)[:, 0]
     np.testing.assert_allclose(ours / 34, theirs, rtol=2e-3)
 
 

@@ -1,4 +1,3 @@
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,6 +10,7 @@ from graphbert_cli.learners.boosting import Boosted, Boosting, Rows
 from graphbert_cli.tasks.classify import Classes
 from graphbert_cli.tasks.multilabel import LabelSets
 from graphbert_cli.tasks.regress import Numbers
+from graphbert_cli.threads import using_threads
 
 TABLE = np.random.default_rng(0).normal(size=(900, 5)).astype(np.float32)
 SIGNS = TABLE[:, :3] > 0
@@ -27,10 +27,12 @@ CASES = {
 
 
 def fit(target, values, val=slice(500, 700), threads=1, validated=None, table=TABLE, **options):
-    host = SimpleNamespace(thread_count=threads)
-    setup = Setup(target=target, metric=options.pop("metric", "loss"), seed=0, host=host)
+    setup = Setup(target=target, metric=options.pop("metric", "loss"), seed=0, host=None)
     rows = Rows(table, values)
-    return Boosting(**{"effort": "quick"} | options).fit(rows[:500], rows[val], setup, validated)
+    with using_threads(threads):
+        return Boosting(**{"effort": "quick"} | options).fit(
+            rows[:500], rows[val], setup, validated
+        )
 
 
 @pytest.mark.parametrize("case", CASES)

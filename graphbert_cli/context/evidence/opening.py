@@ -82,7 +82,7 @@ class ViewedGraph:
         def build(folder: Path) -> None:
             data = self.data
             own = self.reduction.transform(own_columns(data.fitted.encoders, data.features))
-            with data.host.kernel_threads(), progress.track("Computing views", len(VIEWS)) as done:
+            with progress.track("Computing views", len(VIEWS)) as done:
                 for name, rows in unlevelled_rows(own, data.adjacency, data.link_statistics):
                     level, lengths = levelled(rows)
                     np.save(folder / f"{name}.npy", level)

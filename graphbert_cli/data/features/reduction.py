@@ -9,10 +9,14 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
+from graphbert_cli.data.file_rows import gathered
 from graphbert_cli.data.graph import Matrix
+from graphbert_cli.data.halves import converted
+from graphbert_cli.threads import in_turn, slices
 
 _MOST_FITTED = 20_000
-_ROWS_AT_ONCE = 32_768
+_ROWS_AT_ONCE = 16_384
+_MOST_EXACT = 1024  # dense columns, whose covariance is decomposed sooner than an SVD is estimated
 _LOUDEST = 3  # a raw column's deviation is capped at this many times the median column's
 
 
@@ -50,7 +54,13 @@ class Reduction:
             weights = cap / np.maximum(deviations, cap)
         weights = weights.astype(np.float32)
         rows, components = _scaled(rows, weights, are_counts), np.empty((0, 0), np.float32)
-        if columns > width:
+        if width < columns <= min(count, _MOST_EXACT) and not is_sparse and not any_order:
+            centred = rows - rows.mean(axis=0)
+            components = np.linalg.eigh((centred.T @ centred).astype(float))[1][
+                :, : -width - 1 : -1
+            ]
+            components = components.astype(np.float32)
+        elif columns > width:
             from sklearn.utils.extmath import randomized_svd
 
             centred = rows if is_sparse else rows - rows.mean(axis=0)
@@ -72,13 +82,16 @@ class Reduction:
 
     def transform(self, matrix: Matrix) -> np.ndarray:
         """float16 [N, width]: half the memory, and precise enough for values near 1."""
-        reduced = np.empty((matrix.shape[0], len(self.mean)), np.float16)
-        for start in range(0, len(reduced), _ROWS_AT_ONCE):
-            some = slice(start, start + _ROWS_AT_ONCE)
+
+        def block(some: slice) -> np.ndarray:
             rows = _scaled(matrix[some], self.weights, bool(self.unit_rows))
-            values = (_projected(rows, self.components) - self.mean) / self.rms
-            reduced[some] = values.clip(-1000, 1000)
-        return reduced
+            values = _projected(rows, self.components)
+            values -= self.mean
+            values /= self.rms
+            return converted(values.clip(-1000, 1000, out=values), np.float16)
+
+        blocks = in_turn(block, slices(matrix.shape[0], _ROWS_AT_ONCE))
+        return gathered(blocks, (matrix.shape[0], len(self.mean)), np.float16)
 
     def save(self, folder: Path) -> None:
         for name, array in asdict(self).items():

@@ -13,6 +13,7 @@ from graphbert_cli.data.compiled import Array, kernel
 from graphbert_cli.data.features.base import ColumnEncoder, Encoded, TextEmbedder
 from graphbert_cli.data.graph import Graph
 from graphbert_cli.data.splits import stable_hash
+from graphbert_cli.threads import in_turn, slices, stop_if_asked, thread_count
 
 STATISTICS = (
     "degree",
@@ -30,15 +31,16 @@ WALK_STEPS = (4, 24, 24, 24)
 _STATISTICS_SHARE = 0.2  # of the block's mean square norm
 _COMPONENT_SHARE = 0.7  # of a small component's community columns
 _HASH_SEED = -1  # no split's seed, so the features say nothing of a node's part
+_NODES_AT_ONCE = 2**14
+_MOST_COUNTING = 4  # threads, each of which has counts of its own
 
 
 @kernel
-def _count_triangles(indptr: Array, indices: Array) -> Array:
-    """Each node's triangles, given every link once, pointing to its end of higher degree."""
-    node_count = len(indptr) - 1
-    triangles = np.zeros(node_count, np.int64)
-    marked_by = np.full(node_count, -1, np.int32)
-    for u in range(node_count):
+def _count_triangles(
+    indptr: Array, indices: Array, marked_by: Array, triangles: Array, low: int, high: int
+) -> None:
+    """Add those that start at low..high, given every link once, pointing to its higher degree."""
+    for u in range(low, high):
         for edge in range(indptr[u], indptr[u + 1]):
             marked_by[indices[edge]] = u
         for edge in range(indptr[u], indptr[u + 1]):
@@ -49,45 +51,66 @@ def _count_triangles(indptr: Array, indices: Array) -> Array:
                     triangles[u] += 1
                     triangles[v] += 1
                     triangles[w] += 1
-    return triangles
 
 
 def triangles(adjacency: sparse.csr_array) -> Array:
     """int64 [N]. Pointing links uphill leaves a hub few to follow: O(links^1.5) at worst."""
-    degrees = np.diff(adjacency.indptr)
-    ranks = np.empty(len(degrees), np.int32)
-    ranks[np.argsort(degrees, kind="stable")] = np.arange(len(degrees))
-    uphill = np.flatnonzero(np.repeat(ranks, degrees) < ranks[adjacency.indices])
-    indptr = np.searchsorted(uphill, adjacency.indptr)
-    return _count_triangles(indptr, adjacency.indices[uphill].astype(np.int32, copy=False))
+    degrees, count = np.diff(adjacency.indptr), adjacency.shape[0]
+    ranks, blocks = np.empty(count, np.int32), slices(count, _NODES_AT_ONCE)
+    ranks[np.argsort(degrees, kind="stable")] = np.arange(count)
+
+    def uphill(rows: slice) -> tuple[Array, Array]:
+        starts = adjacency.indptr[rows.start : rows.stop + 1]
+        ends = adjacency.indices[starts[0] : starts[-1]]
+        kept = np.flatnonzero(np.repeat(ranks[rows], degrees[rows]) < ranks.take(ends))
+        return np.diff(kept.searchsorted(starts - starts[0])), ends[kept].astype(np.int32)
+
+    counts, ends = map(np.concatenate, zip(*in_turn(uphill, blocks or [slice(0, 0)]), strict=True))
+    indptr, shares = np.append(0, counts.cumsum()), min(thread_count(), _MOST_COUNTING)
+
+    def counted(share: int) -> Array:
+        marked_by, found = np.full(count, -1, np.int32), np.zeros(count, np.int64)
+        for rows in blocks[share::shares]:
+            stop_if_asked()
+            _count_triangles(indptr, ends, marked_by, found, rows.start, rows.stop)
+        return found
+
+    return np.sum(list(in_turn(counted, range(shares))), axis=0)
 
 
-def statistics(adjacency: sparse.csr_array) -> Array:
-    """float64 [N, 8], as named in STATISTICS. Counts are taken as ln(1 + count)."""
-    return statistics_of(adjacency, adjacency, triangles(adjacency))
+def statistics(adjacency: sparse.csr_array, kind: type = np.float64) -> Array:
+    """[N, 8], as named in STATISTICS. Counts are taken as ln(1 + count)."""
+    closed, describe = triangles(adjacency), RowStatistics(adjacency)
+    blocks = slices(len(closed), _NODES_AT_ONCE)
+    tables = in_turn(lambda rows: describe(adjacency[rows], closed[rows]).astype(kind), blocks)
+    return np.concatenate(list(tables))
 
 
-def statistics_of(adjacency: sparse.csr_array, rows: sparse.csr_array, closed: Array) -> Array:
-    """For the nodes of some `rows` of the matrix, which have `closed` triangles each."""
-    degrees = np.diff(rows.indptr).astype(np.float64)
-    table = np.zeros((len(degrees), len(STATISTICS)))
-    table[:, 0] = np.log1p(degrees)
-    table[:, 2] = np.log1p(closed)
-    table[:, 3] = 2 * closed / np.maximum(degrees * (degrees - 1), 1)
-    if rows.nnz:
-        linked = degrees > 0
-        starts = rows.indptr[:-1][linked]
-        strengths = np.add.reduceat(rows.data, starts, dtype=np.float64)
-        total = strengths.sum() if rows is adjacency else adjacency.data.sum(dtype=np.float64)
-        table[linked, 1] = np.log1p(strengths * adjacency.nnz / total)
-        around = np.log1p(np.diff(adjacency.indptr).astype(np.float64))[rows.indices]
-        mean = np.add.reduceat(around, starts) / degrees[linked]
-        table[linked, 4] = mean
-        table[linked, 5] = np.minimum.reduceat(around, starts)
-        table[linked, 6] = np.maximum.reduceat(around, starts)
-        square = np.add.reduceat(np.square(around, out=around), starts) / degrees[linked]
-        table[linked, 7] = np.sqrt(np.maximum(square - mean**2, 0))
-    return table
+class RowStatistics:
+    def __init__(self, adjacency: sparse.csr_array) -> None:
+        self._links, self._total = adjacency.nnz, adjacency.data.sum(dtype=np.float64)
+        self._sizes = np.log1p(np.diff(adjacency.indptr).astype(np.float64))
+
+    def __call__(self, rows: sparse.csr_array, closed: Array) -> Array:
+        """For the nodes of some `rows` of the matrix, which have `closed` triangles each."""
+        degrees = np.diff(rows.indptr).astype(np.float64)
+        table = np.zeros((len(degrees), len(STATISTICS)))
+        table[:, 0] = np.log1p(degrees)
+        table[:, 2] = np.log1p(closed)
+        table[:, 3] = 2 * closed / np.maximum(degrees * (degrees - 1), 1)
+        if rows.nnz:
+            linked = degrees > 0
+            starts = rows.indptr[:-1][linked]
+            strengths = np.add.reduceat(rows.data, starts, dtype=np.float64)
+            table[linked, 1] = np.log1p(strengths * self._links / self._total)
+            around = self._sizes.take(rows.indices)
+            mean = np.add.reduceat(around, starts) / degrees[linked]
+            table[linked, 4] = mean
+            table[linked, 5] = np.minimum.reduceat(around, starts)
+            table[linked, 6] = np.maximum.reduceat(around, starts)
+            square = np.add.reduceat(np.square(around, out=around), starts) / degrees[linked]
+            table[linked, 7] = np.sqrt(np.maximum(square - mean**2, 0))
+        return table
 
 
 def _neighbours_together(adjacency: sparse.csr_array) -> Array:

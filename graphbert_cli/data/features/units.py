@@ -6,7 +6,9 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
+from graphbert_cli.data.file_rows import by_rows
 from graphbert_cli.data.graph import Graph, Matrix
+from graphbert_cli.threads import slices
 
 _WEIGHT_BITS = 12
 _WIDEST_RATIO = 2.0**40  # to the typical weight. Sums and products of these fit float32
@@ -22,18 +24,22 @@ def with_relative_weights(graph: Graph) -> Graph:
 
     So the self-loop of Â, which weighs 1, counts as one typical link.
     """
-    weighted = [(table.matrix.data != 1).any() for table in graph.link_tables]
+    weighted = [has_weights(table.matrix.data) for table in graph.link_tables]
     if not any(weighted):
         return graph
     tables = (
-        replace(table, matrix=_relative(table.matrix)) if has_weights else table
-        for table, has_weights in zip(graph.link_tables, weighted, strict=True)
+        replace(table, matrix=_relative(table.matrix)) if is_weighted else table
+        for table, is_weighted in zip(graph.link_tables, weighted, strict=True)
     )
     return replace(graph, link_tables=tuple(tables))
 
 
+def has_weights(weights: np.ndarray) -> bool:
+    return any((weights[some] != 1).any() for some in slices(len(weights), _WEIGHTS_AT_ONCE))
+
+
 def _relative(links: sparse.csr_array) -> sparse.csr_array:
-    blocks = [slice(at, at + _WEIGHTS_AT_ONCE) for at in range(0, links.nnz, _WEIGHTS_AT_ONCE)]
+    blocks = slices(links.nnz, _WEIGHTS_AT_ONCE)
     unit = np.exp(sum(np.log(links.data[b], dtype=np.float64).sum() for b in blocks) / links.nnz)
     weights = np.empty(links.nnz, np.float32)
     for block in blocks:
@@ -94,4 +100,9 @@ def divided(vectors: Matrix, size: float) -> Matrix:
     if not isinstance(vectors, np.ndarray):
         parts = divided(vectors.data, size), vectors.indices, vectors.indptr
         return sparse.csr_array(parts, shape=vectors.shape)
-    return np.divide(vectors, np.float64(size), out=np.empty(vectors.shape, np.float32))
+
+    def block(rows: slice) -> np.ndarray:
+        own = vectors[rows]
+        return np.divide(own, np.float64(size), out=np.empty(own.shape, np.float32))
+
+    return by_rows(block, vectors.shape, np.float32)

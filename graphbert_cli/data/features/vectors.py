@@ -8,13 +8,14 @@ import numpy as np
 from scipy import sparse
 
 from graphbert_cli.data.features.base import ColumnEncoder, Encoded, TextEmbedder
+from graphbert_cli.data.file_rows import row_blocks
 from graphbert_cli.data.graph import Matrix
 
 
 def filled_rows(matrix: Matrix) -> np.ndarray:
     """bool [N]. A row of zeros is a node without a vector."""
     if isinstance(matrix, np.ndarray):
-        return np.asarray(matrix.any(axis=1))
+        return np.concatenate([(matrix[rows] != 0).any(1) for rows in row_blocks(matrix.shape)])
     return matrix.count_nonzero(axis=1) > 0
 
 

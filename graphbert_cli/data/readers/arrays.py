@@ -1,5 +1,6 @@
 """Graphs that come as matrices: the benchmark formats, and arrays given from Python."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -8,12 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
+from graphbert_cli.data.file_rows import FileRows, by_rows, row_blocks
 from graphbert_cli.data.graph import Column, Findings, LabelledGraph, Matrix
 from graphbert_cli.data.readers import limits
 from graphbert_cli.data.readers.assemble import TEXT, Links, Nodes, assemble, numbered_ids
 from graphbert_cli.data.readers.options import ReadOptions, Roles
 from graphbert_cli.data.readers.placeholders import settle_labels
 from graphbert_cli.errors import InputError, suggestion
+from graphbert_cli.threads import in_turn
 
 MAX_SPARSE_DENSITY = 0.25
 FLOAT32_MAX = float(np.finfo(np.float32).max)
@@ -26,7 +29,7 @@ MEND_FEATURES = (
 def feature_matrix(values: Any, origin: str) -> Matrix:
     """Finite float32 features [N, F], in CSR when they are mostly zeros."""
     if not sparse.issparse(values):
-        values = np.asarray(values)
+        values = values if isinstance(values, FileRows) else np.asarray(values)
     if values.ndim != 2 or values.dtype.kind not in "biuf":
         raise InputError(
             f"{origin}: the features must be numbers in a row for each node, "
@@ -38,23 +41,30 @@ def feature_matrix(values: Any, origin: str) -> Matrix:
             matrix.check_format()
             matrix.sum_duplicates()
             matrix.eliminate_zeros()
-            filled = matrix.nnz
+            blocks = [slice(0, None)]
         else:
-            matrix = np.ascontiguousarray(values, np.float32)
-            filled = np.count_nonzero(matrix)
-    stored = matrix.data if sparse.issparse(matrix) else matrix
-    # The extremes show a NaN or an infinity without a mask as large as the matrix.
-    if stored.size and not np.isfinite([stored.min(), stored.max()]).all():
-        entries = sparse.coo_array(matrix)
-        bad = np.flatnonzero(~np.isfinite(entries.data))[0]
-        row, column = entries.row[bad], entries.col[bad]
-        written = (sparse.csr_array(values) if sparse.issparse(values) else values)[row, column]
-        raise InputError(
-            f"{origin}: feature {column} in row {row} (both from 0) is {written}. {MEND_FEATURES}"
-        )
-    if filled > MAX_SPARSE_DENSITY * matrix.shape[0] * matrix.shape[1]:
+            is_ready = values.dtype == np.float32 and values.flags.c_contiguous
+            matrix = values if is_ready else by_rows(values.__getitem__, values.shape, np.float32)
+            blocks = row_blocks(values.shape)
+
+    def count_filled(rows: slice) -> int:
+        block = matrix if sparse.issparse(matrix) else matrix[rows]
+        stored = block.data if sparse.issparse(block) else block
+        if not np.isfinite(stored).all():
+            entries = sparse.coo_array(block)
+            bad = np.flatnonzero(~np.isfinite(entries.data))[0]
+            row, column = rows.start + entries.row[bad], entries.col[bad]
+            written = (sparse.csr_array(values) if sparse.issparse(values) else values)[row, column]
+            raise InputError(
+                f"{origin}: feature {column} in row {row} (both from 0) is {written}. "
+                f"{MEND_FEATURES}"
+            )
+        return int(np.count_nonzero(stored != 0))
+
+    if sum(in_turn(count_filled, blocks)) > MAX_SPARSE_DENSITY * math.prod(matrix.shape):
         return matrix.toarray() if sparse.issparse(matrix) else matrix
-    matrix = sparse.csr_array(matrix)
+    if not sparse.issparse(matrix):
+        matrix = sparse.vstack([sparse.csr_array(matrix[rows]) for rows in blocks], "csr")
     if matrix.nnz < 2**31:
         matrix.indices, matrix.indptr = sparse.safely_cast_index_arrays(matrix)
     return matrix

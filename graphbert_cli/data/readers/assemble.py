@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
+from graphbert_cli.data.file_rows import by_rows, is_heavy
 from graphbert_cli.data.graph import Column, Findings, LabelledGraph
 from graphbert_cli.data.readers.giveaways import giveaway_warnings
 from graphbert_cli.errors import InputError
@@ -78,7 +80,7 @@ def assemble(nodes: Nodes, links: Links, findings: Findings) -> LabelledGraph:
     user_order[order] = np.arange(node_count)
     adjacency = _adjacency(links, user_order.astype(np.int32), findings)
     if np.any(order[1:] < order[:-1]):
-        nodes = nodes.changed(lambda v: v.take(order) if isinstance(v, pa.Array) else v[order])
+        nodes = nodes.changed(partial(_in_order, order))
     if not adjacency.nnz:
         findings.warnings.append("The graph has no links, so each node is judged on its own.")
     if nodes.labels is not None:
@@ -90,6 +92,12 @@ def assemble(nodes: Nodes, links: Links, findings: Findings) -> LabelledGraph:
     return LabelledGraph.plain(
         user_order=user_order, adjacency=adjacency, findings=findings, **fields
     )
+
+
+def _in_order(order: np.ndarray, values: Any) -> Any:
+    if is_heavy(values) and values.dtype == np.float32:
+        return by_rows(lambda rows: values[order[rows]], values.shape, values.dtype)
+    return values.take(order) if isinstance(values, pa.Array) else values[order]
 
 
 def _adjacency(links: Links, node_of_row: np.ndarray, findings: Findings) -> sparse.csr_array:

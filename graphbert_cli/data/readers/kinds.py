@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from graphbert_cli.data.file_rows import by_rows
 from graphbert_cli.data.graph import Column, ColumnKind, Findings, Matrix
 from graphbert_cli.data.readers import limits
 from graphbert_cli.data.readers.arrays import feature_matrix
@@ -176,10 +177,10 @@ def _vectors(table: Table, name: str) -> Matrix:
                 f"{table.origin}: the vectors in {name!r} have {width:,} numbers, but nearly all "
                 f"rows have none. Fill them in, or use --ignore {name}."
             )
-        matrix, start = np.zeros((len(column), width), np.float32), 0
-        for chunk in column.chunks:
-            rows = start + np.flatnonzero(lengths[start : start + len(chunk)])
-            values = np.asarray(chunk.flatten().cast(pa.float32(), safe=False), np.float32)
+
+        def block(some: slice) -> np.ndarray:
+            rows = some.start + np.flatnonzero(lengths[some])
+            values = np.asarray(pc.list_flatten(column[some]).cast(pa.float32(), safe=False))
             values = values.reshape(len(rows), width)
             if not (finite := np.isfinite(values).all(axis=1)).all():
                 raise InputError(
@@ -187,8 +188,11 @@ def _vectors(table: Table, name: str) -> Matrix:
                     "has a missing or infinite number, or one beyond ±3e38. Fill it in, or empty "
                     "the whole cell."
                 )
-            matrix[rows] = values
-            start += len(chunk)
+            filled = np.zeros((some.stop - some.start, width), np.float32)
+            filled[rows - some.start] = values
+            return filled
+
+        matrix = by_rows(block, (len(column), width), np.float32)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
         raise InputError(
             f"{table.origin}: the column {name!r} should hold lists of numbers ({error}). "

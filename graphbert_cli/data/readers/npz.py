@@ -2,14 +2,18 @@
 
 import math
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
+from graphbert_cli.data import file_rows
+from graphbert_cli.data.file_rows import gathered, row_blocks
 from graphbert_cli.data.graph import TEST, TRAIN, UNUSED, VAL, LabelledGraph
 from graphbert_cli.data.readers.arrays import choose_parts, class_labels, matrix_graph, matrix_links
 from graphbert_cli.data.readers.assemble import TEXT, Links
@@ -20,6 +24,7 @@ from graphbert_cli.data.readers.options import ReadOptions, Roles
 from graphbert_cli.errors import InputError
 
 MASKS = {"train_masks": TRAIN, "val_masks": VAL, "test_masks": TEST}
+_FEATURES = ("node_features", "attr_matrix")
 # PyTorch Geometric's names, in a file that has `edge_index`.
 _GEOMETRIC = {
     "edges": "edge_index",
@@ -50,12 +55,19 @@ class _Arrays:
     def __getitem__(self, key: str) -> np.ndarray:
         if key not in self:
             raise InputError(f"{self.origin} lacks the array `{key}`. Save it with that array.")
-        key = self._stored_name(key)
-        self._measure(key)
+        is_features, key = key in _FEATURES, self._stored_name(key)
         self.unread = [name for name in self.unread if name != key]
-        return self._file[key]
+        with self._opened(key) as (stream, shape, by_columns, kind):
+            is_matrix = is_features and len(shape) == 2 and not by_columns
+            if not is_matrix or math.prod(shape) * kind.itemsize <= file_rows.HEAVY:
+                return self._file[key]
+            sizes = ((rows.stop - rows.start) * shape[1] for rows in row_blocks(shape))
+            flat = (np.frombuffer(stream.read(size * kind.itemsize), kind, size) for size in sizes)
+            return gathered((block.reshape(-1, shape[1]) for block in flat), shape, kind)
 
-    def _measure(self, key: str) -> None:
+    @contextmanager
+    def _opened(self, key: str) -> Iterator[tuple[IO[bytes], tuple[int, ...], bool, np.dtype]]:
+        """The array's numbers, and what its header says."""
         archive, npy = self._file.zip, np.lib.format
         member = archive.getinfo(key if key in archive.namelist() else f"{key}.npy")
         # Python unpacks the other methods without a bound, and numpy writes none of them.
@@ -64,7 +76,13 @@ class _Arrays:
         with archive.open(member) as stream:
             is_first = npy.read_magic(stream) == (1, 0)
             read_header = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0
-            shape, _, kind = read_header(stream)
+            shape, by_columns, kind = read_header(stream)
+            self._measure(key, member, shape, kind)
+            yield stream, shape, by_columns, kind
+
+    def _measure(
+        self, key: str, member: zipfile.ZipInfo, shape: tuple[int, ...], kind: np.dtype
+    ) -> None:
         if kind.hasobject:
             raise InputError(
                 f"{self.origin}: `{key}` is pickled, and loading it with allow_pickle could run "

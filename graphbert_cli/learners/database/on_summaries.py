@@ -16,6 +16,7 @@ from graphbert_cli.data.examples import Examples
 from graphbert_cli.data.past import TrainingLabels
 from graphbert_cli.learners.base import Predictor
 from graphbert_cli.tasks.targets import Target
+from graphbert_cli.threads import thread_count
 
 _CELLS_AT_ONCE = 2**24
 _MOST_LABEL_COLUMNS = 50
@@ -53,7 +54,7 @@ class OnSummaries(Predictor):
         with progress.track("Summing up the rows", len(subjects)) as advance:
             for start in range(0, len(subjects), block):
                 table = summaries.of(subjects[start : start + block])
-                scores[start : start + block] = self.score(table, data.host.thread_count)
+                scores[start : start + block] = self.score(table, thread_count())
                 advance(len(table))
         return scores
 

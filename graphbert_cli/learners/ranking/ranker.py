@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,9 +14,9 @@ from graphbert_cli.context.log_data import LogData
 from graphbert_cli.data.graph import TEST
 from graphbert_cli.data.relational.log import Links
 from graphbert_cli.learners.base import Predictor
+from graphbert_cli.threads import in_turn
 
 _PLACES_AT_ONCE = 2**13  # sources times candidates. Larger blocks leave the cache
-_BLOCKS_A_THREAD = 4
 
 
 @dataclass(kw_only=True)
@@ -58,10 +57,7 @@ class Ranker(Predictor):
 
         starts = range(0, len(sources), step)
         yield from map(block, starts[:1])  # this works out the tables that all threads then share
-        at_once = _BLOCKS_A_THREAD * data.host.thread_count
-        with ThreadPoolExecutor(data.host.thread_count) as pool:
-            for at in range(1, len(starts), at_once):
-                yield from list(pool.map(block, starts[at : at + at_once]))
+        yield from in_turn(block, starts[1:])
 
     def best(
         self, data: LogData, part: int, sources: np.ndarray, top: int

@@ -1,0 +1,113 @@
+"""Sharing work among a command's threads. It pays where the work runs without the GIL."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from functools import cache
+from threading import Event
+from typing import TypeVar
+
+T, R = TypeVar("T"), TypeVar("R")
+
+_AHEAD = 2  # results for each thread that may wait to be taken
+
+# numba's own count cannot serve. Even reading it starts numba's OpenMP layer, which from then on
+# kills every forked child that runs a parallel kernel.
+_count: ContextVar[Callable[[], int | None]] = ContextVar("threads", default=lambda: None)
+_stops: ContextVar[tuple[Event, ...]] = ContextVar("stops", default=())
+
+
+def core_count() -> int:
+    has_affinity = hasattr(os, "sched_getaffinity")
+    return len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+
+
+def thread_count() -> int:
+    # OMP_NUM_THREADS is how torchrun keeps its ranks off each other's cores.
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return _count.get()() or (limit.isdecimal() and int(limit)) or core_count()
+
+
+@contextmanager
+def using_threads(count: int | None) -> Iterator[None]:
+    token = _count.set(lambda: count)
+    try:
+        yield
+    finally:
+        _count.reset(token)
+
+
+def stop_if_asked() -> None:
+    """Ctrl-C reaches only the main thread, so long work on another has to ask."""
+    if any(stop.is_set() for stop in _stops.get()):
+        raise CancelledError
+
+
+def in_turn(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """As `map`, on all threads. Each takes the next item as it comes free."""
+    items = list(items)
+    if (threads := min(thread_count(), len(items))) <= 1:
+        for item in items:
+            stop_if_asked()
+            yield work(item)
+        return
+    waiting: deque[Future[R]] = deque()
+    with _pool(threads, each=lambda: 1) as start:
+        for item in items:
+            waiting.append(start(work, item))
+            if len(waiting) > _AHEAD * threads:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+
+
+def for_each(work: Callable[[T], object], items: Iterable[T]) -> None:
+    deque(in_turn(work, items), maxlen=0)
+
+
+def slices(count: int, size: int) -> list[slice]:
+    return [slice(low, min(low + size, count)) for low in range(0, count, size)]
+
+
+@contextmanager
+def meanwhile(work: Callable[[], R], if_worth_it: bool = True) -> Iterator[Callable[[], R]]:
+    """Do `work` beside a block that keeps only one core busy. Yields the way to its result.
+
+    With one thread it is done when its result is asked for, or else after the block.
+    """
+    if (threads := thread_count()) == 1 or not if_worth_it:
+        result: Callable[[], R] = cache(work)
+        yield result
+        result()
+        return
+    awaited = Event()
+    with _pool(1, each=lambda: threads if awaited.is_set() else threads - 1) as start:
+        future = start(work)
+
+        def wait() -> R:
+            awaited.set()
+            return future.result()
+
+        yield wait
+        wait()
+
+
+@contextmanager
+def _pool(threads: int, each: Callable[[], int]) -> Iterator[Callable[..., Future]]:
+    """Work that is started in it may use `each()` threads, and stops when the block is left."""
+    stop, pool = Event(), ThreadPoolExecutor(threads)
+
+    def run(work: Callable[..., R], *given: object) -> R:
+        _count.set(each)
+        _stops.set((*_stops.get(), stop))
+        stop_if_asked()
+        return work(*given)
+
+    try:
+        yield lambda work, *given: pool.submit(copy_context().run, run, work, *given)
+    finally:
+        stop.set()
+        pool.shutdown(cancel_futures=True)
