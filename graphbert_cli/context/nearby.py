@@ -33,7 +33,7 @@ class Nearby:
     @cached_property
     def strengths(self) -> np.ndarray:
         """The weighted degrees of `around`."""
-        return (self._adjacency @ np.ones(len(self.origin), np.float32))[self.around]
+        return self._adjacency[self.around] @ np.ones(len(self.origin), np.float32)
 
     @cached_property
     def transition(self) -> sparse.csr_array:

@@ -131,13 +131,14 @@ def _multiply(
     """out ← strength·matrix·values + restart·start."""
     starts, ends, weights = links
     width, fetched, line = values.shape[1], starts[low], _LINE // values.itemsize
-    is_ragged = width % line > 0
+    is_ragged = width % line > 0 and line % width > 0  # then a row may end in a further line
     for node in range(low, high):
         first, last, column = starts[node], starts[node + 1], 0
         while fetched < min(last + _AHEAD, len(ends)):
-            row = ends[np.uint64(fetched)] * width
-            for place in range(row, row + width, line):
+            place = row = ends[np.uint64(fetched)] * width
+            while place < row + width:  # a range with this step would cost a division
                 prefetch(values, place)
+                place += line
             if is_ragged:
                 prefetch(values, row + width - 1)
             fetched += 1

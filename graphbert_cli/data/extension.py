@@ -106,5 +106,7 @@ def _renumbered(links: sparse.csr_array, places: np.ndarray, count: int) -> spar
     """`places` rise, so each node's neighbours stay in order."""
     starts = np.zeros(count + 1, links.indptr.dtype)
     starts[places + 1] = np.diff(links.indptr)
-    entries = links.data, places[links.indices], starts.cumsum(dtype=starts.dtype)
+    have_moved = len(places) and places[-1] >= len(places)
+    ends = places[links.indices] if have_moved else links.indices
+    entries = links.data, ends, starts.cumsum(dtype=starts.dtype)
     return sparse.csr_array(entries, shape=(count, count))

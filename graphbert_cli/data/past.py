@@ -40,8 +40,7 @@ class TrainingLabels:
     def past(self, ids: pa.Array) -> "Past":
         """In a graph with these ids."""
         if not self._last or self._last[0] is not ids:
-            here = self.among(ids)
-            self._last[:] = ids, Past.of(ids, here.ids, here.values)
+            self._last[:] = ids, Past.of(ids, self.ids, self.values)
         return self._last[1]
 
     def save(self, folder: Path) -> None:
@@ -63,11 +62,11 @@ class Past:
 
     @classmethod
     def of(cls, ids: pa.Array, known_ids: pa.Array, targets: np.ndarray) -> Self:
-        """In a graph with `ids`, which holds each of `known_ids`."""
-        nodes = places_in(ids, known_ids)
+        """Those of `known_ids` that are in a graph with `ids`."""
+        is_here = (nodes := places_in(ids, known_ids)) >= 0
         folds = np.full(len(ids), -1, np.int8)
-        folds[nodes] = stable_hash(known_ids, _HASH_SEED) % FOLDS
-        return cls(Examples(nodes, targets), folds)
+        folds[nodes[is_here]] = (stable_hash(known_ids, _HASH_SEED) % FOLDS)[is_here]
+        return cls(Examples(nodes[is_here], targets[is_here]), folds)
 
     def visible_to(self, node: int) -> np.ndarray:
         """bool, for each of `known`."""

@@ -99,7 +99,11 @@ def _lined_up(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The labelled nodes in `among`, their classes, their ranks in them, and the classes' sizes."""
     nodes = np.flatnonzero(among & (strata >= 0))
-    nodes = nodes[np.lexsort((hashes[nodes], strata[nodes]))]
+    order = (own := hashes[nodes]).argsort()
+    if not np.diff(own[order]).all():  # only then does a stable sort, which is slower, differ
+        order = own.argsort(kind="stable")
+    narrow = np.min_scalar_type(strata.max(initial=0))  # which numpy sorts by counting
+    nodes = nodes[order][strata[nodes].astype(narrow)[order].argsort(kind="stable")]
     classes = strata[nodes]
     sizes = np.bincount(classes, minlength=class_count)
     return nodes, classes, np.arange(len(nodes)) - (np.cumsum(sizes) - sizes)[classes], sizes

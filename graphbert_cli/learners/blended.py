@@ -16,7 +16,7 @@ from graphbert_cli.store.files import release_all, write_json
 
 FILE = "blend.json"
 _FEW_LABELS_LEFT = 0.1
-_MOST_REMEMBERED = 2**22  # scores of one part
+_MOST_REMEMBERED = 2**24  # scores of one part
 
 
 @dataclass

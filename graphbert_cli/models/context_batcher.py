@@ -45,7 +45,7 @@ class ContextBatch:
     residual_features: Rows | None = None  # [B, F]
     residual_scale: Tensor | None = None  # [B]
     # What the paper's model does without.
-    links: Tensor | None = None  # [B, S, S]
+    links: Tensor | None = None  # [B, S, S], or the targets' alone, [B, 1, S]
     words: Rows | None = None  # [B, F]: 1 for each feature that the target has
     member_labels: Tensor | None = None  # [U, 1 + outputs]
     labels_around: Tensor | None = None  # [B, ...]
@@ -79,6 +79,8 @@ class ContextBatcher(Batcher):
         residual, hidden, token_views = config.residual, config.hidden_size, config.token_views
         self.device, self.labels = device, labels if config.label_size else None
         self.links = Links.of(graph.adjacency) if config.context_links else None
+        is_one_read = config.num_hidden_layers == 1 and config.fusion == "target"
+        self.only_targets_read = bool(config.context_links) and is_one_read
         self.numbers = FeatureTable(graph.numbers, device) if config.number_count else None
         self.words = graph.features if config.rare_words else None
         self.node_views = [*token_views, *["size"] * config.token_block]
@@ -115,7 +117,9 @@ class ContextBatcher(Batcher):
         hops = np.column_stack([np.zeros_like(nodes), self.contexts.hops[nodes]])
         residual, scale = self.residual_features, self.residual_scale
         further: dict[str, Any] = {}
-        if self.links:
+        if self.only_targets_read:
+            further["links"] = ((hops == 1) & mask)[:, None].astype(np.float32)
+        elif self.links:
             further["links"] = member_links(self.links, members)
         if self.labels:
             further["member_labels"] = self.labels.of_members(distinct)

@@ -96,7 +96,7 @@ def _with_linked_layers(settings: Settings, profile: Profile) -> Settings:
         pretrain_batch_size=256,
     )
     if profile.nodes > _HUGE:
-        return replace(settings, layers=1)
+        return replace(settings, layers=1, view_width=64 if profile.effort == "quick" else 256)
     if profile.effort == "quick":
         return replace(settings, k=6, layers=1, view_width=128)
     if profile.has_words:  # each token is costly, and says much by itself
