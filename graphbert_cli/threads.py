@@ -10,7 +10,8 @@ from functools import cache
 from threading import Event
 from typing import TypeVar
 
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 
 _AHEAD = 2  # results for each thread that may wait to be taken
 

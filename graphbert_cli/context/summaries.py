@@ -74,7 +74,9 @@ class Summaries:
         def build(folder: Path) -> None:
             with progress.track("Summarising the neighbours", HOPS[-1] + 2) as advance:
                 blocks, features = slices(data.node_count, _ROWS_AT_ONCE), data.features
-                spread = np.vstack(list(in_turn(lambda rows: values(features[rows]), blocks)))
+                spread: np.ndarray = np.vstack(
+                    list(in_turn(lambda rows: values(features[rows]), blocks))
+                )
                 np.save(folder / "own.npy", spread)
                 advance(1)
                 np.save(folder / "extremes.npy", _extremes(data.adjacency, spread[:, :few]))

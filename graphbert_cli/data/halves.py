@@ -24,8 +24,8 @@ def converted(values: np.ndarray, kind: type) -> np.ndarray:
         return values.astype(kind, copy=False)
     from graphbert_cli.data.instructions import convert
 
-    source, result = np.ascontiguousarray(values), np.empty(values.shape, kind)
-    convert(for_kernels(source).reshape(-1), for_kernels(result).reshape(-1))
+    result: np.ndarray = np.empty(values.shape, kind)
+    convert(for_kernels(np.ascontiguousarray(values)).reshape(-1), for_kernels(result).reshape(-1))
     return result
 
 

@@ -65,8 +65,14 @@ def baseline_scores(
         for array in (part.subjects, part.targets)
     ]
     asked = (setup.metric, task.settings.metric, task.settings.class_weight, target.size)
-    asked += (task.settings.effort == "quick",)
-    key = key_of(code, data.keys.unlabelled, data.fitted.encoders_key, *asked, *examples)
+    key = key_of(
+        code,
+        data.keys.unlabelled,
+        data.fitted.encoders_key,
+        *asked,
+        task.settings.effort,
+        *examples,
+    )
     scores, sliced = read_json(data.cache.artifact("yardsticks", key, build) / "scores.json")
     return scores, sliced
 

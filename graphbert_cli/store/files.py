@@ -28,7 +28,7 @@ T = TypeVar("T")
 
 # What file managers leave in any folder that they show.
 LITTER = re.compile(r"\.DS_Store|\._.*|Thumbs\.db|desktop\.ini|\.directory")
-_MAPPED: WeakValueDictionary[tuple[object, ...], np.ndarray] = WeakValueDictionary()
+_MAPPED: WeakValueDictionary[tuple[object, ...], np.memmap] = WeakValueDictionary()
 
 
 def user_path(given: object, name: str) -> Path:
@@ -144,7 +144,7 @@ def read_array(path: Path) -> np.ndarray:
 
 def release(matrix: Matrix) -> None:
     """Give back the memory of a mapped array that will not be read again soon. It stays valid."""
-    if sparse.issparse(matrix):
+    if isinstance(matrix, sparse.csr_array):
         release(matrix.data)
         release(matrix.indices)
     mapping: object = matrix
