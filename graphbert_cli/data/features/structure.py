@@ -82,8 +82,11 @@ def statistics(adjacency: sparse.csr_array, kind: type = np.float64) -> Array:
     """[N, 8], as named in STATISTICS. Counts are taken as ln(1 + count)."""
     closed, describe = triangles(adjacency), RowStatistics(adjacency)
     blocks = slices(len(closed), _NODES_AT_ONCE)
-    tables = in_turn(lambda rows: describe(adjacency[rows], closed[rows]).astype(kind), blocks)
-    return np.concatenate(list(tables))
+
+    def table(rows: slice) -> Array:
+        return describe(adjacency[rows], closed[rows]).astype(kind)
+
+    return np.concatenate(list(in_turn(table, blocks)))
 
 
 class RowStatistics:
