@@ -24,6 +24,7 @@ from graphbert_cli.learners.pretraining import as_in_pretraining
 from graphbert_cli.models.base import Encoder
 from graphbert_cli.models.bert_layer import BertLayer
 from graphbert_cli.models.heads import NodeHead
+from graphbert_cli.training.adam import Adam
 from graphbert_cli.training.objectives import Attributes, Structure
 from graphbert_cli.training.phases import Step
 
@@ -45,7 +46,7 @@ def compare(title: str, ours: Work, theirs: Work, rounds: int) -> float:
 
 
 def epoch(network: nn.Module, loss: Callable[[], Tensor], validate: Work | None = None) -> Work:
-    optimiser = torch.optim.Adam(network.parameters(), 0.001, weight_decay=5e-4, fused=True)
+    optimiser = Adam([{"params": list(network.parameters()), "lr": 0.001}], 5e-4, decoupled=False)
 
     def work() -> None:
         network.train()

@@ -132,7 +132,7 @@ class GraphBert(NodeModel):
         for layer in self.layers:
             tokens = layer(tokens, *seen, target_only=by_target and layer is self.layers[-1])
             if residual is not None:
-                tokens = tokens + residual
+                tokens = tokens + residual if torch.is_grad_enabled() else tokens.add_(residual)
         if self.config.pre_norm:
             tokens = self.token_norm(tokens)
         if by_target:

@@ -1,5 +1,6 @@
 """Rows of a feature matrix on their way into a model. Sparse rows stay sparse."""
 
+import sys
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -13,6 +14,7 @@ from graphbert_cli.models.kernels.dropout import dropout, dropout_mask
 
 # A table stays on a GPU if it takes at most this share of the free memory.
 _RESIDENT_SHARE = 0.3
+_NARROWEST = 32  # columns, for the compiled product
 _UPLOADED_AT_ONCE = 2**24  # values
 
 
@@ -37,7 +39,13 @@ class _SparseProduct(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, weight: Tensor, matrix: sparse.csr_array) -> Tensor:
         ctx.matrix = matrix
-        return torch.from_numpy(matrix @ weight.detach().numpy())
+        weights = weight.detach().numpy()
+        is_plain = matrix.dtype == weights.dtype == np.float32 and weights.shape[1] >= _NARROWEST
+        if is_plain and "numba" in sys.modules:  # it does not pay for loading the compiler
+            from graphbert_cli.models.kernels.sparse_product import sparse_product
+
+            return torch.from_numpy(sparse_product(matrix, weights))
+        return torch.from_numpy(matrix @ weights)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:

@@ -16,7 +16,9 @@ _f = np.float32
 
 
 def add_norm(norm: nn.LayerNorm, tokens: Tensor, update: Tensor, dropout: float) -> Tensor:
-    if tokens.device.type != "cpu" or not (dropout or torch.is_grad_enabled()):
+    # A model that only answers from its target's token is spared loading the compiler.
+    is_light = tokens.shape[1] == 1 and not (dropout or torch.is_grad_enabled())
+    if tokens.device.type != "cpu" or is_light:
         return norm(tokens + functional.dropout(update, dropout))
     return _AddNorm.apply(tokens, update, norm.weight, norm.bias, norm.eps, dropout)
 
@@ -57,9 +59,13 @@ def _forward(
     scales: Array,
     out: Array,
 ) -> None:
-    width, flat, added, factors = x.shape[1], normed.ravel(), update.ravel(), kept.ravel()
-    for i, value in enumerate(x.ravel()):
-        flat[i] = value + (added[i] * factors[i] if len(factors) else added[i])
+    width = x.shape[1]
+    flat, added, factors = normed.ravel(), update.ravel(), kept.ravel()
+    values = x.ravel()
+    for i in range(len(factors)):
+        flat[i] = values[i] + added[i] * factors[i]
+    for i in range(0 if len(factors) else len(flat)):
+        flat[i] = values[i] + added[i]
     share = _f(1 / width)
     for row in range(len(x)):
         mean, variance = _f(0), _f(0)
@@ -103,6 +109,6 @@ def _backward(
             d_weight[j] += d_out[row, j] * normed[row, j]
         for j in range(width):
             d_bias[j] += d_out[row, j]
-    flat, source = d_update.ravel(), d_x.ravel()
-    for i, factor in enumerate(kept.ravel()):
-        flat[i] = source[i] * factor
+    flat, source, factors = d_update.ravel(), d_x.ravel(), kept.ravel()
+    for i in range(len(factors)):
+        flat[i] = source[i] * factors[i]
