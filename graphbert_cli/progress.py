@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sized
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from graphbert_cli.threads import stop_if_asked
 
@@ -90,9 +90,9 @@ def track(description: str, total: float | None = None) -> Iterator[Advance]:
     """Open a piece of long work: `with track("Encoding", n) as advance: advance(1)`."""
     with _current().track(description, total) as advance:
 
-        def unless_stopped(amount: float = 1, status: str = "") -> None:
+        def unless_stopped(*given: Any, **named: Any) -> None:
             stop_if_asked()
-            advance(amount, status)
+            advance(*given, **named)
 
         yield unless_stopped
 

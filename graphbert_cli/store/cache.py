@@ -173,7 +173,7 @@ class Cache:
             check_arrays(temporary)
             files = folder_keys(temporary)
             stamps = {name: stamp for name in files if (stamp := _stamp(temporary / name))}
-            write_json(temporary / _MANIFEST, {"format": FORMAT, "files": files, "stamps": stamps})
+            write_json(temporary / _MANIFEST, {"format": FORMAT, "stamps": stamps, "files": files})
             temporary.rename(folder)
         finally:
             shutil.rmtree(temporary, ignore_errors=True)

@@ -25,7 +25,7 @@ def test_a_key_covers_what_python_really_imports():
     printed = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
     imported = {Path(file) for file in printed if not file.endswith("__init__.py")}
     assert len(imported) > 5
-    assert imported <= code.source_files("context.intimacy")
+    assert imported <= code.source_files("context.intimacy", "host")  # the package loads host
 
 
 def test_a_key_covers_what_is_loaded_late():
