@@ -85,13 +85,16 @@ def _fit_to_graphs(
     if not settings.view_width:
         return fitted
     graphs = [GraphData.of(cache, host, dataset, settings, fitted) for dataset in datasets]
+    quickly = settings.effort == "quick"
 
     def reduce(folder: Path) -> None:
         is_raw = all(graph.is_raw for graph in graphs)
         with progress.track("Reducing the features"):
-            reduction = Reduction.fit([g.features for g in graphs], settings.view_width, is_raw)
+            reduction = Reduction.fit(
+                [g.features for g in graphs], settings.view_width, is_raw, quickly=quickly
+            )
         fitted.copy_to(folder / "features")
         reduction.save(folder / "features")
 
-    key = key_of([graph.features_key for graph in graphs], settings.view_width)
+    key = key_of([graph.features_key for graph in graphs], settings.view_width, quickly)
     return FittedFeatures(cache.artifact("reduction", key, reduce) / "features")

@@ -32,11 +32,17 @@ class Reduction:
 
     @classmethod
     def fit(
-        cls, matrices: Sequence[Matrix], width: int, is_raw: bool, any_order: bool = False
+        cls,
+        matrices: Sequence[Matrix],
+        width: int,
+        is_raw: bool,
+        any_order: bool = False,
+        quickly: bool = False,
     ) -> Self:
         """`is_raw` means that no encoder has scaled the columns.
 
-        With `any_order`, the columns' order has no effect on the random start of the SVD.
+        With `any_order`, the columns' order has no effect on the random start of the SVD. `quickly`
+        decomposes the covariance of few dense columns instead, which older runs did not.
         """
         rng, most = np.random.default_rng(0), _MOST_FITTED // len(matrices)
         samples = [m[np.sort(rng.permutation(m.shape[0])[:most])] for m in matrices]
@@ -54,7 +60,7 @@ class Reduction:
             weights = cap / np.maximum(deviations, cap)
         weights = weights.astype(np.float32)
         rows, components = _scaled(rows, weights, are_counts), np.empty((0, 0), np.float32)
-        if width < columns <= min(count, _MOST_EXACT) and not is_sparse and not any_order:
+        if quickly and not is_sparse and width < columns <= min(count, _MOST_EXACT):
             centred = rows - rows.mean(axis=0)
             components = np.linalg.eigh((centred.T @ centred).astype(float))[1][
                 :, : -width - 1 : -1
