@@ -139,10 +139,8 @@ def _add_further(
     _, count, size = sums.shape
     seeds = np.zeros((count, len(folds), size), np.float32)
     for number, (fold, _) in enumerate(folds):
-        seeds[fold.subjects, number, :-1], seeds[fold.subjects, number, -1] = (
-            numbers(fold.targets),
-            1,
-        )
+        seeds[fold.subjects, number, :-1] = numbers(fold.targets)
+        seeds[fold.subjects, number, -1] = 1
     entered = transition.enter(seeds.reshape(count, -1))
     del seeds
     reaches = _further(transition, entered)

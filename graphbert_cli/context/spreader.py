@@ -8,6 +8,7 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
+from graphbert_cli import progress
 from graphbert_cli.context.kernels import Links, aligned_zeros
 from graphbert_cli.data.compiled import Array, kernel
 from graphbert_cli.data.file_rows import row_blocks
@@ -68,12 +69,12 @@ class Spreader:
         A `spread` other than `start` is overwritten.
         """
         out = aligned_zeros(start.shape, start.dtype)
-        for _ in range(steps):
-            self._product(spread, out, strength, start, share)
-            spread, out = (
-                out,
-                aligned_zeros(start.shape, start.dtype) if spread is start else spread,
-            )
+        with progress.track("Spreading values over the links", steps) as advance:
+            for _ in range(steps):
+                self._product(spread, out, strength, start, share)
+                spare = aligned_zeros(start.shape, start.dtype) if spread is start else spread
+                spread, out = out, spare
+                advance()
         return spread
 
     def enter(self, values: Array, held_as: type = np.float32) -> Array:

@@ -101,6 +101,7 @@ def gathered(blocks: Iterable[np.ndarray], shape: tuple[int, ...], kind: DTypeLi
     rows = FileRows.of(np.load(path, mmap_mode="r"))
     if isinstance(rows, FileRows):
         rows.spooled = path
+        finalize(rows, path.unlink, missing_ok=True)
     return rows
 
 

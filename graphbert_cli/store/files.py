@@ -162,7 +162,7 @@ def release_all() -> None:
 
 def write_matrix(folder: Path, name: str, matrix: Matrix) -> None:
     path = folder / f"{name}.npy"
-    if isinstance(matrix, FileRows) and matrix.spooled:
+    if isinstance(matrix, FileRows) and matrix.spooled and matrix.spooled.exists():
         shutil.move(matrix.spooled, path)
         matrix.spooled = None
     elif isinstance(matrix, FileRows):
