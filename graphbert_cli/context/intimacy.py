@@ -24,7 +24,8 @@ EXACT_LINKS = 2**21
 _REFERENCE_WORK = 15  # times the work that a context may take
 _FINELY_PUSHED, _HUB_PRECISION, _FINEST = 400, 1e-3, 128
 _MANY_ENDS, _SHORT, _NEAR_END = 2**18, 16, 1e-9
-_ENOUGH_RECALL = 0.975  # for such a graph, once GRAPH_WORK is spent
+# For such a graph, the recall that is enough where a finer threshold would take so much work.
+_ENOUGH_RECALL = {GRAPH_WORK: 0.975, 10 * GRAPH_WORK: 0.965}
 
 
 class IntimacySearch:
@@ -208,7 +209,8 @@ class IntimacySearch:
             total = work.mean() * linked
             if total > (FREE_WORK if best >= TARGET_RECALL else limit):
                 break
-            if self._is_large and best >= _ENOUGH_RECALL and total > GRAPH_WORK:
+            is_enough = any(total > cost and best >= bar for cost, bar in _ENOUGH_RECALL.items())
+            if self._is_large and is_enough:
                 break
             recall = exact.share_found(neighbours, truth)
             if recall > best or (total <= FREE_WORK and recall >= min(best, TARGET_RECALL)):
