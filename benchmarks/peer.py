@@ -59,13 +59,14 @@ def with_split(path: Path, arrays: dict[str, Any], split: np.ndarray) -> Path:
     return path
 
 
-def graphbert(path: Path, minutes: float, effort: str) -> Race:
+def graphbert(path: Path, minutes: float, scratch: bool = False, **options: Any) -> Race:
     """Its one point is the finished model, since a user could get no earlier one."""
     import graphbert_cli
 
     with tempfile.TemporaryDirectory(dir=path.parent) as cache:
-        start = graphbert_cli.pretrain(path, effort=effort, cache=cache)
-        result = graphbert_cli.finetune(path, from_run=start, effort=effort, cache=cache)
+        options["cache"] = cache
+        start = None if scratch else graphbert_cli.pretrain(path, **options)
+        result = graphbert_cli.finetune(path, from_run=start, scratch=scratch, **options)
         seconds = time.process_time()
     val, test = (result.metrics[part]["accuracy"]["mean"] for part in ("val", "test"))
     return {"curve": [(seconds, val)], "test": test}
@@ -129,6 +130,7 @@ def symmetric(edges: np.ndarray, count: int) -> Any:
 
 CONTENDERS: dict[str, Callable[[Path, float], Race]] = {
     "pyg": pyg,
+    "barest": partial(graphbert, effort="quick", blend="none", scratch=True),
     "quick": partial(graphbert, effort="quick"),
     "standard": partial(graphbert, effort="standard"),
 }

@@ -301,7 +301,11 @@ class GraphData:
     @property
     def _contexts_key(self) -> str:
         code = code_key("context.intimacy", "context.hops")
-        return key_of(code, self.keys.links, self._context_parameters, _CACHED_NODES)
+        return key_of(code, self.keys.links, self._context_parameters, _CACHED_NODES, self._rough)
+
+    @property
+    def _rough(self) -> bool:
+        return self.settings.effort == "quick"
 
     @cached_property
     def _tuning(self) -> dict[str, np.ndarray]:
@@ -317,8 +321,9 @@ class GraphData:
         from graphbert_cli.context.intimacy import IntimacySearch
 
         tuning = self._tuning if is_tuned else None
+        own = self.operators.renumbered
         return IntimacySearch(
-            self.adjacency, *self._context_parameters, tuning, renumbered=self.operators.renumbered
+            self.adjacency, *self._context_parameters, tuning, renumbered=own, rough=self._rough
         )
 
     @cached_property

@@ -14,7 +14,7 @@ from graphbert_cli.context.locality import Renumbered
 from graphbert_cli.data.features.units import has_weights
 
 THRESHOLDS = [float(f"{step}e-{digits}") for digits in range(3, 10) for step in (5, 2, 1)][2:]
-TARGET_RECALL = 0.99
+TARGET_RECALL, ROUGH_RECALL = 0.99, 0.9
 # Work is counted in links visited, never in seconds, so that every machine chooses alike.
 FREE_WORK = 4e7  # for the whole graph: so little that a finer threshold is taken in any case
 GRAPH_WORK = 2e9  # for the whole graph: recall is not pursued beyond this...
@@ -23,7 +23,7 @@ NODE_WORK = 800  # ...or beyond this for each node and context slot, whichever a
 EXACT_LINKS = 2**21
 _REFERENCE_WORK = 15  # times the work that a context may take
 _FINELY_PUSHED, _HUB_PRECISION, _FINEST = 400, 1e-3, 128
-_MANY_ENDS, _SHORT, _NEAR_END = 2**18, 16, 1e-9
+_MANY_ENDS, _SHORT, _NEAR_END, _ROUGH_END = 2**18, 16, 1e-9, 1e-4
 # For such a graph, the recall that is enough where a finer threshold would take so much work.
 _ENOUGH_RECALL = {GRAPH_WORK: 0.975, 10 * GRAPH_WORK: 0.965}
 
@@ -35,7 +35,7 @@ class IntimacySearch:
     best that the work limit allows. `recall` is then measured on a second sample. Both, and all
     contexts, are the same in every process, for any number of threads and any chunks, and with or
     without `renumbered`. Another search may be given this one's `tuning`. With a `threshold`,
-    nothing is tuned and the recall is unknown.
+    nothing is tuned and the recall is unknown. A `rough` search has a lower target.
     """
 
     def __init__(
@@ -47,8 +47,9 @@ class IntimacySearch:
         tuning: Mapping[str, np.ndarray] | None = None,
         threshold: float | None = None,
         renumbered: Renumbered | None = None,
+        rough: bool = False,
     ) -> None:
-        self.k = k
+        self.k, self._rough = k, rough
         self._alpha = float(alpha)
         self._power = exact.degree_power(alpha, normalisation)
         order, places, matrix = renumbered or Renumbered.unchanged(adjacency)
@@ -191,7 +192,8 @@ class IntimacySearch:
     def _exact_contexts(self, nodes: np.ndarray) -> dict[int, exact.TrueContext]:
         # A short context has no faint member, so the row's far end need not settle.
         is_slow = len(self._links.ends) > _MANY_ENDS and self.k <= _SHORT
-        scale, rows, truth = self._scale(), self._pageranks(nodes, *[_NEAR_END] * is_slow), {}
+        end = _ROUGH_END if self._rough else _NEAR_END
+        scale, rows, truth = self._scale(), self._pageranks(nodes, *[end] * is_slow), {}
         with progress.track("Sampling exact intimacy", len(nodes)) as advance:
             for node, pagerank in zip(nodes, rows, strict=True):
                 truth[node] = exact.TrueContext.of(pagerank * scale, node, self.k)
@@ -199,7 +201,8 @@ class IntimacySearch:
         return truth
 
     def _choose_threshold(self, nodes: np.ndarray, truth: list[exact.TrueContext]) -> float:
-        thresholds = [4 * THRESHOLDS[0], 2 * THRESHOLDS[0]] * self._is_large + THRESHOLDS
+        coarse = [4 * THRESHOLDS[0], 2 * THRESHOLDS[0]] * (self._is_large or self._rough)
+        thresholds, target = coarse + THRESHOLDS, ROUGH_RECALL if self._rough else TARGET_RECALL
         chosen, best = thresholds[0], -1.0
         linked, limit = int(np.count_nonzero(self._link_counts)), self._work_limit
         if self._finest_is_free_and_good(nodes, truth, linked):
@@ -207,7 +210,7 @@ class IntimacySearch:
         for threshold in thresholds if linked else []:
             neighbours, _, work = self._search(nodes, threshold)
             total = work.mean() * linked
-            if total > (FREE_WORK if best >= TARGET_RECALL else limit):
+            if total > (FREE_WORK if best >= target else limit):
                 break
             is_enough = any(total > cost and best >= bar for cost, bar in _ENOUGH_RECALL.items())
             if self._is_large and is_enough:

@@ -210,3 +210,12 @@ def test_a_tiny_graph_searches_once_for_the_threshold_that_it_would_climb_to(
     climbed = IntimacySearch(adjacency, 5, 0.15, normalisation)
     assert len(set(tried)) > 1
     assert (quick.threshold, quick.recall) == (climbed.threshold, climbed.recall)
+
+
+def test_a_rough_search_pushes_less_and_still_finds_nine_in_ten(adjacency_of):
+    adjacency = adjacency_of(nx.powerlaw_cluster_graph(40_000, 4, 0.6, seed=0))
+    usual, rough = (IntimacySearch(adjacency, 6, 0.15, "symmetric", rough=r) for r in (False, True))
+    assert rough.threshold > usual.threshold
+    measured = sampled_recall(adjacency, rough, "symmetric", 96)
+    assert measured > 0.88
+    assert rough.recall == pytest.approx(measured, abs=0.05)

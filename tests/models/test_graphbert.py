@@ -71,6 +71,18 @@ def test_layer_equals_transformers_bert_layer(batch, slots, heads, size, target_
     assert_close(*gradients, atol=2e-3, rtol=5e-3)
 
 
+@pytest.mark.parametrize("size", [16, 21, 32])
+def test_heads_that_are_turned_in_whole_squares_equal_the_fused_attention(size):
+    torch.manual_seed(size)
+    both, mask = torch.randn(37, 5, 6 * size, requires_grad=True), random_mask(37, 5)
+    query, key_value = both[..., : 2 * size], both[..., 2 * size :]
+    got = short_attention(query, key_value, mask, 2, 0)
+    expected = fused_attention(query, key_value, mask_bias(mask), 2, 0)
+    assert_close(got, expected, **CLOSE)
+    push = torch.randn_like(got)
+    assert_close(*(torch.autograd.grad(out, both, push) for out in (got, expected)), **CLOSE)
+
+
 def test_compiled_attention_equals_the_fused_one_of_gpus_even_when_sharp():
     torch.manual_seed(0)
     query, key_value, mask = 8 * torch.randn(40, 6, 8), torch.randn(40, 6, 16), random_mask(40, 6)

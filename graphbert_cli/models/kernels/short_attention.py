@@ -9,16 +9,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 from torch import Tensor
 
 from graphbert_cli.data.compiled import Array, kernel
 from graphbert_cli.models.kernels.dropout import dropout_mask
+from graphbert_cli.models.kernels.lanes import LANES, four_dots, one_dot, turn
 
-_LANES = 16
 fast_kernel = partial(kernel, fastmath=True)
 _f = np.float32
 
@@ -47,7 +43,7 @@ class _ShortAttention(torch.autograd.Function):
     def forward(ctx: Any, *given: Any) -> Tensor:
         query, key_value, bias, links, mask = (tensor.detach().numpy() for tensor in given[:5])
         heads, dropout = given[5:]
-        shape = (-(-len(query) // _LANES), heads, query.shape[1], key_value.shape[1], _LANES)
+        shape = (-(-len(query) // LANES), heads, query.shape[1], key_value.shape[1], LANES)
         weights, mixed = np.empty(shape, _f), np.empty_like(query)
         kept = dropout_mask(weights.size, dropout).reshape(shape) if dropout else weights[:0]
         _forward(query, key_value, bias, links, mask, kept, weights, mixed)
@@ -66,59 +62,34 @@ class _ShortAttention(torch.autograd.Function):
 @fast_kernel
 def _load(source: Array, first: int, offset: int, block: Array) -> None:
     """block[slot, unit, lane] = source[first + lane, slot, offset + unit]."""
-    for lane in range(min(_LANES, len(source) - first)):
+    squared = _in_squares(source, first, block)
+    for slot in range(block.shape[0]):
+        for unit in range(0, squared, LANES):
+            turn(source[first:, slot, offset + unit :], block[slot, unit:])
+    for lane in range(min(LANES, len(source) - first) if squared < block.shape[1] else 0):
         for slot in range(block.shape[0]):
             row = source[first + lane, slot, offset:]
-            for unit in range(block.shape[1]):
+            for unit in range(squared, block.shape[1]):
                 block[slot, unit, lane] = row[unit]
 
 
 @fast_kernel
 def _store(block: Array, first: int, offset: int, destination: Array) -> None:
-    for lane in range(min(_LANES, len(destination) - first)):
+    squared = _in_squares(destination, first, block)
+    for slot in range(block.shape[0]):
+        for unit in range(0, squared, LANES):
+            turn(block[slot, unit:], destination[first:, slot, offset + unit :])
+    for lane in range(min(LANES, len(destination) - first) if squared < block.shape[1] else 0):
         for slot in range(block.shape[0]):
             row = destination[first + lane, slot, offset:]
-            for unit in range(block.shape[1]):
+            for unit in range(squared, block.shape[1]):
                 row[unit] = block[slot, unit, lane]
 
 
-def _dots(count: int) -> Any:
-    """out[i, j + c] = Σₙ left[i, n] ⊙ right[n, j + c] for c < count, on whole vectors of lanes.
-
-    It is written in LLVM's terms because numba keeps such sums in memory, three times slower.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        left, right, out = (
-            context.make_array(kind)(context, builder, array)
-            for kind, array in zip(signature.args[:3], arguments[:3], strict=True)
-        )
-        vector, i = ir.VectorType(ir.FloatType(), _LANES), arguments[3]
-        columns = [builder.add(arguments[4], arguments[4].type(c)) for c in range(count)]
-
-        def place(array: Any, *indices: Any) -> Any:
-            steps = cgutils.unpack_tuple(builder, array.strides)
-            offset = builder.add(*map(builder.mul, indices, steps))
-            return cgutils.pointer_add(builder, array.data, offset, vector.as_pointer())
-
-        sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in columns]
-        with cgutils.for_range(builder, builder.extract_value(left.shape, 1)) as n:
-            factor = builder.load(place(left, i, n.index), align=4)
-            for total, j in zip(sums, columns, strict=True):
-                other = builder.load(place(right, n.index, j), align=4)
-                term = builder.fmul(factor, other, flags=["fast"])
-                builder.store(builder.fadd(builder.load(total), term, flags=["fast"]), total)
-        for total, j in zip(sums, columns, strict=True):
-            builder.store(builder.load(total), place(out, i, j), align=4)
-
-    @intrinsic
-    def dots(_: Any, left: Any, right: Any, out: Any, i: Any, j: Any) -> Any:
-        return types.void(left, right, out, types.intp, types.intp), generate
-
-    return dots
-
-
-_four_dots, _one_dot = _dots(4), _dots(1)
+@fast_kernel
+def _in_squares(sequences: Array, first: int, block: Array) -> int:
+    """How many of the block's units go in whole squares."""
+    return block.shape[1] // LANES * LANES if first + LANES <= len(sequences) else 0
 
 
 @fast_kernel
@@ -127,10 +98,10 @@ def _product(left: Array, right: Array, out: Array) -> None:
     rows, columns = out.shape[:2]
     for j in range(0, columns - 3, 4):
         for i in range(rows):
-            _four_dots(left, right, out, i, j)
+            four_dots(left, right, out, i, j)
     for j in range(columns - columns % 4, columns):
         for i in range(rows):
-            _one_dot(left, right, out, i, j)
+            one_dot(left, right, out, i, j)
 
 
 @fast_kernel
@@ -141,18 +112,18 @@ def _turned(block: Array) -> Array:
 @fast_kernel
 def _softmax(scores: Array, filled: Array, scale: float) -> None:
     """In place, over the filled slots. scores [Q, S, lanes]; slot 0 is always filled."""
-    top = np.empty(_LANES, _f)
+    top = np.empty(LANES, _f)
     for query in range(len(scores)):
         row = scores[query]
-        for lane in range(_LANES):
+        for lane in range(LANES):
             top[lane] = row[0, lane]
         for slot in range(1, len(row)):
-            for lane in range(_LANES):
+            for lane in range(LANES):
                 top[lane] = max(
                     top[lane], row[slot, lane] - (_f(0) if filled[slot, lane] else _f(1e30))
                 )
         for slot in range(len(row)):
-            for lane in range(_LANES):
+            for lane in range(LANES):
                 row[slot, lane] -= top[lane]
         flat, weight = row.reshape(-1), filled.reshape(-1)
         for i in range(len(flat)):
@@ -165,12 +136,12 @@ def _softmax(scores: Array, filled: Array, scale: float) -> None:
             flat[i] = y * weight[i]
         top[:] = 0
         for slot in range(len(row)):
-            for lane in range(_LANES):
+            for lane in range(LANES):
                 top[lane] += row[slot, lane]
-        for lane in range(_LANES):
+        for lane in range(LANES):
             top[lane] = _f(1) / top[lane]
         for slot in range(len(row)):
-            for lane in range(_LANES):
+            for lane in range(LANES):
                 row[slot, lane] *= top[lane]
 
 
@@ -210,12 +181,12 @@ def _forward(
     blocks, heads, queries, slots, _ = weights.shape
     hidden = query.shape[2]
     size = hidden // heads
-    q, k = np.zeros((queries, size, _LANES), _f), np.zeros((slots, size, _LANES), _f)
-    dropped, linked = np.empty((queries, slots, _LANES), _f), np.zeros((queries, slots, _LANES), _f)
-    filled = np.ones((slots, _LANES), _f)
+    q, k = np.zeros((queries, size, LANES), _f), np.zeros((slots, size, LANES), _f)
+    dropped, linked = np.empty((queries, slots, LANES), _f), np.zeros((queries, slots, LANES), _f)
+    filled = np.ones((slots, LANES), _f)
     for block in range(blocks):
-        first = block * _LANES
-        for lane in range(min(_LANES, len(mask) - first)):
+        first = block * LANES
+        for lane in range(min(LANES, len(mask) - first)):
             for slot in range(slots):
                 filled[slot, lane] = mask[first + lane, slot]
         _load(links, first, 0, linked)
@@ -251,12 +222,12 @@ def _backward(
     blocks, heads, queries, slots, _ = weights.shape
     hidden = query.shape[2]
     size = hidden // heads
-    q, k = np.zeros((queries, size, _LANES), _f), np.zeros((slots, size, _LANES), _f)
+    q, k = np.zeros((queries, size, LANES), _f), np.zeros((slots, size, LANES), _f)
     d_q, d_k = np.empty_like(q), np.empty_like(k)
-    d, linked = np.empty((queries, slots, _LANES), _f), np.zeros((queries, slots, _LANES), _f)
-    mean, scale = np.empty(_LANES, _f), _f(size**-0.5)
+    d, linked = np.empty((queries, slots, LANES), _f), np.zeros((queries, slots, LANES), _f)
+    mean, scale = np.empty(LANES, _f), _f(size**-0.5)
     for block in range(blocks):
-        first = block * _LANES
+        first = block * LANES
         linked[:] = 0  # the spare lanes of the last block must add nothing to the bias
         _load(links, first, 0, linked)
         for head in range(heads):
@@ -275,10 +246,10 @@ def _backward(
             for i in range(queries):
                 mean[:] = 0
                 for slot in range(slots):
-                    for lane in range(_LANES):
+                    for lane in range(LANES):
                         mean[lane] += attention[i, slot, lane] * d[i, slot, lane]
                 for slot in range(slots):
-                    for lane in range(_LANES):
+                    for lane in range(LANES):
                         d[i, slot, lane] -= mean[lane]
                         d[i, slot, lane] *= attention[i, slot, lane] * scale
             if len(d_bias):
