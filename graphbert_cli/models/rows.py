@@ -14,7 +14,6 @@ from graphbert_cli.models.kernels.dropout import dropout, dropout_mask
 
 # A table stays on a GPU if it takes at most this share of the free memory.
 _RESIDENT_SHARE = 0.3
-_NARROWEST = 32  # columns, for the compiled product
 _UPLOADED_AT_ONCE = 2**24  # values
 
 
@@ -40,7 +39,7 @@ class _SparseProduct(torch.autograd.Function):
     def forward(ctx: Any, weight: Tensor, matrix: sparse.csr_array) -> Tensor:
         ctx.matrix = matrix
         weights = weight.detach().numpy()
-        is_plain = matrix.dtype == weights.dtype == np.float32 and weights.shape[1] >= _NARROWEST
+        is_plain = matrix.dtype == weights.dtype == np.float32
         if is_plain and "numba" in sys.modules:  # it does not pay for loading the compiler
             from graphbert_cli.models.kernels.sparse_product import sparse_product
 

@@ -63,6 +63,8 @@ def test_layer_equals_transformers_bert_layer(batch, slots, heads, size, target_
     got = ours(tokens, mask, target_only)
     expected = theirs(tokens, torch.where(mask, 0, -1e9)[:, None, None, :])[:, : got.shape[1]]
     assert_close(got, expected, **CLOSE)
+    with torch.no_grad():
+        assert_close(ours(tokens, mask, target_only), expected, **CLOSE)
     push = torch.randn_like(got)
     gradients = [
         torch.autograd.grad(out, [tokens, *(pair[side].weight for pair in pairs)], push)

@@ -16,10 +16,14 @@ _f = np.float32
 
 
 def add_norm(norm: nn.LayerNorm, tokens: Tensor, update: Tensor, dropout: float) -> Tensor:
-    # A model that only answers from its target's token is spared loading the compiler.
-    is_light = tokens.shape[1] == 1 and not (dropout or torch.is_grad_enabled())
-    if tokens.device.type != "cpu" or is_light:
+    only_answers = not (dropout or torch.is_grad_enabled())
+    # A model that answers from its target's token alone is spared loading the compiler.
+    if tokens.device.type != "cpu" or (only_answers and tokens.shape[1] == 1):
         return norm(tokens + functional.dropout(update, dropout))
+    if only_answers:
+        out = torch.empty(tokens.shape)
+        _answer(*map(_rows, (tokens, update, norm.weight, norm.bias, out)), norm.eps)
+        return out
     return _AddNorm.apply(tokens, update, norm.weight, norm.bias, norm.eps, dropout)
 
 
@@ -45,6 +49,24 @@ class _AddNorm(torch.autograd.Function):
         d_update = torch.empty_like(d_x) if len(ctx.arrays[0]) else d_x
         _backward(*ctx.arrays, _rows(gradients[0]), _rows(d_x), _rows(d_update), *d_norm.numpy())
         return d_x, d_update, d_norm[0], d_norm[1], None, None
+
+
+@fast_kernel
+def _answer(x: Array, update: Array, weight: Array, bias: Array, out: Array, eps: float) -> None:
+    """As `_forward`, without dropout, and keeping nothing for a backward pass."""
+    width = x.shape[1]
+    share = _f(1 / width)
+    for row in range(len(x)):
+        mean, variance = _f(0), _f(0)
+        for j in range(width):
+            mean += x[row, j] + update[row, j]
+        mean *= share
+        for j in range(width):
+            gap = x[row, j] + update[row, j] - mean
+            variance += gap * gap
+        scale = _f(1) / np.sqrt(variance * share + _f(eps))
+        for j in range(width):
+            out[row, j] = (x[row, j] + update[row, j] - mean) * scale * weight[0, j] + bias[0, j]
 
 
 @fast_kernel

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from graphbert_cli.data.compiled import Array, kernel
 from graphbert_cli.models.kernels.dropout import dropout_mask
-from graphbert_cli.models.kernels.lanes import LANES, four_dots, one_dot, turn
+from graphbert_cli.models.kernels.lanes import LANES, four_dots, one_dot, softmax, turn
 
 fast_kernel = partial(kernel, fastmath=True)
 _f = np.float32
@@ -110,42 +110,6 @@ def _turned(block: Array) -> Array:
 
 
 @fast_kernel
-def _softmax(scores: Array, filled: Array, scale: float) -> None:
-    """In place, over the filled slots. scores [Q, S, lanes]; slot 0 is always filled."""
-    top = np.empty(LANES, _f)
-    for query in range(len(scores)):
-        row = scores[query]
-        for lane in range(LANES):
-            top[lane] = row[0, lane]
-        for slot in range(1, len(row)):
-            for lane in range(LANES):
-                top[lane] = max(
-                    top[lane], row[slot, lane] - (_f(0) if filled[slot, lane] else _f(1e30))
-                )
-        for slot in range(len(row)):
-            for lane in range(LANES):
-                row[slot, lane] -= top[lane]
-        flat, weight = row.reshape(-1), filled.reshape(-1)
-        for i in range(len(flat)):
-            # exp(x) = exp(x/32)³², by a series: calls of exp itself do not vectorise.
-            x = min(max(flat[i] * _f(scale / 32), _f(-1)), _f(0))
-            y = _f(1 / 24) + x * (_f(1 / 120) + x * (_f(1 / 720) + x * _f(1 / 5040)))
-            y = _f(1) + x * (_f(1) + x * (_f(1 / 2) + x * (_f(1 / 6) + x * y)))
-            for _ in range(5):
-                y *= y
-            flat[i] = y * weight[i]
-        top[:] = 0
-        for slot in range(len(row)):
-            for lane in range(LANES):
-                top[lane] += row[slot, lane]
-        for lane in range(LANES):
-            top[lane] = _f(1) / top[lane]
-        for slot in range(len(row)):
-            for lane in range(LANES):
-                row[slot, lane] *= top[lane]
-
-
-@fast_kernel
 def _dropped(weights: Array, kept: Array, out: Array) -> None:
     weights, kept, out = weights.ravel(), kept.ravel(), out.ravel()
     for i in range(len(out)):
@@ -197,7 +161,8 @@ def _forward(
             _product(q, _turned(k), attention)
             if len(bias):
                 _add_scaled(attention, linked, _f(bias[head] * size**0.5))
-            _softmax(attention, filled, size**-0.5)
+            for i in range(queries):
+                softmax(attention[i], filled, _f(size**-0.5))
             if len(kept):
                 _dropped(attention, kept[block, head], dropped)
                 attention = dropped

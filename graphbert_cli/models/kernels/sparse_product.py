@@ -4,13 +4,16 @@ import numpy as np
 from scipy import sparse
 
 from graphbert_cli.data.compiled import Array, kernel
-from graphbert_cli.data.instructions import sum_1_column, sum_8_columns, sum_32_columns
+from graphbert_cli.data.instructions import sum_8_columns, sum_32_columns
 
 
 def sparse_product(rows: sparse.csr_array, matrix: Array) -> Array:
-    product = np.empty((rows.shape[0], matrix.shape[1]), np.float32)
+    width = matrix.shape[1]
+    if spare := -width % 8:
+        matrix = np.hstack([matrix, np.zeros((len(matrix), spare), np.float32)])
+    product = np.empty((rows.shape[0], width + spare), np.float32)
     _multiply(rows.indptr, rows.indices, rows.data, np.ascontiguousarray(matrix), product)
-    return product
+    return np.ascontiguousarray(product[:, :width])
 
 
 @kernel
@@ -23,9 +26,6 @@ def _multiply(starts: Array, ends: Array, weights: Array, matrix: Array, out: Ar
             if column + 32 <= width:
                 sum_32_columns(out, matrix, matrix, ends, weights, where, plain)
                 column += 32
-            elif column + 8 <= width:
+            else:
                 sum_8_columns(out, matrix, matrix, ends, weights, where, plain)
                 column += 8
-            else:
-                sum_1_column(out, matrix, matrix, ends, weights, where, plain)
-                column += 1
