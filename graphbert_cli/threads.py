@@ -4,11 +4,11 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
-from threading import Event
-from typing import TypeVar
+from threading import Event, Lock
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -18,6 +18,7 @@ _AHEAD = 2  # results for each thread that may wait to be taken
 # numba's own count cannot serve. Even reading it starts numba's OpenMP layer, which from then on
 # kills every forked child that runs a parallel kernel.
 _count: ContextVar[Callable[[], int | None]] = ContextVar("threads", default=lambda: None)
+_given: ContextVar[int | None] = ContextVar("the command's threads", default=None)
 _stops: ContextVar[tuple[Event, ...]] = ContextVar("stops", default=())
 
 
@@ -32,13 +33,19 @@ def thread_count() -> int:
     return _count.get()() or (limit.isdecimal() and int(limit)) or core_count()
 
 
+def lasting_thread_count() -> int:
+    """For long work that cannot take more threads when the work beside it ends."""
+    return _given.get() or thread_count()
+
+
 @contextmanager
 def using_threads(count: int | None) -> Iterator[None]:
-    token = _count.set(lambda: count)
+    token, given = _count.set(lambda: count), _given.set(count)
     try:
         yield
     finally:
         _count.reset(token)
+        _given.reset(given)
 
 
 def stop_if_asked() -> None:
@@ -107,8 +114,39 @@ def _pool(threads: int, each: Callable[[], int]) -> Iterator[Callable[..., Futur
         stop_if_asked()
         return work(*given)
 
-    try:
-        yield lambda work, *given: pool.submit(copy_context().run, run, work, *given)
-    finally:
-        stop.set()
-        pool.shutdown(cancel_futures=True)
+    with _ONE_BLAS_THREAD:
+        try:
+            yield lambda work, *given: pool.submit(copy_context().run, run, work, *given)
+        finally:
+            stop.set()
+            pool.shutdown(cancel_futures=True)
+
+
+class _OneBlasThread:
+    """While any pool is open. After each product, BLAS's own threads would spin on its cores."""
+
+    def __init__(self) -> None:
+        self._lock, self._open_pools, self._limit = Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._open_pools:
+                self._limit.enter_context(_blas().limit(limits=1))
+            self._open_pools += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._open_pools -= 1
+            if not self._open_pools:
+                self._limit.close()
+
+
+_ONE_BLAS_THREAD = _OneBlasThread()
+
+
+@cache
+def _blas() -> Any:
+    import numpy  # noqa: F401  It loads the library.
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")

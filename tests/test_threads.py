@@ -3,8 +3,9 @@ import time
 from concurrent.futures import CancelledError
 
 import pytest
+from threadpoolctl import threadpool_limits
 
-from graphbert_cli import progress
+from graphbert_cli import progress, threads
 from graphbert_cli.threads import in_turn, meanwhile, thread_count, using_threads
 
 
@@ -72,3 +73,15 @@ def test_ctrl_c_stops_the_work_beside_at_its_next_step():
         begun.wait()
         raise KeyboardInterrupt
     assert endings == ["stopped"]
+
+
+def test_blas_has_one_thread_while_pools_overlap_and_gets_its_own_back():
+    def counts():
+        return {library["num_threads"] for library in threads._blas().info()}
+
+    with threadpool_limits(2, "blas"), using_threads(2):
+        first, second = (in_turn(lambda _: counts(), range(9)) for _ in range(2))
+        assert next(first) == next(second) == {1}
+        first.close()
+        assert list(second) == [{1}] * 8
+        assert counts() == {2}

@@ -17,7 +17,7 @@ from graphbert_cli.errors import GraphBertError, InputError
 from graphbert_cli.learners.base import Setup
 from graphbert_cli.store.files import read_json, write_json
 from graphbert_cli.tasks.targets import Target
-from graphbert_cli.threads import thread_count
+from graphbert_cli.threads import lasting_thread_count
 
 MOST_OUTPUTS = 500  # each grows a tree of its own in every round
 _FILE = "trees.json"
@@ -204,7 +204,7 @@ class Boosting:
         """The plan's `rounds` has a number for each booster, or else their mean serves all."""
         lightgbm, target, chosen, rounds = _lightgbm(), setup.target, plan.parameters, plan.rounds
         parameters = _objective(target) | chosen
-        parameters |= {"seed": setup.seed % 2**31, "num_threads": _safe(thread_count())}
+        parameters |= {"seed": setup.seed % 2**31, "num_threads": _safe(lasting_thread_count())}
         # With these two, the number of threads changes no result.
         parameters |= {"deterministic": True, "force_col_wise": True, "verbosity": -1}
         parameters |= {"max_bin": _BINS, "min_data_in_bin": 1, "feature_pre_filter": False}
