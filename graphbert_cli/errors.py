@@ -1,6 +1,7 @@
 """The package's own errors. Each message names the place, the cause and what to do."""
 
 import difflib
+import errno
 from collections.abc import Iterable
 
 
@@ -20,3 +21,7 @@ def suggestion(given: str, valid: Iterable[str]) -> str:
     if not names:
         return "There are none."
     return f"Choose from: {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}."
+
+
+def is_disk_full(error: Exception) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)

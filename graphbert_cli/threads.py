@@ -19,6 +19,7 @@ _AHEAD = 2  # results for each thread that may wait to be taken
 # kills every forked child that runs a parallel kernel.
 _count: ContextVar[Callable[[], int | None]] = ContextVar("threads", default=lambda: None)
 _given: ContextVar[int | None] = ContextVar("the command's threads", default=None)
+_pools: ContextVar[set[ExitStack] | None] = ContextVar("open pools", default=None)
 _stops: ContextVar[tuple[Event, ...]] = ContextVar("stops", default=())
 
 
@@ -46,6 +47,19 @@ def using_threads(count: int | None) -> Iterator[None]:
     finally:
         _count.reset(token)
         _given.reset(given)
+
+
+@contextmanager
+def closing_pools() -> Iterator[None]:
+    """A notebook keeps a traceback, and with it the pool of an `in_turn` that was left halfway."""
+    pools: set[ExitStack] = set()
+    token = _pools.set(pools)
+    try:
+        yield
+    finally:
+        _pools.reset(token)
+        for pool in list(pools):
+            pool.close()
 
 
 def stop_if_asked() -> None:
@@ -114,12 +128,14 @@ def _pool(threads: int, each: Callable[[], int]) -> Iterator[Callable[..., Futur
         stop_if_asked()
         return work(*given)
 
-    with _ONE_BLAS_THREAD:
-        try:
-            yield lambda work, *given: pool.submit(copy_context().run, run, work, *given)
-        finally:
-            stop.set()
-            pool.shutdown(cancel_futures=True)
+    with ExitStack() as closing:
+        if (pools := _pools.get()) is not None:
+            pools.add(closing)
+            closing.callback(pools.discard, closing)
+        closing.enter_context(_ONE_BLAS_THREAD)
+        closing.callback(pool.shutdown, cancel_futures=True)
+        closing.callback(stop.set)
+        yield lambda work, *given: pool.submit(copy_context().run, run, work, *given)
 
 
 class _OneBlasThread:

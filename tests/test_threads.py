@@ -85,3 +85,11 @@ def test_blas_has_one_thread_while_pools_overlap_and_gets_its_own_back():
         first.close()
         assert list(second) == [{1}] * 8
         assert counts() == {2}
+
+
+def test_a_pool_that_was_left_halfway_ends_with_the_command():
+    before = threading.active_count()
+    with using_threads(2), threads.closing_pools():
+        left = in_turn(abs, range(99))
+        assert next(left) == 0 and threading.active_count() > before
+    assert threading.active_count() == before

@@ -10,11 +10,12 @@ from typing import Any, TypeAlias
 
 from graphbert_cli import progress
 from graphbert_cli.data.file_rows import spooling_in
-from graphbert_cli.errors import GraphBertError, InputError
+from graphbert_cli.errors import GraphBertError, InputError, is_disk_full
 from graphbert_cli.host import Host, is_out_of_memory, using_host
 from graphbert_cli.store.cache import Cache
 from graphbert_cli.store.files import user_path
 from graphbert_cli.store.runs import Runs, name_or_folder
+from graphbert_cli.threads import closing_pools
 
 PathLike: TypeAlias = str | os.PathLike[str]
 RunLike: TypeAlias = Any  # a run's name or folder, a result, or a loaded model
@@ -55,6 +56,7 @@ def open_workspace(
             using_host(device, threads) as host,
             spooling_in(None),
             ExitStack() as stack,
+            closing_pools(),
         ):
             if force and host.ranks.size > 1:  # each would remove what the others have just built
                 raise InputError(
@@ -72,8 +74,11 @@ def open_workspace(
         if not isinstance(error, OSError):
             raise
         advice = "Check that the folder can be written, and that the disk is not full."
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            advice = "Free some space (see `graphbert cache`), and run again or use --resume."
+        if is_disk_full(error):
+            advice = (
+                "Free some space (see `graphbert cache`), and run again or use --resume. "
+                "Very large arrays also pass through the folder that TMPDIR names."
+            )
         if error.errno in (errno.EACCES, errno.EROFS):
             advice = "Check its permissions. --cache names another folder to work in."
         raise GraphBertError(f"{error}. {advice}") from error

@@ -346,5 +346,5 @@ def _without_scikit_learn(name: str) -> ModuleType:
     try:
         return importlib.import_module(name)
     finally:
-        for own in [own for own in sys.modules if own.partition(".")[0] in (name, "sklearn")]:
+        for own in [own for own in list(sys.modules) if own.partition(".")[0] in (name, "sklearn")]:
             del sys.modules[own]

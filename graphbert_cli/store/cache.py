@@ -6,11 +6,11 @@ import tempfile
 import threading
 import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock, Timeout
+from filelock import AcquireReturnProxy, FileLock, Timeout
 
 from graphbert_cli import progress
 from graphbert_cli.data.file_rows import spooling_in, write_rows
@@ -25,6 +25,7 @@ from graphbert_cli.store.files import (
     user_path,
     write_json,
 )
+from graphbert_cli.threads import stop_if_asked
 
 FORMAT = 1
 _MANIFEST = "manifest.json"
@@ -91,7 +92,7 @@ class Cache:
                 lock.acquire(timeout=1)
             except Timeout:
                 progress.note(f"Waiting for another command that is working on the same {work}.")
-                lock.acquire()
+                _wait_for(lock)
             try:
                 yield
             finally:
@@ -156,6 +157,7 @@ class Cache:
         if not self.force:
             if is_whole(folder):
                 self._trusted.add(folder)
+                _stamp_again(folder)
                 return True
             progress.warn(f"The cache entry {folder} is damaged, and is built again.")
         ownership.remove(folder, ownership.files_of_entry(folder))
@@ -171,9 +173,7 @@ class Cache:
             with spooling_in(temporary):
                 build(temporary)
             check_arrays(temporary)
-            files = folder_keys(temporary)
-            stamps = {name: stamp for name in files if (stamp := _stamp(temporary / name))}
-            write_json(temporary / _MANIFEST, {"format": FORMAT, "stamps": stamps, "files": files})
+            write_json(temporary / _MANIFEST, _manifest(temporary, folder_keys(temporary)))
             temporary.rename(folder)
         finally:
             shutil.rmtree(temporary, ignore_errors=True)
@@ -197,14 +197,39 @@ class _Scratch(Cache):
     lent = alike
 
 
+def _wait_for(lock: FileLock) -> AcquireReturnProxy:
+    while True:
+        stop_if_asked()
+        with suppress(Timeout):
+            return lock.acquire(timeout=0.2)
+
+
 def is_whole(folder: Path) -> bool:
     try:
         manifest = read_json(folder / _MANIFEST)
         files, stamps = manifest["files"], manifest.get("stamps", {})
         doubtful = {n: key for n, key in files.items() if stamps.get(n, 0) != _stamp(folder / n)}
-        return manifest["format"] == FORMAT and bool(files) and not changed_files(folder, doubtful)
+        if manifest["format"] != FORMAT or not files:
+            return False
+        is_long = doubtful.keys() & stamps.keys()
+        with progress.track("Checking the cache") if is_long else nullcontext():
+            return not changed_files(folder, doubtful)
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return False
+
+
+def _manifest(folder: Path, files: dict[str, str]) -> dict[str, object]:
+    stamps = {name: stamp for name in files if (stamp := _stamp(folder / name))}
+    return {"format": FORMAT, "stamps": stamps, "files": files}
+
+
+def _stamp_again(folder: Path) -> None:
+    """Of a folder that was just found whole, so that the next command need not read it all."""
+    stored = read_json(folder / _MANIFEST)
+    renewed = _manifest(folder, stored["files"])
+    if renewed["stamps"] != stored.get("stamps", {}):
+        with suppress(OSError):
+            write_json(folder / _MANIFEST, renewed)
 
 
 def _stamp(file: Path) -> list[int] | None:
@@ -238,7 +263,7 @@ class _Chunks:
         for blocking in (False, True):  # first the free chunks, then those that others claimed
             for start, stop in list(waiting):
                 lock = self.cache.lock(f"{self.artifact.name}-{start}")
-                with suppress(Timeout), lock.acquire(blocking=blocking):
+                with suppress(Timeout), _wait_for(lock) if blocking else lock.acquire(timeout=0):
                     if not self._path(start, stop).exists() and not self.artifact.exists():
                         self._write(start, stop)
                     waiting.remove((start, stop))

@@ -1,9 +1,12 @@
+import errno
+
 import numpy as np
 import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from graphbert_cli import GraphBertError, preprocess
 from graphbert_cli.data import file_rows, halves, ids
 from graphbert_cli.data.file_rows import FileRows, gathered, spooling_in
 from graphbert_cli.store.files import key_of, read_array, write_matrix
@@ -68,3 +71,14 @@ def test_ids_are_found_whether_they_are_sorted_or_not(known, wanted, sort_known,
             *(pa.array(["x", *o], pa.large_string())[1:] for o in (known, wanted))
         )
     assert found.tolist() == [known.index(one) if one in known else -1 for one in wanted]
+
+
+def test_a_full_disk_is_not_blamed_on_the_file_that_is_read(tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(file_rows, "HEAVY", 0)
+    monkeypatch.setattr(file_rows, "write_rows", full)
+    np.savez(tmp_path / "g.npz", edges=[[0, 1], [1, 2], [2, 3]], node_features=VALUES[:, 0])
+    with pytest.raises(GraphBertError, match="Free some space"):
+        preprocess(tmp_path / "g.npz", cache=tmp_path / "cache")

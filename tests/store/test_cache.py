@@ -2,9 +2,12 @@ import threading
 import time
 
 import numpy as np
+import psutil
 import pytest
 
+from graphbert_cli.store import cache, files
 from graphbert_cli.store.cache import Cache
+from graphbert_cli.threads import meanwhile, using_threads
 
 
 def squares(calls, fail_at=None):
@@ -74,3 +77,33 @@ def test_a_build_that_fails_leaves_nothing(tmp_path):
     with pytest.raises(OSError, match="disk full"):
         Cache(tmp_path).artifact("stage", "key", build)
     assert not list((tmp_path / "artifacts" / "stage").iterdir())
+
+
+def test_a_large_file_is_read_once_after_a_restart_and_again_when_it_changes(tmp_path, monkeypatch):
+    def opened():
+        read.clear()
+        return Cache(tmp_path).artifact("stage", "key", lambda to: (to / "x").write_text("ab"))
+
+    read, file_key = [], files.file_key
+    monkeypatch.setattr(cache, "_STAMPED", 1)
+    monkeypatch.setattr(files, "file_key", lambda path: read.append(path) or file_key(path))
+    file = opened() / "x"
+    assert opened() and not read
+    monkeypatch.setattr(psutil, "boot_time", lambda: 600)
+    assert opened() and read == [file]
+    assert opened() and not read
+    file.write_text("abc")
+    assert (opened() / "x").read_text() == "ab"
+
+
+def test_a_side_thread_stops_waiting_for_another_commands_lock(tmp_path):
+    store, built = Cache(tmp_path), []
+    with (
+        Cache(tmp_path).lock("key"),
+        pytest.raises(KeyboardInterrupt),
+        using_threads(2),
+        meanwhile(lambda: store.artifact("stage", "key", built.append)),
+    ):
+        time.sleep(0.2)
+        raise KeyboardInterrupt
+    assert not built

@@ -12,7 +12,7 @@ from typing import BinaryIO, NamedTuple
 from graphbert_cli import progress
 from graphbert_cli.data.readers import limits
 from graphbert_cli.data.readers.options import ReadOptions
-from graphbert_cli.errors import InputError
+from graphbert_cli.errors import InputError, is_disk_full
 
 _MARKS = {
     (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE): "utf-32",
@@ -52,6 +52,8 @@ def parsing(path: Path, what: str) -> Iterator[None]:
     except PermissionError:
         raise InputError(f"{path}: you may not read it. Check its permissions.") from None
     except Exception as error:
+        if is_disk_full(error):  # a heavy array is written out as it is read
+            raise
         raise InputError(
             f"{path} cannot be read as {what}: {str(error)[:200] or type(error).__name__}. "
             "It may be cut off or damaged: save or copy it again."
