@@ -258,6 +258,6 @@ def test_a_regression_is_selected_by_its_loss_unless_a_metric_is_named():
 
 def test_more_scores_than_memory_holds_are_refused_before_any_run(monkeypatch):
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=2000))
-    with pytest.raises(gb.InputError, match="Scoring 3 classes for 120 nodes"):
+    with pytest.raises(gb.InputError, match="Scoring 3 classes for 24 nodes"):
         gb.run(planted())
     assert not gb.runs().runs
