@@ -28,7 +28,10 @@ if __name__ == "__main__":
     signal.signal(signal.SIGALRM, tick)
     signal.setitimer(signal.ITIMER_REAL, TICK, TICK)
     with tempfile.TemporaryDirectory() as cache:
-        getattr(graphbert_cli, sys.argv[1])(sys.argv[2], cache=cache)
+        result = getattr(graphbert_cli, sys.argv[1])(sys.argv[2], cache=cache)
         signal.setitimer(signal.ITIMER_REAL, 0)
+        if sys.argv[1] == "run":
+            recall = graphbert_cli.preprocess(sys.argv[2], cache=cache).recall
+            print(f"recall {recall:.1%}, test {result.metrics['test']}")
     for place in sorted(longest, key=longest.__getitem__, reverse=True)[:LISTED]:
         print(f"{longest[place]:.1f} s in {place}")
