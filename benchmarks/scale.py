@@ -48,11 +48,10 @@ def growth(options: argparse.Namespace) -> None:
         step = float(processes.python("-m", "benchmarks.step", graph, cache).output)
         print(f"a training step: {1000 * step:.1f} ms", flush=True)
         disk = sum(processes.graphbert("cache", "--cache", cache).result["artifacts"].values())
-        found = (disk / 1e9, first.private_gb, rest.private_gb)
-        found += (first.processor_seconds, rest.processor_seconds)
-        for (name, formula), value in zip(
-            expected(nodes, 10 * nodes, 128, 8).items(), found, strict=True
-        ):
+        seconds = first.processor_seconds + rest.processor_seconds
+        found = (disk / 1e9, max(first.private_gb, rest.private_gb), seconds)
+        formulas = expected(nodes, 10 * nodes, 128).items()
+        for (name, formula), value in zip(formulas, found, strict=True):
             print(f"{name}: {value:.2f}, by the formula {formula:.2f}")
         measured.append((first.processor_seconds, first.peak_gb, step))
     names = ("preprocess time", "preprocess memory", "a training step")
