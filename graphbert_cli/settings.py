@@ -95,6 +95,8 @@ class Settings:
 
     view_width: int = _value("encoder", "Tokens read views of the features, reduced to this many "
                              "columns. 0: they read the features themselves.", 0, high=4096)
+    rough: bool = _value("encoder", "Contexts aim at a recall of 90% and not 99%, and the views' "
+                         "reduction is fitted on fewer nodes.", False)
 
     # Contexts
     k: int = _value("encoder", "Context size: the most intimate nodes that a node sees.",

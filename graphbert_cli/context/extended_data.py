@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from graphbert_cli.context import hop_features
+from graphbert_cli.context.cached_contexts import Tuning
 from graphbert_cli.context.contexts import Contexts
 from graphbert_cli.context.graph_data import GraphData, row_sums_of_one
 from graphbert_cli.context.nearby import Nearby
@@ -134,7 +135,7 @@ class ExtendedData(GraphData):
             return super().contexts
         from graphbert_cli.context.hops import hop_distances
 
-        search, k = self._search(), self._context_parameters[0]
+        search = self._cached_contexts.search(self._tuning)
 
         @lru_cache(1)
         def found(packed: bytes) -> tuple[np.ndarray, ...]:
@@ -146,7 +147,7 @@ class ExtendedData(GraphData):
             def rows_of(nodes: np.ndarray) -> np.ndarray:
                 return found(nodes.astype(np.int64).tobytes())[number]
 
-            return LazyRows(self.node_count, rows_of, np.empty((0, k), kind))
+            return LazyRows(self.node_count, rows_of, np.empty((0, search.k), kind))
 
         return Contexts(
             neighbours=part(0, np.int32),
@@ -156,12 +157,12 @@ class ExtendedData(GraphData):
         )
 
     @cached_property
-    def _tuning(self) -> dict[str, np.ndarray]:
+    def _tuning(self) -> Tuning:
         """The run's own, since tuning costs as much as the graph is large."""
-        before = self.before
-        if before._context_parameters != self._context_parameters:  # a learner's own contexts
+        before, sought = self.before, self._cached_contexts.sought
+        if before._cached_contexts.sought != sought:  # a learner's own contexts
             before = replace(before, settings=self.settings)
-        if before._context_parameters != self._context_parameters:  # they outgrew a tiny graph
+        if before._cached_contexts.sought != sought:  # they outgrew a tiny graph
             return super()._tuning
         tuning, places = before._tuning, self.extension.places
         is_small = self.node_count + self.adjacency.nnz <= SMALL_GRAPH

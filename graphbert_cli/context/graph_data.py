@@ -1,11 +1,9 @@
 """What is computed from a graph without its labels, each piece cached under its own key."""
 
-import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from queue import SimpleQueue
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,24 +11,24 @@ from scipy import sparse
 
 from graphbert_cli import progress
 from graphbert_cli.context import hop_features
+from graphbert_cli.context.cached_contexts import CachedContexts, Sought, Tuning
+from graphbert_cli.context.cached_views import spread_views
 from graphbert_cli.context.contexts import Contexts
 from graphbert_cli.context.encoded_cells import text_vectors
+from graphbert_cli.context.link_operators import LinkOperators
 from graphbert_cli.context.propagation import normalised_adjacency
 from graphbert_cli.data.features.reduction import Reduction
 from graphbert_cli.data.features.structure import statistics
 from graphbert_cli.data.features.units import with_relative_weights
 from graphbert_cli.data.graph import Graph, Matrix, dense
-from graphbert_cli.data.halves import converted
-from graphbert_cli.data.lazy_rows import columns_of
 from graphbert_cli.host import Host
 from graphbert_cli.settings import Settings
-from graphbert_cli.store.cache import Cache, Chunk
+from graphbert_cli.store.cache import Cache
 from graphbert_cli.store.code import code_key
 from graphbert_cli.store.datasets import Dataset
 from graphbert_cli.store.features import FittedFeatures
 from graphbert_cli.store.files import (
     key_of,
-    read_array,
     read_json,
     read_matrix,
     release,
@@ -42,13 +40,9 @@ from graphbert_cli.store.graphs import GraphKeys
 from graphbert_cli.store.text_models import check_text_model
 
 if TYPE_CHECKING:
-    from graphbert_cli.context.intimacy import IntimacySearch
-    from graphbert_cli.context.link_operators import LinkOperators
     from graphbert_cli.context.nearby import Nearby
     from graphbert_cli.context.spreader import Spreader
 
-# A chunk takes a second or two, so Ctrl-C is answered soon and little work is lost.
-_CONTEXT_SLOTS_PER_CHUNK = 2**17
 _CACHED_NODES = 2**17  # the rows of fewer nodes stay in the processor's cache in any order
 
 
@@ -105,9 +99,7 @@ class GraphData:
         return self.node_count >= _CACHED_NODES
 
     @cached_property
-    def operators(self) -> "LinkOperators":
-        from graphbert_cli.context.link_operators import LinkOperators
-
+    def operators(self) -> LinkOperators:
         return LinkOperators(self.cache, self.adjacency, self.keys.links, self.is_large)
 
     @property
@@ -179,39 +171,7 @@ class GraphData:
         own_key = key_of(self.features_key, self.fitted.key)
         own = self._matrix("views", own_key, lambda: reduction.transform(self.features))
         release(self.features)
-        code = code_key("context.hop_features", "context.link_operators")
-        key = key_of(code, own_key, self.keys.links, self.is_large)
-        held_as = np.float16 if self.is_large else np.float32
-
-        def spread(name: str, values: np.ndarray) -> Path:
-            is_deep = name == "deep"
-
-            def compute(start: int, stop: int) -> Chunk:
-                release_all()
-                block = columns_of(values, slice(start, stop))
-                if is_deep:
-                    return {"columns": hop_features.deep_average(self.transition, block, held_as)}
-                return {"columns": self.neighbour_mean(block)}
-
-            def join(folder: Path, chunks: Iterator[Chunk]) -> None:
-                view = hop_features.side_by_side((chunk["columns"] for chunk in chunks), own.shape)
-                if is_deep:
-                    write_matrix(folder, "lengths", hop_features.to_unit_rows(view))
-                write_matrix(folder, "matrix", view)
-
-            sizes = own.shape[1], hop_features.columns_at_once(self.node_count)
-            return self.cache.chunked(
-                "views", key_of(key, name), *sizes, compute, join, title=f"the {name} view"
-            )
-
-        deep, one_hop = spread("deep", own), read_array(spread("one-hop", own) / "matrix.npy")
-        return {
-            "own": own,
-            "one-hop": one_hop,
-            "two-hop": read_array(spread("two-hop", one_hop) / "matrix.npy"),
-            "deep": read_array(deep / "matrix.npy"),
-            "lengths": read_array(deep / "lengths.npy"),
-        }
+        return spread_views(self.operators, own, own_key)
 
     @cached_property
     def numbers(self) -> np.ndarray:
@@ -247,8 +207,7 @@ class GraphData:
 
     def neighbour_mean(self, values: np.ndarray) -> np.ndarray:
         """D⁻¹·A·values, as float16."""
-        held_as = np.float16 if values.dtype == np.float16 else np.float32
-        return converted(self.operators.averaging.times(values, held_as), np.float16)
+        return self.operators.neighbour_mean(values)
 
     @cached_property
     def wl_codes(self) -> np.ndarray:
@@ -262,69 +221,18 @@ class GraphData:
 
     @cached_property
     def contexts(self) -> Contexts:
-        search, recall = functools.cache(self._search), float(self._tuning["recall"])
-        scratches: SimpleQueue[tuple[np.ndarray, np.ndarray]] = SimpleQueue()
-
-        def compute(start: int, stop: int) -> Chunk:
-            from graphbert_cli.context.hops import hop_distances
-
-            own = self.operators.renumbered
-            nodes = np.array(own.order[start:stop]) if own else np.arange(start, stop)
-            neighbours, intimacy = search().contexts_of(nodes)
-            hops = hop_distances(self.adjacency, nodes, neighbours, scratches)
-            return {"neighbours": neighbours, "intimacy": intimacy, "hops": hops}
-
-        def join(folder: Path, chunks: Iterator[Chunk]) -> None:
-            search.cache_clear()
-            parts, own = list(chunks), self.operators.renumbered
-            for name in list(parts[0]):
-                found = np.concatenate([part.pop(name) for part in parts])
-                write_matrix(folder, name, found.take(own.places, axis=0) if own else found)
-
-        rows = max(256, _CONTEXT_SLOTS_PER_CHUNK // max(self._context_parameters[0], 8))
-        folder = self.cache.chunked(
-            "contexts", self._contexts_key, self.node_count, rows, compute, join
-        )
-        return Contexts(
-            neighbours=read_array(folder / "neighbours.npy"),
-            intimacy=read_array(folder / "intimacy.npy"),
-            hops=read_array(folder / "hops.npy"),
-            recall=recall,
-        )
+        return self._cached_contexts.of_every_node(self._tuning)
 
     @property
-    def _context_parameters(self) -> tuple[int, float, str]:
-        # No context can be larger than the graph.
-        k = max(1, min(self.settings.k, self.node_count - 1))
-        return k, self.settings.alpha, self.settings.normalisation
-
-    @property
-    def _contexts_key(self) -> str:
-        code = code_key("context.intimacy", "context.hops")
-        return key_of(code, self.keys.links, self._context_parameters, _CACHED_NODES, self._rough)
-
-    @property
-    def _rough(self) -> bool:
-        return self.settings.effort == "quick"
+    def _cached_contexts(self) -> CachedContexts:
+        settings = self.settings
+        k = max(1, min(settings.k, self.node_count - 1))  # no context is larger than the graph
+        sought = Sought(k, settings.alpha, settings.normalisation, settings.rough)
+        return CachedContexts(self.operators, sought)
 
     @cached_property
-    def _tuning(self) -> dict[str, np.ndarray]:
-        def tune(folder: Path) -> None:
-            tuning = self._search(is_tuned=False).tuning
-            np.savez(folder / "tuning.npz", allow_pickle=False, **tuning)
-
-        tuned = self.cache.artifact("contexts", key_of(self._contexts_key, "tuning"), tune)
-        with np.load(tuned / "tuning.npz") as arrays:
-            return dict(arrays)
-
-    def _search(self, is_tuned: bool = True) -> "IntimacySearch":
-        from graphbert_cli.context.intimacy import IntimacySearch
-
-        tuning = self._tuning if is_tuned else None
-        own = self.operators.renumbered
-        return IntimacySearch(
-            self.adjacency, *self._context_parameters, tuning, renumbered=own, rough=self._rough
-        )
+    def _tuning(self) -> Tuning:
+        return self._cached_contexts.tuning()
 
     @cached_property
     def _encoded_key(self) -> str:

@@ -168,8 +168,9 @@ class IntimacySearch:
         """Linked nodes to choose the threshold on, and others to estimate its recall on."""
         linked = np.flatnonzero(self._link_counts)
         # An exact row costs as much as the graph is large, so larger graphs get fewer.
-        batches = 2**21 // (len(self._links.ends) + len(self._degrees) + 1)
-        size = _FINELY_PUSHED if self._is_large else exact.BATCH * min(max(batches, 3), 8)
+        affordable = 2**21 // (len(self._links.ends) + len(self._degrees) + 1)
+        batches = 2 if self._rough else min(max(affordable, 3), 8)
+        size = _FINELY_PUSHED if self._is_large else exact.BATCH * batches
         if len(linked) <= 2 * size:
             return linked, linked  # With every row at hand, recall is known and not estimated.
         drawn = np.random.default_rng(0).choice(linked, 2 * size, replace=False)

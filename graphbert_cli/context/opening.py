@@ -85,16 +85,15 @@ def _fit_to_graphs(
     if not settings.view_width:
         return fitted
     graphs = [GraphData.of(cache, host, dataset, settings, fitted) for dataset in datasets]
-    quickly = settings.effort == "quick"
 
     def reduce(folder: Path) -> None:
         is_raw = all(graph.is_raw for graph in graphs)
         with progress.track("Reducing the features"):
             reduction = Reduction.fit(
-                [g.features for g in graphs], settings.view_width, is_raw, quickly=quickly
+                [g.features for g in graphs], settings.view_width, is_raw, rough=settings.rough
             )
         fitted.copy_to(folder / "features")
         reduction.save(folder / "features")
 
-    key = key_of([graph.features_key for graph in graphs], settings.view_width, quickly)
+    key = key_of([graph.features_key for graph in graphs], settings.view_width, settings.rough)
     return FittedFeatures(cache.artifact("reduction", key, reduce) / "features")

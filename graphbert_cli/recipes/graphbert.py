@@ -131,20 +131,41 @@ def _for_many_labels(settings: Settings, profile: Profile, is_linked: bool) -> S
 
 
 def _at_effort(settings: Settings, profile: Profile) -> Settings:
-    def steps_times(share: float) -> Settings:
-        names = ("epochs", "warmup", "validate_every")
-        return replace(settings, **{n: max(1, round(share * getattr(settings, n))) for n in names})  # type: ignore[arg-type]
-
-    has_steps = profile.has_many_labels or profile.about_pairs
     if profile.effort == "quick":
-        settings = replace(settings, pretrain_epochs=settings.pretrain_epochs // 4, probe_steps=20)
-        return replace(steps_times(1 / 3), probes=not settings.pre_norm) if has_steps else settings
+        return _quick(settings, profile)
     if profile.effort == "best" and profile.supervised:
-        settings = steps_times(2) if has_steps else settings
+        settings = _steps_times(2, settings, profile)
         if not profile.about_pairs:
             search = "lr+dropout" if profile.has_many_labels else ""
             return replace(settings, search=search, ensemble=2 if search else 3)
     return settings
+
+
+def _quick(settings: Settings, profile: Profile) -> Settings:
+    settings = replace(
+        _steps_times(1 / 3, settings, profile),
+        rough=True,
+        pretrain_epochs=settings.pretrain_epochs // 4,
+        probe_steps=20,
+    )
+    if profile.has_many_labels or profile.about_pairs:
+        settings = replace(settings, probes=not settings.pre_norm)
+    if not settings.label_tokens:
+        return settings
+    # So few steps on so many labels hardly overfit.
+    settings = replace(settings, validate_every=(settings.epochs + 1) // 2)
+    if profile.nodes > _LARGE:  # there the steps are a small part of the work
+        return settings
+    return replace(
+        settings, batch_size=96, lr=0.005, dropout=0.0, input_dropout=0.0, context_dropout=0.0
+    )
+
+
+def _steps_times(share: float, settings: Settings, profile: Profile) -> Settings:
+    if not (profile.has_many_labels or profile.about_pairs):
+        return settings
+    names = ("epochs", "warmup", "validate_every")
+    return replace(settings, **{n: max(1, round(share * getattr(settings, n))) for n in names})  # type: ignore[arg-type]
 
 
 RECIPES = {"default": default, "official": official, "paper": paper}

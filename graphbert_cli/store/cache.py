@@ -8,6 +8,7 @@ import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from filelock import AcquireReturnProxy, FileLock, Timeout
@@ -157,7 +158,6 @@ class Cache:
         if not self.force:
             if is_whole(folder):
                 self._trusted.add(folder)
-                _stamp_again(folder)
                 return True
             progress.warn(f"The cache entry {folder} is damaged, and is built again.")
         ownership.remove(folder, ownership.files_of_entry(folder))
@@ -205,31 +205,28 @@ def _wait_for(lock: FileLock) -> AcquireReturnProxy:
 
 
 def is_whole(folder: Path) -> bool:
+    """Large files that had to be read are stamped again, so that the next command need not."""
     try:
-        manifest = read_json(folder / _MANIFEST)
-        files, stamps = manifest["files"], manifest.get("stamps", {})
-        doubtful = {n: key for n, key in files.items() if stamps.get(n, 0) != _stamp(folder / n)}
-        if manifest["format"] != FORMAT or not files:
+        stored = read_json(folder / _MANIFEST)
+        if stored["format"] != FORMAT or not (files := stored["files"]):
             return False
-        is_long = doubtful.keys() & stamps.keys()
-        with progress.track("Checking the cache") if is_long else nullcontext():
-            return not changed_files(folder, doubtful)
+        present = _manifest(folder, files)
+        stamps, old = present["stamps"], stored.get("stamps", {})
+        doubtful = {n: key for n, key in files.items() if stamps.get(n) != old.get(n, 0)}
+        with progress.track("Checking the cache") if stamps != old else nullcontext():
+            if changed_files(folder, doubtful):
+                return False
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return False
+    if stamps != old:
+        with suppress(OSError):
+            write_json(folder / _MANIFEST, present)
+    return True
 
 
-def _manifest(folder: Path, files: dict[str, str]) -> dict[str, object]:
+def _manifest(folder: Path, files: dict[str, str]) -> dict[str, Any]:
     stamps = {name: stamp for name in files if (stamp := _stamp(folder / name))}
     return {"format": FORMAT, "stamps": stamps, "files": files}
-
-
-def _stamp_again(folder: Path) -> None:
-    """Of a folder that was just found whole, so that the next command need not read it all."""
-    stored = read_json(folder / _MANIFEST)
-    renewed = _manifest(folder, stored["files"])
-    if renewed["stamps"] != stored.get("stamps", {}):
-        with suppress(OSError):
-            write_json(folder / _MANIFEST, renewed)
 
 
 def _stamp(file: Path) -> list[int] | None:

@@ -5,7 +5,7 @@ import networkx as nx
 import pytest
 
 import graphbert_cli as gb
-from graphbert_cli.context import graph_data, hop_features, hops
+from graphbert_cli.context import cached_contexts, hop_features, hops
 from graphbert_cli.context.intimacy import IntimacySearch
 from graphbert_cli.store import code, files
 from tests.graphs import QUICK, planted, read_csv, write_csv, write_tables
@@ -110,7 +110,7 @@ def test_a_stopped_preprocess_repeats_neither_its_tuning_nor_a_finished_chunk(
     tmp_path, monkeypatch
 ):
     graph, calls = planted(nodes=600, width=40), Counter()
-    monkeypatch.setattr(graph_data, "_CONTEXT_SLOTS_PER_CHUNK", 1)
+    monkeypatch.setattr(cached_contexts, "_SLOTS_PER_CHUNK", 1)
     monkeypatch.setattr(hop_features, "_VALUES_AT_ONCE", 1)
 
     def count(owner, name):

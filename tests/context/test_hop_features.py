@@ -71,7 +71,7 @@ def test_one_raw_column_of_huge_numbers_does_not_drown_the_others():
 def test_dense_columns_are_reduced_to_their_principal_components():
     rng = np.random.default_rng(0)
     rows = (rng.normal(size=(300, 20)) @ rng.normal(size=(20, 20))).astype(np.float32)
-    reduced = Reduction.fit([rows], 5, is_raw=False, quickly=True).transform(rows).astype(float)
+    reduced = Reduction.fit([rows], 5, is_raw=False, rough=True).transform(rows).astype(float)
     expected = PCA(5).fit_transform(rows)
     expected /= np.sqrt(np.square(expected).sum(1).mean())
     assert abs(reduced) == pytest.approx(abs(expected), abs=3e-3)

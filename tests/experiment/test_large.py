@@ -101,3 +101,24 @@ def test_a_large_entry_is_checked_again_once_it_is_touched(tmp_path, monkeypatch
     (folder / "x").write_text("ba")
     os.utime(folder / "x", (2, 2))
     assert not cache.is_whole(folder)
+
+
+def test_a_touched_entry_is_read_once_even_by_a_loaded_model(tmp_path, monkeypatch):
+    as_if_large(monkeypatch)
+    folder = cache.Cache(tmp_path).artifact("stage", "key", lambda to: (to / "x").write_text("ab"))
+    os.utime(folder / "x", (1, 1))
+    read = []
+    monkeypatch.setattr(cache, "changed_files", lambda _, files: read.extend(files))
+    for _ in range(2):
+        with cache.Cache(tmp_path).scratch() as scratch:
+            assert scratch.folder("stage", "key") == folder
+    assert read == ["x"]
+
+
+def test_a_quick_run_keeps_the_contexts_of_the_run_that_it_starts_from(graph):
+    fine = gb.pretrain(graph, pretrain_epochs=2)
+    options = {"effort": "quick", "epochs": 2, "blend": "none"}
+    runs = [
+        gb.finetune(graph, **options, **own) for own in ({"scratch": True}, {"from_run": fine.run})
+    ]
+    assert [gb.runs(one.run).runs[0].settings["rough"] for one in runs] == [True, False]

@@ -14,7 +14,7 @@ from graphbert_cli.data.graph import Matrix
 from graphbert_cli.data.halves import converted
 from graphbert_cli.threads import in_turn, slices
 
-_MOST_FITTED = 20_000
+_MOST_FITTED, _ROUGHLY_FITTED = 20_000, 8000
 _ROWS_AT_ONCE = 16_384
 _MOST_EXACT = 1024  # dense columns, whose covariance is decomposed sooner than an SVD is estimated
 _LOUDEST = 3  # a raw column's deviation is capped at this many times the median column's
@@ -37,14 +37,15 @@ class Reduction:
         width: int,
         is_raw: bool,
         any_order: bool = False,
-        quickly: bool = False,
+        rough: bool = False,
     ) -> Self:
         """`is_raw` means that no encoder has scaled the columns.
 
-        With `any_order`, the columns' order has no effect on the random start of the SVD. `quickly`
-        decomposes the covariance of few dense columns instead, which older runs did not.
+        With `any_order`, the columns' order has no effect on the random start of the SVD. A `rough`
+        fit reads fewer rows, and decomposes the covariance of few dense columns instead.
         """
-        rng, most = np.random.default_rng(0), _MOST_FITTED // len(matrices)
+        rng = np.random.default_rng(0)
+        most = (_ROUGHLY_FITTED if rough else _MOST_FITTED) // len(matrices)
         samples = [m[np.sort(rng.permutation(m.shape[0])[:most])] for m in matrices]
         is_sparse = any(sparse.issparse(sample) for sample in samples)
         if is_sparse:
@@ -60,12 +61,10 @@ class Reduction:
             weights = cap / np.maximum(deviations, cap)
         weights = weights.astype(np.float32)
         rows, components = _scaled(rows, weights, are_counts), np.empty((0, 0), np.float32)
-        if quickly and not is_sparse and width < columns <= min(count, _MOST_EXACT):
+        if rough and not is_sparse and width < columns <= min(count, _MOST_EXACT):
             centred = rows - rows.mean(axis=0)
-            components = np.linalg.eigh((centred.T @ centred).astype(float))[1][
-                :, : -width - 1 : -1
-            ]
-            components = components.astype(np.float32)
+            axes = np.linalg.eigh((centred.T @ centred).astype(float))[1]
+            components = axes[:, ::-1][:, :width].astype(np.float32)
         elif columns > width:
             from sklearn.utils.extmath import randomized_svd
 
