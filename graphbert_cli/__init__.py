@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from graphbert_cli.errors import GraphBertError, InputError
 from graphbert_cli.host import brief_spinning as _brief_spinning
 from graphbert_cli.host import quiet_libraries as _quiet_libraries
+from graphbert_cli.host import rare_collections as _rare_collections
 
 if TYPE_CHECKING:
     from graphbert_cli.api.cache import cache
@@ -51,7 +52,7 @@ def __getattr__(name: str) -> Any:
     """Load a command when it is first used, as some take seconds to import."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    with _brief_spinning(), _quiet_libraries():
+    with _brief_spinning(), _quiet_libraries(), _rare_collections():
         module = importlib.import_module(f"{__name__}.{_ELSEWHERE.get(name, f'api.{name}')}")
     return getattr(module, name)
 

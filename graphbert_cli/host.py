@@ -4,6 +4,7 @@ The caller may be a notebook with settings of its own. A command must not depend
 back all that it changes. Importing this module loads neither torch nor numba.
 """
 
+import gc
 import importlib
 import logging
 import numbers
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 DEVICES = ("auto", "cpu", "cuda", "mps")
 
 _OMP_PAUSE_SOFT = 1
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _ALWAYS_FITS = 2**27  # less than torch itself takes, so a small step need not look up the limit
 _OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 # By controller (cgroup v2 names none): the files of limit and use, and memory.stat's prefix.
@@ -75,6 +77,7 @@ def using_host(device: str = "auto", threads: int | None = None) -> Iterator[Hos
     with ExitStack() as cleanup:
         cleanup.enter_context(using_threads(min(threads or thread_count(), core_count())))
         cleanup.enter_context(brief_spinning())
+        cleanup.enter_context(rare_collections())
         cleanup.enter_context(quiet_libraries())
         cleanup.enter_context(np.errstate(all="warn", under="ignore"))
         cleanup.callback(random.setstate, random.getstate())
@@ -163,6 +166,18 @@ def brief_spinning() -> Iterator[None]:
     finally:
         if ours:
             os.environ.pop("GOMP_SPINCOUNT", None)
+
+
+@contextmanager
+def rare_collections() -> Iterator[None]:
+    """The libraries make a million objects that last. Searching those for garbage again and
+    again, while they are imported, would take a tenth of a short command."""
+    before = gc.get_threshold()
+    gc.set_threshold(before[0] and max(before[0], _OBJECTS_BETWEEN_COLLECTIONS))  # 0 is never
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
 
 
 @contextmanager

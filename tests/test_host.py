@@ -1,5 +1,6 @@
 """A command neither depends on its caller's global state nor changes it."""
 
+import gc
 import logging
 import os
 import random
@@ -46,6 +47,7 @@ def host_state():
         "denormals": sys.float_info.min / 2,
         "torch threads": torch.get_num_threads(),
         "other threads": {pool["filepath"]: pool["num_threads"] for pool in threadpool_info()},
+        "collections": gc.get_threshold(),
         "numpy errors": np.geterr(),
         "sklearn": sklearn.get_config(),
         "matplotlib": dict(dict.items(matplotlib.rcParams)),  # as it is, with no backend chosen

@@ -23,12 +23,11 @@ from graphbert_cli.cli.help import Arranged, Group
 from graphbert_cli.cli.show import show
 from graphbert_cli.cli.terminal import TerminalListener, new_console, plain, say
 from graphbert_cli.errors import GraphBertError, InputError
-from graphbert_cli.host import quiet_libraries
+from graphbert_cli.host import quiet_libraries, rare_collections
 from graphbert_cli.ranks import Ranks
 from graphbert_cli.settings import parse_setting
 
 WRONG_INPUT, FAILED, INTERRUPTED = 2, 1, 130
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 app = typer.Typer(
     cls=Group,
@@ -120,11 +119,8 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     if not sys.warnoptions:  # torch and transformers log through handlers of their own
         logging.disable(logging.WARNING)
-    # The libraries make a million objects that last. Searching those for garbage, while they are
-    # imported and again on leaving, would take a fifth of a short command.
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
-        with quiet_libraries():
+        with quiet_libraries(), rare_collections():
             app(prog_name="graphbert")
     finally:
-        gc.freeze()
+        gc.freeze()  # or leaving would search all objects for garbage

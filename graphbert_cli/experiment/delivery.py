@@ -34,7 +34,7 @@ from graphbert_cli.tasks.base import Question, Task
 from graphbert_cli.tasks.nodes import node_table
 from graphbert_cli.threads import meanwhile
 
-MOST_ON_MAP = 20_000
+MOST_ON_MAP = {"quick": 5000, "standard": 20_000, "best": 20_000}
 _MAP_WIDTH = 50
 
 
@@ -102,11 +102,11 @@ def write_map(
     """Some nodes and their vectors, for the figures. `details` are the delivered seed's, if any."""
     graph = task.graph
     nodes = np.arange(count := graph.node_count)
-    if count > MOST_ON_MAP:
-        progress.note(f"The map shows a sample of {MOST_ON_MAP:,} of the {count:,} nodes.")
+    if count > (most := MOST_ON_MAP[run.settings.effort]):
+        progress.note(f"The map shows a sample of {most:,} of the {count:,} nodes.")
         listed = task.listed_ids(details) if details else []
         listed += [node.id for cluster in read_clusters(run) or [] for node in cluster.typical]
-        nodes = _sample_with(graph.ids, listed)
+        nodes = _sample_with(graph.ids, listed, most)
     columns = {} if outputs is None else answers.target.columns(outputs[nodes])
     table = node_table(graph, nodes, columns, places).append_column("text", graph.texts(nodes))
     for name, column in task.map_columns(nodes, details).items():
@@ -118,11 +118,11 @@ def write_map(
     check_arrays(run.path, top_only=True)
 
 
-def _sample_with(ids: pa.Array, listed: list[str]) -> np.ndarray:
+def _sample_with(ids: pa.Array, listed: list[str], size: int) -> np.ndarray:
     """The listed nodes, and as many others at random as the map has room for."""
     places = np.random.default_rng(0).permutation(len(ids))
     places[np.asarray(pc.is_in(ids, pa.array(listed, ids.type)))] = -1
-    return np.sort(np.argpartition(places, MOST_ON_MAP)[:MOST_ON_MAP])
+    return np.sort(np.argpartition(places, size)[:size])
 
 
 def _map_vectors(answers: Applied, nodes: np.ndarray) -> np.ndarray:

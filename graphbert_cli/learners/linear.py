@@ -32,9 +32,11 @@ from graphbert_cli.scores import signed
 from graphbert_cli.tasks.targets import Target
 from graphbert_cli.threads import in_turn, slices
 
-_MOST_FITTED, _MOST_TURNED = 20_000, 1024  # nodes; columns
+_MOST_TURNED = 1024  # columns
 _PENALTIES = (10.0, 1.0, 0.1, 0.01)  # relative to the rows' mean square norm
-_PLAIN_STEPS, _QUICK_STEPS = 60, 15  # for each penalty
+# The nodes that are fitted, and the steps for each penalty.
+_PLAIN_WORK = {"quick": (5000, 15), "standard": (20_000, 60), "best": (20_000, 60)}
+_SURE_VALIDATION = 2000  # nodes, among which a fall shows that weaker penalties overfit
 _NEVER = -20.0  # the score of a class without training nodes
 
 _SPARSE_PENALTIES = (100.0, 10.0, 1.0, 0.1)
@@ -67,15 +69,21 @@ class Linear(Learner):
             measured = setup.target.calibrated(scores, val.targets).measure(scores, val.targets)
             return signed(setup.metric, measured[setup.metric])
 
-        most = _FEWEST_FITTED if self.effort == "quick" else _MOST_FITTED
+        most, steps = _PLAIN_WORK[self.effort]
         if len(train) > most:
             progress.note(f"The linear model is fitted on a sample of {most:,} nodes.")
         train, target = train.sample(most), setup.target
-        steps = _QUICK_STEPS if self.effort == "quick" else _PLAIN_STEPS
         path = partial(_logistic, most_steps=steps) if target.activation == "softmax" else _ridge
+        fits = path(target, data.encoded_features[train.subjects], train.targets)
+        tried: list[tuple[float, Weights]] = []
         with warnings.catch_warnings(action="ignore"):  # of ill-conditioned rows
-            found = list(path(target, data.encoded_features[train.subjects], train.targets))
-        return max(found, key=on_validation) if len(val) else found[1]
+            if not len(val):
+                return next(islice(fits, 1, None))
+            for found in fits:
+                tried.append((on_validation(found), found))
+                if tried[-1][0] < max(score for score, _ in tried) and len(val) >= _SURE_VALIDATION:
+                    break
+        return max(tried, key=lambda pair: pair[0])[1]
 
 
 def _penalties(rows: Matrix) -> list[float]:

@@ -22,10 +22,13 @@ def temperature(scores: np.ndarray, classes: np.ndarray) -> float:
     from scipy.optimize import minimize_scalar
 
     doubt, rows = 1 / (len(classes) + 2), np.arange(len(classes))
+    gaps = np.subtract(scores, scores.max(axis=1, keepdims=True), dtype=np.float64)
+    of_labels, powers = (1 - doubt) * gaps[rows, classes].mean() + doubt * gaps.mean(), 0 * gaps
 
     def cost(log_temperature: float) -> float:
-        logs = log_softmax(scores.astype(np.float64) / np.exp(log_temperature), axis=1)
-        return float(-(1 - doubt) * logs[rows, classes].mean() - doubt * logs.mean())
+        slope = np.exp(-log_temperature)
+        np.exp(np.multiply(gaps, slope, out=powers), out=powers)
+        return float(np.log(powers.sum(axis=1)).mean() - slope * of_labels)
 
     return float(np.exp(minimize_scalar(cost, bounds=(-5, 5)).x))
 

@@ -61,14 +61,13 @@ class VectorUnit:
     @classmethod
     def of(cls, vectors: Matrix) -> Self:
         stored = vectors.size  # of a sparse matrix, the entries that it holds
-        rows = sparse.csr_array(vectors[:: 1 + stored // _MOST_VALUES], dtype=np.float64, copy=True)
-        rows.eliminate_zeros()
-        if not rows.nnz:
+        entries, counts = _filled_entries(vectors[:: 1 + stored // _MOST_VALUES])
+        if not len(entries):
             return cls(1.0, [0.0] * len(_QUANTILES), 0)
-        rows = rows[np.diff(rows.indptr) > 0]
-        size = _size(rows)
+        size = _size(entries, counts, vectors.shape[1])
         size = 1.0 if abs(size - 1) < _SAME else size
-        return cls(size, (np.quantile(rows.data, _QUANTILES) / size).tolist(), int(rows.shape[0]))
+        entries.sort()  # several times as fast as the partitions that `quantile` would make
+        return cls(size, (np.quantile(entries, _QUANTILES) / size).tolist(), len(counts))
 
     def size_in(self, vectors: Matrix) -> float:
         """This unit, unless the vectors are like the fitted ones but for a factor: then theirs.
@@ -84,13 +83,25 @@ class VectorUnit:
         return now.size if is_resized and rows >= 20 and gap.max() < 0.1 + chance / 2 else self.size
 
 
-def _size(rows: sparse.csr_array) -> float:
+def _filled_entries(rows: Matrix) -> tuple[np.ndarray, np.ndarray]:
+    """Those that are not zero, row by row, and how many each row has that has any."""
+    if isinstance(rows, np.ndarray):
+        entries, counts = rows[rows != 0], np.count_nonzero(rows, axis=1)
+    else:
+        rows = sparse.csr_array(rows, copy=True)
+        rows.eliminate_zeros()
+        entries, counts = rows.data, np.diff(rows.indptr)
+    return entries.astype(np.float64), counts[counts > 0]
+
+
+def _size(entries: np.ndarray, counts: np.ndarray, width: int) -> float:
     """Words get the size that they have in the benchmarks, for which the recipes are tuned."""
-    least = float(rows.data.min())
-    if least > 0 and 4 * rows.nnz < rows.shape[0] * rows.shape[1]:
-        are_counts = np.quantile(rows.data, 0.25) == least
-        return least if are_counts else float(np.median(rows.sum(axis=1))) / _PUBMED_ROW_SUM
-    return float(np.median(np.sqrt(rows.power(2).sum(axis=1) / np.diff(rows.indptr))))
+    least, starts = float(entries.min()), counts.cumsum() - counts
+    if least > 0 and 4 * len(entries) < len(counts) * width:
+        if np.quantile(entries, 0.25) == least:  # counts of words
+            return least
+        return float(np.median(np.add.reduceat(entries, starts))) / _PUBMED_ROW_SUM
+    return float(np.median(np.sqrt(np.add.reduceat(np.square(entries), starts) / counts)))
 
 
 def divided(vectors: Matrix, size: float) -> Matrix:

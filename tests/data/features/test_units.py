@@ -93,3 +93,12 @@ def test_a_run_answers_the_same_in_other_units(tmp_path, settings):
         assert other.yardsticks[name]["val"] == scores["val"]
     assert_same_table(answers(other, 1e-3), answers(one, 1.0))
     assert_same_table(answers(one, 1e20), answers(one, 1.0))
+
+
+@pytest.mark.parametrize("kind", ["dense", "counts", "weights"])
+def test_a_unit_is_the_same_however_the_vectors_are_held_and_skips_empty_ones(kind):
+    values = dense(vectors(kind))
+    unit = VectorUnit.of(np.vstack([0 * values[:9], values]))
+    assert unit == VectorUnit.of(sparse.csr_array(values))
+    assert unit.rows == values.any(axis=1).sum()
+    assert unit.quantiles[2] * unit.size == pytest.approx(np.median(values[values != 0]))

@@ -139,7 +139,7 @@ def check_page(opened, run, begins, first):
 def test_each_task_has_its_page_and_a_sampled_map_holds_all_that_it_lists(
     opened, tmp_path, monkeypatch, name
 ):
-    monkeypatch.setattr(delivery, "MOST_ON_MAP", ON_MAP)
+    monkeypatch.setattr(delivery, "MOST_ON_MAP", dict.fromkeys(delivery.MOST_ON_MAP, ON_MAP))
     make, options, begins, first = CASES[name]
     data = make(tmp_path / "data")
     run = Run(gb.finetune(data, effort="quick", **options).path)
