@@ -1,10 +1,11 @@
 """Time to a given accuracy, beside a GCN in PyTorch Geometric.
 
-python -m benchmarks.peer GRAPH [--folder DIR] [--nodes N] [--minutes M]
+python -m benchmarks.peer GRAPH [--folder DIR] [--nodes N] [--minutes M] [--seeds S]
 
 GRAPH is `arxiv` or `generated`. All contenders read one npz file with one split, in a process of
 their own, and validate on the same nodes. Their clocks count processor seconds from the start of
-the process, so GRAPH-BERT's includes all its preprocessing.
+the process, so GRAPH-BERT's includes all its preprocessing. They take turns, seed by seed, so that
+a machine's slow spell meets them all.
 """
 
 import argparse
@@ -15,6 +16,7 @@ import time
 import warnings
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +24,8 @@ import numpy as np
 
 from benchmarks import processes
 from benchmarks.results import DATA, markdown
-from benchmarks.scale import generated
 
-LEVELS = {"arxiv": (0.70, 0.75, 0.77), "generated": (0.90, 0.95, 0.97)}
+LEVELS = {"arxiv": 0.77, "generated": 0.95}
 PARTS = ("train", "val", "test")
 HIDDEN, PATIENCE = 64, 50
 
@@ -59,12 +60,12 @@ def with_split(path: Path, arrays: dict[str, Any], split: np.ndarray) -> Path:
     return path
 
 
-def graphbert(path: Path, minutes: float, scratch: bool = False, **options: Any) -> Race:
+def graphbert(path: Path, seed: int, minutes: float, scratch: bool = False, **options: Any) -> Race:
     """Its one point is the finished model, since a user could get no earlier one."""
     import graphbert_cli
 
     with tempfile.TemporaryDirectory(dir=path.parent) as cache:
-        options["cache"] = cache
+        options |= {"cache": cache, "seed": seed}
         start = None if scratch else graphbert_cli.pretrain(path, **options)
         result = graphbert_cli.finetune(path, from_run=start, scratch=scratch, **options)
         seconds = time.process_time()
@@ -72,7 +73,7 @@ def graphbert(path: Path, minutes: float, scratch: bool = False, **options: Any)
     return {"curve": [(seconds, val)], "test": test}
 
 
-def pyg(path: Path, minutes: float) -> Race:
+def pyg(path: Path, seed: int, minutes: float) -> Race:
     """Two full-batch layers, helped in two ways.
 
     Â is a sparse tensor, since a list of edges would need 10 GB for each layer's messages. And each
@@ -84,18 +85,15 @@ def pyg(path: Path, minutes: float) -> Race:
     from torch_geometric.nn import GCNConv
 
     from graphbert_cli.context.propagation import normalised_adjacency
-    from graphbert_cli.data.examples import Examples
-    from graphbert_cli.training.phases import MOST_VALIDATED
 
     warnings.filterwarnings("ignore", "Sparse (CSR|invariant)")
-    torch.manual_seed(0)
+    torch.manual_seed(seed)
     with np.load(path) as arrays:
         features, labels = (torch.from_numpy(arrays[f"node_{n}"]) for n in ("features", "labels"))
         train, val, test = (np.flatnonzero(arrays[f"{name}_masks"]) for name in PARTS)
         matrix = normalised_adjacency(symmetric(arrays["edges"], len(labels)))
     features = features.sub_(features.mean(0)).div_(features.std(0))
     links = torch.sparse_csr_tensor(matrix.indptr, matrix.indices, matrix.data, matrix.shape)
-    val = Examples(val, val).sample(MOST_VALIDATED, seed=0).subjects
     sizes = ((features.shape[1], HIDDEN), (HIDDEN, int(labels.max()) + 1))
     layers = nn.ModuleList(GCNConv(*size, normalize=False) for size in sizes)
     skips = nn.ModuleList(nn.Linear(*size) for size in sizes)
@@ -128,7 +126,7 @@ def symmetric(edges: np.ndarray, count: int) -> Any:
     return upper + upper.T
 
 
-CONTENDERS: dict[str, Callable[[Path, float], Race]] = {
+CONTENDERS: dict[str, Callable[[Path, int, float], Race]] = {
     "pyg": pyg,
     "barest": partial(graphbert, effort="quick", blend="none", scratch=True),
     "quick": partial(graphbert, effort="quick"),
@@ -137,32 +135,43 @@ CONTENDERS: dict[str, Callable[[Path, float], Race]] = {
 
 
 def race(options: argparse.Namespace) -> None:
+    from benchmarks.scale import generated  # not above, where the contenders would pay for pandas
+
     if options.graph == "arxiv":
         path = arxiv(options.folder)
     else:
         split = np.random.default_rng(0).choice([1, 2, 3], options.nodes, p=[0.6, 0.2, 0.2])
         with np.load(generated(options.folder, options.nodes)) as arrays:
             path = with_split(options.folder / "generated-split.npz", dict(arrays), split)
-    levels, rows = LEVELS[options.graph], []
-    for name in CONTENDERS:
-        words = (options.graph, "--run", name, path, "--minutes", options.minutes)
-        cost = processes.python("-m", "benchmarks.peer", *words)
-        curve = cost.result["curve"]
-        times = (next((f"{t:.0f} s" for t, a in curve if a >= level), "–") for level in levels)
-        ends = f"{max(a for _, a in curve):.1%}", f"{cost.result['test']:.1%}"
-        rows.append(
-            [name, *times, *ends, f"{cost.processor_seconds:.0f} s", f"{cost.peak_gb:.1f} GB"]
-        )
-        print(name, cost.output, end="", file=sys.stderr)
-    header = [
-        "",
-        *(f"to {level:.0%}" for level in levels),
-        "validation",
-        "test",
-        "in all",
-        "memory",
+    costs: dict[str, list[processes.Cost]] = {name: [] for name in CONTENDERS}
+    for seed, name in product(range(options.seeds), CONTENDERS):
+        words = (options.graph, "--run", name, path, seed, "--minutes", options.minutes)
+        costs[name].append(processes.python("-m", "benchmarks.peer", *words))
+        print(name, seed, costs[name][-1].output, end="", file=sys.stderr)
+    level = LEVELS[options.graph]
+    header = ["", f"seconds to {level:.0%}", "times as fast", "validation", "test", "in all", "GB"]
+    print(markdown(header, [[name, *row(own, costs["pyg"], level)] for name, own in costs.items()]))
+
+
+def row(costs: list[processes.Cost], of_peer: list[processes.Cost], level: float) -> list[str]:
+    """A seed that never reaches the level makes its times NaN."""
+
+    def seconds(runs: list[processes.Cost]) -> np.ndarray:
+        curves = (run.result["curve"] for run in runs)
+        return np.array([next((t for t, a in own if a >= level), np.nan) for own in curves])
+
+    def spread(values: Any, digits: int) -> str:
+        deviation = f" ± {np.std(values, ddof=1):.{digits}f}" if len(values) > 1 else ""
+        return f"{np.mean(values):.{digits}f}{deviation}"
+
+    return [
+        spread(seconds(costs), 1),
+        spread(seconds(of_peer) / seconds(costs), 2),
+        spread([100 * max(a for _, a in cost.result["curve"]) for cost in costs], 1),
+        spread([100 * cost.result["test"] for cost in costs], 1),
+        spread([cost.processor_seconds for cost in costs], 0),
+        f"{max(cost.peak_gb for cost in costs):.1f}",
     ]
-    print(markdown(header, rows))
 
 
 if __name__ == "__main__":
@@ -171,10 +180,12 @@ if __name__ == "__main__":
     parser.add_argument("--folder", type=Path, help="for the graph's file and the cache")
     parser.add_argument("--nodes", type=int, default=2_000_000)
     parser.add_argument("--minutes", type=float, default=30, help="after which the GCN is stopped")
-    parser.add_argument("--run", nargs=2, help=argparse.SUPPRESS)
+    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--run", nargs=3, help=argparse.SUPPRESS)
     given = parser.parse_args()
     if given.run:
-        print(json.dumps(CONTENDERS[given.run[0]](Path(given.run[1]), given.minutes)))
+        name, file, seed = given.run
+        print(json.dumps(CONTENDERS[name](Path(file), int(seed), given.minutes)))
     else:
         with tempfile.TemporaryDirectory() as scratch:
             given.folder = given.folder or Path(scratch)
