@@ -74,7 +74,7 @@ def _panels(result: "ExplainResult") -> "dict[str, list[Titled]]":
 
 def _name(node: "NodeInfluence") -> str:
     label = f" [{style.shown(node.label, 18)}]" if node.label else ""
-    return f"{style.shown(node.id, 20)}{label}  {(node.text or '')[:40]}".rstrip()
+    return f"{style.shown(node.id, 20)}{label}  {style.shown(node.text or '', 40)}".rstrip()
 
 
 def _bars(axes: Axes, result: "ExplainResult", title: str, named: "Sequence[Titled]") -> None:

@@ -195,6 +195,10 @@ def test_the_picture_leads_with_the_main_reason_whatever_that_is(explain):
         assert max(bars)[0] == 12.5 and max(bars)[1].startswith(named)
     both = replace(faint, labels_around=large, place=with_effect(large, 0.2))
     assert both.reason.endswith("; chiefly the labels around it, +12.5 points.")
+    titled = replace(faint.context[0], text="A very long title " * 5 + "and its end")
+    figure = draw_explanation(replace(faint, context=[titled]))
+    names = [name.get_text() for axes in figure.axes for name in axes.get_yticklabels()]
+    assert any("…" in name and name.endswith("and its end") for name in names)
 
 
 @pytest.mark.parametrize("name", ["blend", "regress", "cluster", "official"])
