@@ -45,16 +45,17 @@ def open_dataset(
     remember: Mapping[str, Any] | None = None,
     roles: Mapping[str, str] | None = None,
     precedent: Precedent | None = None,
+    expected: GraphKeys | None = None,
 ) -> Dataset:
     """`remember` holds the settings to remember beside the reading options; None, nothing at all.
 
     `roles` are those that the columns had when a model was trained, and `precedent` the rest
-    of how they were read.
+    of how they were read. `expected` is the graph that it was trained on.
     """
     dataset, request = _with_frames(workspace, dataset, request)
     if dataset is None or isinstance(dataset, str | os.PathLike):
         source = _find(workspace, dataset, request)
-        opened = reopen(workspace, source, roles, precedent)
+        opened = reopen(workspace, source, roles, precedent, expected)
     else:
         opened = _open_given(workspace, dataset, request, roles, precedent)
     source = opened.source
@@ -135,7 +136,7 @@ def reopen(
     else:
         files = formats.source_files(path, options)
     version = key_of([(file.name, _source_key(file)) for file in files])
-    if source.version not in ("", version):
+    if has_changed := source.version not in ("", version):
         progress.note(f"The files of {source.name} have changed since they were last read.")
 
     def build(folder: Path) -> None:
@@ -158,7 +159,7 @@ def reopen(
     is_large = sum(file.stat().st_size for file in files) > _QUICKLY_READ
     folder = workspace.cache.folder("graph", key(_options(source.options, None), None))
     current = replace(source, version=version)
-    if expected and is_large and version == source.version and is_whole(folder):
+    if expected and is_large and not has_changed and is_whole(folder):
         graph, keys = load_dataset(folder)
         if keys == expected:
             return completed(workspace, current, options, graph, keys)

@@ -93,7 +93,10 @@ def datasets_of(workspace: Workspace, run: Run, given: Sequence[Any] = ()) -> li
             for dataset in given
         ]
     else:
-        datasets = [reopen(workspace, source, roles, precedent) for source in manifest.sources]
+        datasets = [
+            reopen(workspace, source, roles, precedent, keys)
+            for source, keys in zip(manifest.sources, manifest.keys, strict=True)
+        ]
     datasets = [as_task_reads(dataset, run.settings.task) for dataset in datasets]
     if [dataset.keys for dataset in datasets] != run.manifest.keys:
         raise InputError(

@@ -214,6 +214,7 @@ def _open_like(
         like = replace(request, reading=earlier | request.reading)
         roles, precedent = start.manifest.roles, Precedent(start.manifest.settled)
         reading = partial(open_dataset, workspace, dataset, like, roles=roles, precedent=precedent)
+        reading = partial(reading, expected=start.manifest.keys[0])
         opened = reading()
         if opened.graph.findings.node_roles == roles and portable_options(opened.source) == earlier:
             return reading(remember=kept)

@@ -122,3 +122,15 @@ def test_a_quick_run_keeps_the_contexts_of_the_run_that_it_starts_from(graph):
         gb.finetune(graph, **options, **own) for own in ({"scratch": True}, {"from_run": fine.run})
     ]
     assert [gb.runs(one.run).runs[0].settings["rough"] for one in runs] == [True, False]
+
+
+def test_a_run_that_starts_from_another_does_not_read_their_file_again(graph, monkeypatch):
+    as_if_large(monkeypatch)
+    start = gb.pretrain(graph, pretrain_epochs=2)
+    with monkeypatch.context() as patch:
+        patch.setattr(formats, "read", lambda *_: pytest.fail("read the graph again"))
+        same = gb.finetune(graph, from_run=start, epochs=2, blend="none")
+    generate(graph, 1200, 7000, features=40)
+    gb.preprocess(graph)
+    other = gb.finetune(graph, from_run=start, epochs=2, blend="none")
+    assert [len(pd.read_csv(run.path / "predictions.csv")) for run in (same, other)] == [1500, 1200]
