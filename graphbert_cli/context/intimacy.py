@@ -22,8 +22,9 @@ NODE_WORK = 800  # ...or beyond this for each node and context slot, whichever a
 # From so many links on, an exact row takes seconds, and a far finer push stands in for it.
 EXACT_LINKS = 2**21
 _REFERENCE_WORK = 15  # times the work that a context may take
-_FINELY_PUSHED, _HUB_PRECISION, _FINEST = 400, 1e-3, 128
-_MANY_ENDS, _SHORT, _NEAR_END, _ROUGH_END = 2**18, 16, 1e-9, 1e-4
+_FINELY_PUSHED, _FINEST = 400, 128
+_MANY_ENDS, _SHORT = 2**18, 16
+_NEAR_END, _COARSE = 1e-9, 1e-3  # errors of a whole row
 # For such a graph, the recall that is enough where a finer threshold would take so much work.
 _ENOUGH_RECALL = {GRAPH_WORK: 0.975, 10 * GRAPH_WORK: 0.965}
 
@@ -150,6 +151,11 @@ class IntimacySearch:
         return len(self._links.ends) > 2 * EXACT_LINKS
 
     @property
+    def _is_slow(self) -> bool:
+        """Rows take long. Their far end need not settle, as a short context has no faint member."""
+        return len(self._links.ends) > _MANY_ENDS and self.k <= _SHORT
+
+    @property
     def _work_limit(self) -> float:
         linked = int(np.count_nonzero(self._link_counts))
         return max(GRAPH_WORK, NODE_WORK * max(self.k, 10) * linked)
@@ -159,7 +165,7 @@ class IntimacySearch:
         return self._degrees[self._places] ** -self._power
 
     def _pageranks(self, nodes: np.ndarray, *precision: float) -> Iterator[np.ndarray]:
-        precision = (_HUB_PRECISION,) if self._is_large else precision
+        precision = (_COARSE,) if self._is_large or (self._rough and self._is_slow) else precision
         sources = self._places[nodes]
         rows = exact.pagerank_rows(self._links, self._degrees, sources, self._alpha, *precision)
         return (row[self._places] for row in rows)
@@ -191,10 +197,7 @@ class IntimacySearch:
         return truth
 
     def _exact_contexts(self, nodes: np.ndarray) -> dict[int, exact.TrueContext]:
-        # A short context has no faint member, so the row's far end need not settle.
-        is_slow = len(self._links.ends) > _MANY_ENDS and self.k <= _SHORT
-        end = _ROUGH_END if self._rough else _NEAR_END
-        scale, rows, truth = self._scale(), self._pageranks(nodes, *[end] * is_slow), {}
+        scale, rows, truth = self._scale(), self._pageranks(nodes, *[_NEAR_END] * self._is_slow), {}
         with progress.track("Sampling exact intimacy", len(nodes)) as advance:
             for node, pagerank in zip(nodes, rows, strict=True):
                 truth[node] = exact.TrueContext.of(pagerank * scale, node, self.k)

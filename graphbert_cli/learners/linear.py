@@ -41,6 +41,7 @@ _NEVER = -20.0  # the score of a class without training nodes
 
 _SPARSE_PENALTIES = (100.0, 10.0, 1.0, 0.1)
 _ROUNDS, _STEPS = 4, 30
+_STEPS_FOR_CLASSES = {"quick": 15, "standard": _STEPS, "best": _STEPS}  # numbers need them all
 _ROUNDS_TRIED = {"quick": 2, "standard": _ROUNDS, "best": _ROUNDS}
 _UNVALIDATED = (1.0, 1)  # the penalty and round, with too few labels to choose them
 _MOST_WORK = {"quick": 2**22, "standard": 2**24, "best": 2**26}  # entries times outputs
@@ -195,7 +196,7 @@ class SparseLinear(Learner):
                 penalty, last = self._search(data, train[~held], train[held], target).choice
             else:
                 penalty, last = _UNVALIDATED
-            rounds = _Problem(data, train, target, self.class_weight).rounds(penalty)
+            rounds = _Problem(data, train, target, self.class_weight).rounds(penalty, self.effort)
             return next(islice(rounds, int(last), None))
 
     def _search(
@@ -208,7 +209,9 @@ class SparseLinear(Learner):
         with progress.track("Fitting a sparse linear model", len(_SPARSE_PENALTIES)) as advance:
             for penalty in _SPARSE_PENALTIES:
                 losses: list[float] = []
-                for found in islice(problem.rounds(penalty), _ROUNDS_TRIED[self.effort]):
+                for found in islice(
+                    problem.rounds(penalty, self.effort), _ROUNDS_TRIED[self.effort]
+                ):
                     scores = found.predict(data, val.subjects)
                     losses.append(loss_and_gradient(target, scores, labels, weights)[0])
                     tried.append((losses[-1], found))
@@ -240,14 +243,15 @@ class _Problem:
             self.rows = (rows - self.centres) * self.scales
         self.means, self.variances = moments(self.rows)
 
-    def rounds(self, penalty: float) -> Iterator[SparseWeights]:
+    def rounds(self, penalty: float, effort: str) -> Iterator[SparseWeights]:
         count, labels = len(self.labels), self.labels
         # The last row is the intercept, which no penalty holds back.
         found = np.zeros((len(self.places) + 1, self.target.size))
         found[-1] = prior_scores(self.target, labels.mean(axis=0), count)
         freedom = np.ones(len(self.places))
+        steps = _STEPS_FOR_CLASSES[effort] if self.target.activation == "softmax" else _STEPS
         for number in range(_ROUNDS):
-            found = self._solved(found, penalty / freedom)
+            found = self._solved(found, penalty / freedom, steps)
             coefficients = found[:-1] * self.scales[:, None]
             shift = self.means @ found[:-1] + self.centres @ coefficients
             yield SparseWeights(
@@ -261,7 +265,7 @@ class _Problem:
             sizes = np.linalg.norm(found[:-1], axis=1) + 1e-12
             freedom = sizes / (sizes.mean() if len(sizes) else 1)
 
-    def _solved(self, start: np.ndarray, penalties: np.ndarray) -> np.ndarray:
+    def _solved(self, start: np.ndarray, penalties: np.ndarray, most_steps: int) -> np.ndarray:
         """The least loss + Σ penalty·|weights|²/2, for centred columns."""
         curvature = len(self.labels) * (1 if self.target.activation == "identity" else 0.1)
         penalties = np.append(penalties, 0)[:, None]
@@ -277,7 +281,7 @@ class _Problem:
             by_columns = transposed @ errors.astype(np.float32) - np.outer(self.means, total)
             return loss + np.vdot(held, found) / 2, (np.vstack([by_columns, total]) + held) * steps
 
-        return minimised(cost, start / steps, _STEPS) * steps
+        return minimised(cost, start / steps, most_steps) * steps
 
 
 def _presence(rows: Matrix, are_words: np.ndarray) -> Matrix:

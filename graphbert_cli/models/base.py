@@ -20,7 +20,7 @@ from graphbert_cli.models.stored import StoredModule
 from graphbert_cli.settings import Settings
 from graphbert_cli.threads import in_turn, slices
 
-_BULK = 2**17  # nodes
+_BULK = 2**14  # nodes
 
 
 class Encoding(NamedTuple):

@@ -156,9 +156,8 @@ def _quick(settings: Settings, profile: Profile) -> Settings:
     settings = replace(settings, validate_every=(settings.epochs + 1) // 2)
     if profile.nodes > _LARGE:  # there the steps are a small part of the work
         return settings
-    return replace(
-        settings, batch_size=96, lr=0.005, dropout=0.0, input_dropout=0.0, context_dropout=0.0
-    )
+    settings = replace(settings, dropout=0.0, input_dropout=0.0, context_dropout=0.0)
+    return replace(settings, batch_size=96, lr=0.005, tuning_views="")
 
 
 def _steps_times(share: float, settings: Settings, profile: Profile) -> Settings:

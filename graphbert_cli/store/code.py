@@ -20,7 +20,7 @@ def code_key(*modules: str) -> str:
 def source_files(*modules: str) -> set[Path]:
     waiting, found = [], set()
     for module in modules:
-        if (file := _file(module.removeprefix("graphbert_cli."))) is None:
+        if (file := _file(_PACKAGE, module.removeprefix("graphbert_cli."))) is None:
             raise ModuleNotFoundError(f"code_key was given {module!r}, which is no module")
         waiting.append(file)
     while waiting:
@@ -30,13 +30,15 @@ def source_files(*modules: str) -> set[Path]:
     return found
 
 
+@functools.cache
 def _mentioned(file: Path) -> list[Path]:
     names = []
     for module, imported in _MENTION.findall(file.read_text(encoding="utf-8")):
         names += [module, *(f"{module}.{name}" for name in re.findall(r"\w+", imported))]
-    return [found for name in names if name and (found := _file(name))]
+    return [found for name in names if name and (found := _file(_PACKAGE, name))]
 
 
-def _file(module: str) -> Path | None:
-    path = _PACKAGE.joinpath(*module.split("."))
+@functools.cache
+def _file(package: Path, module: str) -> Path | None:
+    path = package.joinpath(*module.split("."))
     return next((f for f in (path.with_suffix(".py"), path / "__init__.py") if f.is_file()), None)

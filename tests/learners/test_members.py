@@ -184,7 +184,7 @@ def test_one_telling_column_among_noise_is_enough(opened, name):
 def test_the_first_round_of_the_sparse_model_is_logistic_regression(opened):
     nodes, edges = town()
     data, train, _, setup, _ = opened(nodes.drop(columns=["note", "street"]), edges)
-    ours = answers(next(_Problem(data, train, setup.target, "none").rounds(2.0)), data)
+    ours = answers(next(_Problem(data, train, setup.target, "none").rounds(2.0, "standard")), data)
     rows = dense(data.features)
     rows = (rows - rows[train.subjects].mean(0)) / rows[train.subjects].std(0)
     theirs = LogisticRegression(C=1 / 2, tol=1e-8).fit(rows[train.subjects], train.targets)

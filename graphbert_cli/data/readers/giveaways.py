@@ -204,10 +204,13 @@ def _closest_parts(vectors: Matrix, targets: Matrix) -> list[np.ndarray]:
     """The few parts of a vector that correlate most with some column of `targets`."""
     if isinstance(vectors, np.ndarray):  # so that an outlier hides nothing
         vectors = vectors.clip(*np.quantile(vectors[:1000], [0.01, 0.99], axis=0))
-    wide, centred = vectors.astype(np.float64), dense(targets).astype(np.float64)
+    wide, centred = vectors.astype(np.float64, copy=False), dense(targets).astype(np.float64)
     centred -= centred.mean(axis=0)
     centred /= np.maximum(np.linalg.norm(centred, axis=0), 1e-9)
-    variances = (wide * wide).mean(axis=0) - np.square(wide.mean(axis=0))
+    squares = (
+        (wide * wide).sum(axis=0) if sparse.issparse(wide) else np.einsum("ij,ij->j", wide, wide)
+    )
+    variances = squares / wide.shape[0] - np.square(wide.mean(axis=0))
     closeness = np.square(wide.T @ centred).sum(axis=1) / np.where(variances > 0, variances, np.inf)
     return list(dense(vectors[:, np.argsort(-closeness)[:_VECTOR_PARTS]]).T)
 
