@@ -213,8 +213,10 @@ def _open_like(
     with suppress(InputError):
         like = replace(request, reading=earlier | request.reading)
         roles, precedent = start.manifest.roles, Precedent(start.manifest.settled)
-        reading = partial(open_dataset, workspace, dataset, like, roles=roles, precedent=precedent)
-        reading = partial(reading, expected=start.manifest.keys[0])
+        keys = start.manifest.keys[0]
+        reading = partial(
+            open_dataset, workspace, dataset, like, roles=roles, precedent=precedent, expected=keys
+        )
         opened = reading()
         if opened.graph.findings.node_roles == roles and portable_options(opened.source) == earlier:
             return reading(remember=kept)

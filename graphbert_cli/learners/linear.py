@@ -209,9 +209,8 @@ class SparseLinear(Learner):
         with progress.track("Fitting a sparse linear model", len(_SPARSE_PENALTIES)) as advance:
             for penalty in _SPARSE_PENALTIES:
                 losses: list[float] = []
-                for found in islice(
-                    problem.rounds(penalty, self.effort), _ROUNDS_TRIED[self.effort]
-                ):
+                rounds = problem.rounds(penalty, self.effort)
+                for found in islice(rounds, _ROUNDS_TRIED[self.effort]):
                     scores = found.predict(data, val.subjects)
                     losses.append(loss_and_gradient(target, scores, labels, weights)[0])
                     tried.append((losses[-1], found))
